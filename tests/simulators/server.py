@@ -49,6 +49,7 @@ class Received:
     reached_app: bool = False
     status: int | None = None  # what the client was sent, if anything
     notes: dict = field(default_factory=dict)  # for the app's own remarks
+    private: bool = False  # its query and body are left out
 
     def json(self):
         return json.loads(self.body)
@@ -205,7 +206,7 @@ class Exchange:
         if self._unread:
             return self._unread.pop(0)
         message = await self._receive()
-        room = LOGGED_BODY_BYTES - len(self.received.body)
+        room = 0 if self.received.private else LOGGED_BODY_BYTES - len(self.received.body)
         self.received.body += message.get("body", b"")[:room]
         return message
 
@@ -246,6 +247,8 @@ class LoopbackServer:
 
     `options` go to uvicorn, for instance `ssl_certfile` and `ssl_keyfile`.
     """
+
+    private_paths = ()  # patterns of paths whose query and body stay out of the log
 
     def __init__(self, app, *, port=0, clock=None, **options):
         self.app = app
@@ -322,6 +325,8 @@ class LoopbackServer:
     async def _handle(self, scope, receive, send):
         query = scope["query_string"].decode("latin-1")
         received = Received(scope["method"], scope["path"], query, Headers(scope=scope), self.clock.now())
+        if any(fnmatchcase(received.path, pattern) for pattern in self.private_paths):
+            received.private, received.query = True, ""
         scope["received"] = received
         self.requests.append(received)
         connections = self._uvicorn.server_state.connections
