@@ -1,0 +1,83 @@
+"""Calls that only Linux offers. Elsewhere each answers that it cannot tell."""
+
+import ctypes
+import fcntl
+import os
+import signal
+import struct
+import sys
+from functools import cache
+from pathlib import Path
+
+_NETWORK_FILE_SYSTEMS = frozenset({"nfs", "nfs4", "cifs", "smb3", "ceph", "9p", "afs", "lustre", "fuse.sshfs"})
+
+# From statx(2).
+_AT_FDCWD = -100
+_AT_SYMLINK_NOFOLLOW = 0x100
+_STATX_BTIME = 0x800
+_STATX_SIZE = 256
+_STATX_MASK_AND_BTIME = struct.Struct("=I76xqI")
+
+
+def is_open_for_writing(path: str) -> bool | None:
+    """Whether any process has the file open for writing; None when the system will not say.
+
+    The kernel refuses a read lease on such a file, whichever user or container the writer is in. Only the
+    file's owner, or a process with CAP_LEASE, may ask.
+    """
+    if sys.platform != "linux":
+        return None
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+    except BlockingIOError:
+        return True  # Someone holds a write lease, as Samba does for a client that is writing.
+    except OSError:
+        return None
+    try:
+        # A writer that arrives during the lease has us signalled, and the default SIGIO would end the process.
+        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except BlockingIOError:
+        # NFS and SMB clients also refuse a lease whenever their server has granted them none.
+        return None if is_network_share(path) else True
+    except OSError:
+        return None
+    finally:
+        os.close(descriptor)
+    return False
+
+
+def is_network_share(path: str) -> bool:
+    """Whether the path is known to lie on a file system that other machines can change unnoticed."""
+    if sys.platform != "linux":
+        return False
+    try:
+        device = os.stat(path).st_dev
+        mounts = Path("/proc/self/mountinfo").read_text(errors="replace").splitlines()
+    except OSError:
+        return False
+    number = f"{os.major(device)}:{os.minor(device)}"
+    return any(
+        mount.split()[2] == number and mount.partition(" - ")[2].split()[0] in _NETWORK_FILE_SYSTEMS
+        for mount in mounts
+    )
+
+
+def birth_time_ns(path: str) -> int:
+    """When the file's inode was made, or 0 if unknown. It tells a reused inode number from the old file."""
+    if sys.platform != "linux":
+        try:
+            return int(getattr(os.lstat(path), "st_birthtime", 0) * 1e9)
+        except OSError:
+            return 0
+    statx = getattr(_libc(), "statx", None)
+    answer = ctypes.create_string_buffer(_STATX_SIZE)
+    if statx is None or statx(_AT_FDCWD, os.fsencode(path), _AT_SYMLINK_NOFOLLOW, _STATX_BTIME, answer):
+        return 0
+    mask, seconds, nanoseconds = _STATX_MASK_AND_BTIME.unpack_from(answer)
+    return int(seconds * 1_000_000_000 + nanoseconds) if mask & _STATX_BTIME else 0
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None, use_errno=True)
