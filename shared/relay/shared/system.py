@@ -9,7 +9,9 @@ import sys
 from functools import cache
 from pathlib import Path
 
-_NETWORK_FILE_SYSTEMS = frozenset({"nfs", "nfs4", "cifs", "smb3", "ceph", "9p", "afs", "lustre", "fuse.sshfs"})
+_NETWORK_FILE_SYSTEMS = frozenset(
+    {"nfs", "nfs4", "cifs", "smb3", "ceph", "9p", "afs", "lustre", "fuse.sshfs"}
+)
 
 # From statx(2).
 _AT_FDCWD = -100

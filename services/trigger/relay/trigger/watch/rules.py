@@ -1,0 +1,155 @@
+"""A watch folder's settings, and which files they let in."""
+
+import fnmatch
+import posixpath
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+
+class Globs:
+    """Globs in any letter case. One with a slash is tried on the path, any other on the name."""
+
+    def __init__(self, globs: Iterable[str]) -> None:
+        self._globs = [_composed(glob).strip("/") for glob in globs]
+        self._names = _compile(glob for glob in self._globs if "/" not in glob)
+        path_globs = [glob for glob in self._globs if "/" in glob]
+        # As in other tools, "**/" also stands for no folder at all.
+        self._paths = _compile([*path_globs, *(glob.replace("**/", "") for glob in path_globs)])
+
+    def match(self, path: str) -> bool:
+        path = _composed(path)
+        return bool(self._names.match(path.rpartition("/")[2]) or self._paths.match(path))
+
+    def first_match(self, path: str) -> str | None:
+        return next((glob for glob in self._globs if Globs([glob]).match(path)), None)
+
+
+class SidecarName:
+    """A companion's name in terms of its main file's, such as '{basename}.xml'."""
+
+    def __init__(self, template: str) -> None:
+        self.template = template
+        self.is_shared = "{basename}" not in template and "{name}" not in template
+        shape = re.sub(r"\\\{(basename|name)\\\}", "(.+)", re.escape(template))
+        self._shape = re.compile(shape, re.IGNORECASE | re.DOTALL)
+
+    def beside(self, main_name: str) -> str:
+        parts = {"{name}": main_name, "{basename}": posixpath.splitext(main_name)[0]}
+        return re.sub(r"\{(?:basename|name)\}", lambda found: parts[found[0]], self.template)
+
+    def fits(self, name: str) -> bool:
+        return self._shape.fullmatch(name) is not None
+
+
+@dataclass(frozen=True)
+class Rules:
+    root: str
+    patterns: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    recursive: bool = True
+    local: bool = True
+    settle: float = 2.0
+    poll: float = 1.0
+    unit: Literal["file", "folder", "sequence"] = "file"
+    start_existing: bool = True
+    start_on_change: bool = False
+    requires: tuple[str, ...] = ()
+    sidecars: tuple[str, ...] = ()
+    incomplete_after: float = 3600.0
+
+    @cached_property
+    def sidecar_names(self) -> list[SidecarName]:
+        return [SidecarName(template) for template in self.sidecars if self.unit == "file"]
+
+    @cached_property
+    def _ignored(self) -> Globs:
+        return Globs(self.ignore)
+
+    @cached_property
+    def _wanted(self) -> Globs:
+        return Globs([*(self.patterns or ["*"]), *(self.requires if self.unit == "folder" else [])])
+
+    def absolute(self, path: str) -> str:
+        return posixpath.join(self.root, path) if path else self.root
+
+    def relative(self, absolute: str) -> str | None:
+        """The path below the watched folder, or None for one outside it."""
+        if absolute == self.root:
+            return ""
+        prefix = self.root.rstrip("/") + "/"
+        return absolute.removeprefix(prefix) if absolute.startswith(prefix) else None
+
+    def enters(self, folder: str) -> bool:
+        """Whether a scan goes into this folder, having reached its parent."""
+        if not self.recursive and self.unit != "folder":
+            return False
+        return not posixpath.basename(folder).startswith(".") and not self._ignored.match(folder)
+
+    def reaches(self, folder: str) -> bool:
+        return all(self.enters(ancestor) for ancestor in lineage(folder))
+
+    def counts(self, path: str) -> bool:
+        """Whether a file in a scanned folder can be part of a delivery."""
+        name = path.rpartition("/")[2]
+        if name.startswith(".") or self._ignored.match(path):
+            return False
+        if self.unit == "folder" and name == path:
+            return False
+        if self.unit == "sequence" and not FRAME.fullmatch(name):
+            return False
+        return self._wanted.match(path) or self.is_sidecar(name)
+
+    def tracks(self, path: str) -> bool:
+        """A folder is whole only when everything in it is quiet, so there even ignored files are followed."""
+        return "/" in path if self.unit == "folder" else self.counts(path)
+
+    def is_sidecar(self, name: str) -> bool:
+        return any(sidecar.fits(name) for sidecar in self.sidecar_names)
+
+    def exclusion(self, path: str) -> str | None:
+        """Why a file at this path could never start a job, as the end of a sentence."""
+        folder, name = posixpath.split(path)
+        if name.startswith("."):
+            return "it is hidden (its name starts with a dot)"
+        for ancestor in lineage(folder):
+            if posixpath.basename(ancestor).startswith("."):
+                return f"it is inside the hidden folder '{ancestor}'"
+            if glob := self._ignored.first_match(ancestor):
+                return f"its folder '{ancestor}' is ignored, as it matches '{glob}'"
+            if not self.enters(ancestor):
+                return "it is in a subfolder, and 'recursive' is off"
+        if glob := self._ignored.first_match(path):
+            return f"it is ignored, as it matches '{glob}'"
+        if self.unit == "folder" and not folder:
+            return "only whole folders start jobs here, and it lies loose at the top"
+        if not self._wanted.match(path) and not self.is_sidecar(name):
+            return f"no pattern matches it ({', '.join(self.patterns)})"
+        if not self.counts(path):
+            return "only numbered frames start jobs here, and its name has no frame number"
+        return None
+
+
+FRAME = re.compile(r"(?P<prefix>.*?)(?P<number>[0-9]+)(?P<extension>\.[^.]+)", re.DOTALL)
+
+
+def lineage(folder: str) -> list[str]:
+    """'a/b' gives 'a' and 'a/b'."""
+    parts = folder.split("/") if folder else []
+    return ["/".join(parts[: depth + 1]) for depth in range(len(parts))]
+
+
+def is_within(folder: str, top: str) -> bool:
+    return not top or folder == top or folder.startswith(top + "/")
+
+
+def _composed(text: str) -> str:
+    # macOS writes accents as separate characters; people type them composed.
+    return unicodedata.normalize("NFC", text)
+
+
+def _compile(globs: Iterable[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)", re.IGNORECASE)

@@ -1,0 +1,294 @@
+"""Decides what each settled file means, and offers deliveries as jobs.
+
+Everything here blocks, and runs on one thread of the watch folder's own.
+"""
+
+import hashlib
+import json
+import os
+import posixpath
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+from relay.shared import system
+from relay.trigger.watch.arrivals import Arrivals, Group
+from relay.trigger.watch.jobs import Away, Jobs, Offer, SourceCheck
+from relay.trigger.watch.memory import Memory, MemoryStore, Origin, Remembered
+from relay.trigger.watch.rules import Rules
+from relay.trigger.watch.scan import Scan, scan
+from relay.trigger.watch.stamp import Stamp
+from relay.trigger.watch.units import Delivery, Hold
+
+_BATCH_FILES = 200
+_KEEP_ABSENT = 30 * 24 * 3600
+_FORGET_INTERVAL = 3600
+
+
+@dataclass
+class _Candidate:
+    """A whole, settled delivery, set against what is remembered of it."""
+
+    group: Group
+    delivery: Delivery
+    stamps: dict[str, Stamp]
+    earlier: dict[str, Remembered]  # Its files that are still the ones remembered, edited or not.
+
+    @property
+    def earlier_job(self) -> str | None:
+        files = (self.earlier.get(path) for path in self.delivery.anchors)
+        return next((file.job_id for file in files if file and file.job_id), None)
+
+    def is_altered(self, path: str) -> bool:
+        return path not in self.earlier or not self.earlier[path].stamp.same_content(self.stamps[path])
+
+
+class Watcher:
+    def __init__(
+        self, rules: Rules, store: MemoryStore, jobs: Jobs, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.rules = rules
+        self.clock = clock
+        self.memory = Memory(rules, store)
+        self.arrivals = Arrivals(rules, self.memory, clock)
+        self.existing_count: int | None = None  # How many files were there, if this arming was the first.
+        self.refusal: str | None = None  # Why settled deliveries are not being taken just now.
+        self._store = store
+        self._jobs = jobs
+        self._is_first_arming = False
+        self._has_scanned = False
+        self._resume_at = 0.0
+        self._forgot_at = clock()
+        self._incomplete: set[str] = set()
+        self._held: set[str] = set()
+
+    def load(self) -> None:
+        self.memory.load()
+        note = self._store.load_note(self._note_name)
+        self._is_first_arming = note is None
+        self._incomplete = set(json.loads(note)["incomplete"]) if note else set()
+
+    def take_scan(self, found: Scan) -> None:
+        """Takes in a scan of the whole folder."""
+        if self._is_first_arming and "" not in found.unreadable:
+            self._meet_existing(found.differing)
+        self.arrivals.look(found.differing)
+        self._has_scanned = self._has_scanned or not found.unreadable
+
+    def take_events(self, removed: Iterable[str], touched: Iterable[str], folders: Iterable[str]) -> None:
+        if self._is_first_arming:
+            return  # The first scan must see these files before anything else does.
+        for path in removed:
+            # Lost even if a file is there again: that one may have the old one's inode number.
+            self.arrivals.lose(path)
+        paths = (path for path in touched if self.rules.tracks(path))
+        self.arrivals.look((p for p in paths if self.rules.reaches(posixpath.dirname(p))), announced=True)
+        for folder in folders:
+            if self.rules.reaches(folder):
+                self.arrivals.look(scan(self.rules, self.arrivals, folder).differing)
+
+    def next_step_at(self) -> float | None:
+        due = self.arrivals.next_due() if self.memory.is_saved else 0.0
+        return None if due is None else max(due, self._resume_at)
+
+    def step(self) -> None:
+        """Deals with a batch of the deliveries whose time has come."""
+        now = self.clock()
+        if now < self._resume_at:
+            return
+        due = self.arrivals.take_due(_BATCH_FILES)
+        try:
+            self.refusal = self._decide(self._assemble(self._confirm(due)))
+            self.memory.save()
+            self._unflag_completed()
+        except Away as exc:
+            self.refusal = str(exc)
+        finally:
+            for group in due:
+                if group.due is None and self.arrivals.groups.get(group.key) is group:
+                    self.arrivals.plan(group, group.stirred + self.rules.settle)
+        if self.refusal:
+            self._resume_at = self.clock() + self.rules.poll
+
+    @property
+    def _note_name(self) -> str:
+        return "watch:" + hashlib.sha256(os.fsencode(self.rules.root)).hexdigest()
+
+    def _save_note(self) -> None:
+        self._store.save_note(self._note_name, json.dumps({"incomplete": sorted(self._incomplete)}))
+
+    def _meet_existing(self, paths: list[str]) -> None:
+        existing = [path for path in paths if self.rules.counts(path) and not self.memory.get(path)]
+        if not self.rules.start_existing:
+            for path, stamp in self.arrivals.read(existing):
+                if stamp:
+                    self.arrivals.conclude(path, self._record(path, stamp, Origin.EXISTING))
+            self.memory.save()
+        self._save_note()
+        self._is_first_arming = False
+        self.existing_count = self.existing_count or len(existing)
+
+    def _confirm(self, due: list[Group]) -> list[Group]:
+        """The groups that a last look finds unchanged and closed, less the workflow's own outputs."""
+        quiet = []
+        for group in due:
+            if self.arrivals.look(list(group.paths)):
+                continue
+            if path := self.arrivals.open_for_writing(group):
+                subject = "it" if path == group.key else f"'{path}'"
+                self.arrivals.stir(group, f"a program still has {subject} open for writing")
+                continue
+            group.quiet = True
+            quiet.append(group)
+        arrivals = {path: a for group in quiet for path in group.paths if (a := self.arrivals.get(path))}
+        if unvetted := {path: arrival.stamp for path, arrival in arrivals.items() if not arrival.vetted}:
+            for path in self._jobs.own_outputs(unvetted):
+                self.arrivals.conclude(path, self._record(path, unvetted[path], Origin.OWN_OUTPUT))
+            for arrival in arrivals.values():
+                arrival.vetted = True
+        return [group for group in quiet if self.arrivals.groups.get(group.key) is group]
+
+    def _assemble(self, quiet: list[Group]) -> list[_Candidate]:
+        whole: list[tuple[Group, Delivery]] = []
+        for group in quiet:
+            result = self.arrivals.unit.assemble(group.key)
+            if isinstance(result, Hold):
+                self._hold(group, result)
+            elif result is None:
+                self._close(group)
+            else:
+                whole.append((group, result))
+        # The last scan may be old, and a delivery must not leave without a part that came since.
+        for folder, deep in {
+            extent for group, _ in whole if (extent := self.arrivals.unit.extent(group.key))
+        }:
+            self.arrivals.look(scan(self.rules, self.arrivals, folder, deep=deep).differing)
+        for _, delivery in whole:
+            self.arrivals.look(delivery.sidecars.values())
+        candidates = (self._compare(group, delivery) for group, delivery in whole if group.quiet)
+        return [candidate for candidate in candidates if candidate]
+
+    def _compare(self, group: Group, delivery: Delivery) -> _Candidate | None:
+        candidate = _Candidate(group, delivery, {}, {})
+        for path in delivery.files:
+            arrival, known = self.arrivals.get(path), self.memory.get(path)
+            if known and known.absent_since:
+                known = None
+            latest = arrival or known
+            if latest is None or not self.arrivals.is_quiet(path):
+                return None
+            candidate.stamps[path] = latest.stamp
+            if known and (arrival is None or self._is_same_inode(path, known, arrival.stamp)):
+                candidate.earlier[path] = known
+        return candidate
+
+    def _is_same_inode(self, path: str, known: Remembered, stamp: Stamp) -> bool:
+        born_ns = system.birth_time_ns(self.rules.absolute(path))
+        return known.stamp.inode == stamp.inode and known.born_ns == born_ns
+
+    def _decide(self, candidates: list[_Candidate]) -> str | None:
+        earlier_jobs = {job for candidate in candidates if (job := candidate.earlier_job)}
+        checks = self._jobs.source_checks(earlier_jobs) if earlier_jobs else {}
+        starting = []
+        for candidate in candidates:
+            job, delivery = candidate.earlier_job, candidate.delivery
+            altered = [path for path in delivery.files if candidate.is_altered(path)]
+            if job is None:
+                is_new = any(map(candidate.is_altered, delivery.anchors))
+            elif checks[job] == SourceCheck.NOT_YET:
+                self._hold(candidate.group, Hold(f"it changed while job {job} was waiting to begin on it"))
+                continue
+            else:
+                is_new = checks[job] == SourceCheck.FAILED or (bool(altered) and self.rules.start_on_change)
+            if is_new:
+                starting.append(candidate)
+                continue
+            if job and altered:
+                self._jobs.flag("edited", delivery.path, self._edit_notice(altered[0], job))
+            self._absorb(candidate, edited=bool(job and altered))
+        return self._start(starting) if starting else None
+
+    def _edit_notice(self, path: str, job: str) -> str:
+        return (
+            f"{self.rules.absolute(path)} changed after job {job} had started, and no new job was started. "
+            "Check that job's result. To process the change, move the delivery out of the folder and copy "
+            "it in again, or set 'on_change: start'."
+        )
+
+    def _start(self, candidates: list[_Candidate]) -> str | None:
+        offers = [Offer(self._event_key(each), each.delivery, each.stamps) for each in candidates]
+        refusal, repaired = None, []
+        for candidate, answer in zip(candidates, self._jobs.offer(offers), strict=True):
+            if not answer.job_id:
+                refusal = answer.refusal
+                continue
+            if any((known := self.memory.get(path)) and known.edited for path in candidate.delivery.files):
+                repaired.append(candidate.delivery.path)
+            for path, stamp in candidate.stamps.items():
+                self.arrivals.conclude(path, self._record(path, stamp, Origin.STARTED, answer.job_id))
+            self._close(candidate.group)
+        for path in repaired:
+            self._jobs.unflag("edited", path)
+        # Only while deliveries arrive, so that a share which stays away for months is not forgotten.
+        if self.clock() - self._forgot_at > _FORGET_INTERVAL:
+            self._forgot_at = self.clock()
+            self.memory.forget_absent(before=time.time() - _KEEP_ABSENT)
+        return refusal
+
+    def _event_key(self, candidate: _Candidate) -> str:
+        """The same after a crash between the job's start and its being remembered here."""
+        digest = hashlib.sha256()
+        for path, stamp in candidate.stamps.items():
+            if path not in candidate.earlier or candidate.earlier[path].origin != Origin.OWN_OUTPUT:
+                digest.update(os.fsencode(self.rules.absolute(path)) + b"\0" + stamp._replace(inode=0).pack())
+        return f"watch:{digest.hexdigest()[:40]}"
+
+    def _absorb(self, candidate: _Candidate, *, edited: bool) -> None:
+        """Takes note of a change that starts nothing."""
+        job = candidate.earlier_job or ""
+        for path, stamp in candidate.stamps.items():
+            if self.arrivals.get(path):
+                file = candidate.earlier.get(path)
+                file = file or self._record(path, stamp, Origin.STARTED if job else Origin.EXISTING, job)
+                self.arrivals.conclude(path, replace(file, stamp=stamp, edited=edited or file.edited))
+        self._close(candidate.group)
+
+    def _close(self, group: Group) -> None:
+        for path in list(group.paths):
+            if arrival := self.arrivals.get(path):
+                self.arrivals.conclude(path, Remembered(arrival.stamp, Origin.BYSTANDER))
+        self.arrivals.groups.pop(group.key, None)
+
+    def _record(self, path: str, stamp: Stamp, origin: Origin, job_id: str = "") -> Remembered:
+        return Remembered(stamp, origin, system.birth_time_ns(self.rules.absolute(path)), job_id)
+
+    def _hold(self, group: Group, hold: Hold) -> None:
+        now = self.clock()
+        if not group.paths and hold.incomplete:
+            self._close(group)  # Woken for a companion's sake, long after it was dealt with.
+            return
+        group.hold = hold.reason
+        self._held.add(group.key)
+        # Thousands of held files share the effort that a few would get.
+        files = len(self._held) + len(group.paths)
+        self.arrivals.plan(group, now + self.rules.poll * (1 + files // 1000))
+        for key in hold.wakes:
+            self.arrivals.wake(key)
+        overdue = hold.incomplete and now - group.first_seen >= self.rules.incomplete_after
+        if overdue and group.key not in self._incomplete:
+            message = (
+                f"{self.rules.absolute(group.key)} is still incomplete: {hold.reason}. "
+                "Supply what is missing, or remove the delivery."
+            )
+            self._jobs.flag("incomplete", group.key, message)
+            self._incomplete.add(group.key)
+            self._save_note()
+
+    def _unflag_completed(self) -> None:
+        self._held = {key for key in self._held if key in self.arrivals.groups}
+        completed = [key for key in self._incomplete if key not in self.arrivals.groups]
+        if completed and self._has_scanned:
+            for key in completed:
+                self._jobs.unflag("incomplete", key)
+            self._incomplete.difference_update(completed)
+            self._save_note()
