@@ -1,0 +1,63 @@
+"""Every filter and test that an expression may use.
+
+Jinja's own are taken only where their cost follows the size of their input. The rest are replaced by
+versions that measure first, or that refuse what Jinja would quietly turn into `0` or `None`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from jinja2.defaults import DEFAULT_FILTERS, DEFAULT_TESTS
+
+from relay.shared.expressions.filters import dates, encodings, lists, numbers, paths, patterns, text, timecode
+
+_JINJA_FILTERS = (
+    *("count", "d", "default", "first", "items", "last", "length", "max", "min", "reverse", "unique"),
+    *("map", "reject", "rejectattr", "select", "selectattr"),
+)
+_JINJA_TESTS = (
+    *("boolean", "defined", "false", "float", "integer", "mapping", "none", "number", "string", "true"),
+    *("undefined", "in", "==", "!=", "<", "<=", ">", ">=", "eq", "equalto", "ne", "lt", "le", "gt", "ge"),
+    *("lessthan", "greaterthan", "lower", "upper", "iterable", "sequence"),
+)
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    **{name: DEFAULT_FILTERS[name] for name in _JINJA_FILTERS},  # type: ignore[misc]
+    **dates.FILTERS,
+    **encodings.FILTERS,
+    **lists.FILTERS,
+    **numbers.FILTERS,
+    **paths.FILTERS,
+    **patterns.FILTERS,
+    **text.FILTERS,
+    **timecode.FILTERS,
+}
+
+TESTS: dict[str, Callable[..., Any]] = {
+    **{name: DEFAULT_TESTS[name] for name in _JINJA_TESTS},  # type: ignore[misc]
+    **numbers.TESTS,
+    "null": DEFAULT_TESTS["none"],  # type: ignore[dict-item]
+    "list": lambda value: isinstance(value, list),
+    "matching": patterns.matches,
+    "startswith": text.starts_with,
+    "endswith": text.ends_with,
+}
+
+TEXT_METHODS = {
+    "strip": "trim",
+    **{
+        name: name
+        for name in (
+            "capitalize",
+            "endswith",
+            "lower",
+            "replace",
+            "split",
+            "startswith",
+            "title",
+            "upper",
+            "zfill",
+        )
+    },
+}
+"""Python's text methods that people write out of habit, and the filter that each stands for."""

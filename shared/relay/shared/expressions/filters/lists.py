@@ -1,0 +1,102 @@
+"""Filters on lists and objects."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from jinja2 import Environment, Undefined, pass_environment
+from jinja2.filters import do_dictsort, do_sort, make_attrgetter, sync_do_groupby
+
+from relay.shared.expressions.budget import BUDGET, ITEM_SIZE
+from relay.shared.expressions.conversion import as_number, as_text, describe
+from relay.shared.expressions.errors import Unusable
+
+
+def present(value: Any) -> Any:
+    """The value itself, unless it is Jinja's stand-in for a missing one."""
+    if isinstance(value, Undefined):
+        value._fail_with_undefined_error()
+    return value
+
+
+def _as_list(value: Any) -> list[Any]:
+    if not isinstance(value, list | tuple):
+        raise Unusable(f"the value is {describe(value)}, and a list is needed here")
+    return list(value)
+
+
+def _as_object(value: Any) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise Unusable(f"the value is {describe(value)}, and an object is needed here")
+    return value
+
+
+def _picked(environment: Environment, value: Any, attribute: str | int | None) -> list[Any]:
+    items = _as_list(value)
+    return items if attribute is None else list(map(make_attrgetter(environment, attribute, present), items))
+
+
+@pass_environment
+def join(environment: Environment, value: Any, d: Any = "", attribute: str | int | None = None) -> str:
+    texts = [as_text(item) for item in _picked(environment, value, attribute)]
+    BUDGET.get().expect(len(texts) * len(as_text(d)))
+    return as_text(d).join(texts)
+
+
+@pass_environment
+def total(environment: Environment, value: Any, attribute: str | int | None = None, start: Any = 0) -> Any:
+    return sum(map(as_number, _picked(environment, value, attribute)), as_number(start))
+
+
+@pass_environment
+def sort(
+    environment: Environment,
+    value: Any,
+    reverse: bool = False,
+    case_sensitive: bool = False,
+    attribute: str | int | None = None,
+) -> list[Any]:
+    return do_sort(environment, _as_list(value), reverse, case_sensitive, attribute)
+
+
+@pass_environment
+def group_by(environment: Environment, value: Any, attribute: str | int, default: Any = None) -> list[Any]:
+    groups = sync_do_groupby(environment, _as_list(value), attribute, default)
+    return [{"grouper": present(key), "list": items} for key, items in groups]
+
+
+def sort_object(
+    value: Any, case_sensitive: bool = False, by: Any = "key", reverse: bool = False
+) -> Iterator[Any]:
+    return iter(do_dictsort(_as_object(value), case_sensitive, by, reverse))
+
+
+def batch(value: Any, size: int) -> list[list[Any]]:
+    if size < 1:
+        raise Unusable("a batch holds at least one item")
+    items = _as_list(value)
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def flatten(value: Any) -> list[Any]:
+    """One level."""
+    return [inner for item in _as_list(value) for inner in (item if isinstance(item, list) else [item])]
+
+
+def to_list(value: Any) -> list[Any]:
+    BUDGET.get().expect(len(value) * ITEM_SIZE)
+    return list(value)
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "batch": batch,
+    "combine": lambda value, other: {**_as_object(value), **_as_object(other)},
+    "dictsort": sort_object,
+    "flatten": flatten,
+    "groupby": group_by,
+    "join": join,
+    "keys": lambda value: list(_as_object(value)),
+    "list": to_list,
+    "sort": sort,
+    "sum": total,
+    "values": lambda value: list(_as_object(value).values()),
+}

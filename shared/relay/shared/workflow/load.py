@@ -1,0 +1,300 @@
+"""Reads YAML 1.2 or JSON into plain JSON data, and remembers where each part was written."""
+
+import copy
+import json
+import math
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+MAX_BYTES = 2 * 2**20
+MAX_DEPTH = 100
+
+Location = tuple[str | int, ...]
+
+
+class LoadError(Exception):
+    """The text is not one well-formed document within the limits."""
+
+    def __init__(self, message: str, line: int = 0, fix: str = "") -> None:
+        super().__init__(message, line, fix)
+        self.message = message
+        self.line = line
+        """From 1; 0 when the fault is the whole file's."""
+        self.fix = fix
+
+    def __str__(self) -> str:
+        return f"{f'Line {self.line}: ' if self.line else ''}{self.message} {self.fix}".rstrip()
+
+
+class Span(NamedTuple):
+    """Offsets into `Document.text`."""
+
+    start: int
+    end: int
+
+
+@dataclass
+class Document:
+    text: str
+    """As written, less any byte order mark."""
+    data: Any = None
+    is_json: bool = False
+    keys: dict[Location, Span] = field(default_factory=dict)
+    values: dict[Location, Span] = field(default_factory=dict)
+    """What an alias or a merge brought in has no entries of its own."""
+
+    def line(self, location: Sequence[str | int]) -> int:
+        """The line of a key or list item, or else of the nearest thing around it."""
+        for size in range(len(location), -1, -1):
+            known = tuple(location[:size])
+            if span := self.keys.get(known) or self.values.get(known):
+                return self.line_at(span.start)
+        return 1
+
+    def line_at(self, offset: int) -> int:
+        return bisect_right(self._line_starts, offset)
+
+    def written(self, location: Location) -> str | None:
+        """A value exactly as it was typed: `007`, where the data holds 7."""
+        span = self.values.get(location)
+        return self.text[span.start : span.end] if span else None
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(end.end() for end in re.finditer(r"\r\n?|\n", self.text))]
+
+
+def load(source: str | bytes, *, max_bytes: int = MAX_BYTES) -> Document:
+    """Keys are always text, and dates stay text. An empty file gives `data` None. Raises LoadError."""
+    if len(source) > max_bytes or (isinstance(source, str) and _size(source) > max_bytes):
+        raise LoadError(f"The file is larger than {max_bytes / 2**20:g} MiB.")
+    text = (_decode(source) if isinstance(source, bytes) else source).removeprefix("\ufeff")
+    json_fault = None
+    if re.match(r'\s*(\{\s*["}]|\[)', text):
+        # Not left to the YAML parser, which is far slower and refuses some valid JSON.
+        try:
+            json.loads(text, parse_int=str, parse_constant=_not_json)
+        except RecursionError:
+            raise LoadError(f"The file is nested deeper than {MAX_DEPTH}.") from None
+        except ValueError as error:
+            json_fault = error
+        else:
+            return _Builder(Document(text, is_json=True), max_bytes).build(_json_events(text))
+    try:
+        return _Builder(Document(text), max_bytes).build(_yaml_events(text))
+    except LoadError:
+        if isinstance(json_fault, json.JSONDecodeError):
+            message = f"This is not valid JSON: {json_fault.msg.lower()} at column {json_fault.colno}."
+            raise LoadError(message, json_fault.lineno) from json_fault
+        raise
+
+
+def _size(text: str) -> int:
+    return len(text.encode(errors="replace"))
+
+
+def _not_json(constant: str) -> None:
+    raise LoadError(f"{constant} is not a JSON value.")
+
+
+def _decode(source: bytes) -> str:
+    try:
+        return source.decode(json.detect_encoding(source))
+    except UnicodeDecodeError as error:
+        line = source.count(b"\n", 0, error.start) + 1
+        raise LoadError("The file is not UTF-8 text.", line, "Save it as UTF-8.") from error
+
+
+class _Event(NamedTuple):
+    kind: str
+    """`{`, `[`, `end`, `alias`, `text`, or `plain` for a scalar whose spelling gives its type."""
+    span: Span
+    text: str = ""
+    anchor: str | None = None
+
+
+_JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[{}\[\]]|[^\s,:{}\[\]]+')
+
+
+def _json_events(text: str) -> Iterator[_Event]:
+    for token in _JSON_TOKEN.finditer(text):
+        written, span = token.group(), Span(*token.span())
+        if written[0] == '"':
+            yield _Event("text", span, json.loads(written))
+        else:
+            yield _Event({"{": "{", "[": "[", "}": "end", "]": "end"}.get(written, "plain"), span, written)
+
+
+def _yaml_events(text: str) -> Iterator[_Event]:
+    from ruamel.yaml import YAML, events
+    from ruamel.yaml.error import MarkedYAMLError
+    from ruamel.yaml.reader import ReaderError
+
+    kinds = {
+        events.MappingStartEvent: "{",
+        events.SequenceStartEvent: "[",
+        events.MappingEndEvent: "end",
+        events.SequenceEndEvent: "end",
+        events.AliasEvent: "alias",
+        events.ScalarEvent: "plain",
+    }
+    try:
+        for event in YAML(typ="safe", pure=True).parse(text):
+            if kind := kinds.get(type(event)):
+                tag = getattr(event, "tag", None)
+                if tag and not re.fullmatch(r"!|tag:yaml.org,2002:(str|int|float|bool|null|map|seq)", tag):
+                    fix = "If it is text, put it in quotes."
+                    raise LoadError(f"The YAML tag {tag} is not supported.", event.start_mark.line + 1, fix)
+                if kind == "plain" and (tag.endswith(("!", "str")) if tag else event.style):
+                    kind = "text"
+                span = Span(event.start_mark.index, event.end_mark.index)
+                yield _Event(kind, span, getattr(event, "value", ""), getattr(event, "anchor", None))
+    except MarkedYAMLError as error:
+        raise _explain(error, text) from error
+    except ReaderError as error:
+        message = f"The character U+{error.character:04X} cannot stand in a YAML file."
+        raise LoadError(message, text.count("\n", 0, error.position) + 1, "Remove it.") from error
+    except (AssertionError, OverflowError, ValueError) as error:  # A bad %YAML version or \U escape.
+        raise LoadError(f"This is not valid YAML: {error}.") from error
+
+
+def _explain(error: Any, text: str) -> LoadError:
+    mark = error.problem_mark or error.context_mark
+    opened = error.context_mark or mark
+    unclosed = "end of stream" in error.problem or "<stream end>" in error.problem or "':'" in error.problem
+    line = (opened if unclosed else mark).line
+    written = "".join(re.split(r"\r\n?|\n", text)[line : line + 1])
+    fix = ""
+    if "\t" in written:
+        fix = "YAML takes spaces here, not tabs."
+    elif "\u00a0" in written:
+        fix = "The line holds a no-break space; type a plain one."
+    elif re.search(r"""[:,\[]\s+[^'"\s][^'"]*\{|: \$\{|\[\$\{""", written) and "${" in written:
+        fix = 'Put the value that holds ${…} in quotes: "${…}".'
+    elif "mapping values" in error.problem:
+        fix = "Check the indentation, and put text that holds ': ' in quotes."
+    elif "escape" in error.problem:
+        fix = "Put text that holds backslashes in single quotes."
+    elif "flow" in (error.context or ""):
+        fix = f"Look for a missing comma, quote or bracket from line {opened.line + 1} on."
+    elif "block" in (error.context or ""):
+        fix = "Check the indentation and the quotes."
+    return LoadError(f"This is not valid YAML: {error.problem}.", line + 1, fix)
+
+
+_WORDS = {"": None, "~": None} | {
+    spelling: value
+    for word, value in (("null", None), ("true", True), ("false", False))
+    for spelling in (word, word.title(), word.upper())
+}
+_INTEGER = re.compile(r"[-+]?[0-9]+")
+_OTHER_BASE = re.compile(r"0o[0-7]+|0x[0-9a-fA-F]+")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]++(\.[0-9]*+)?)([eE][-+]?[0-9]+)?")
+
+
+def plain_value(written: str) -> Any:
+    """YAML 1.2's core schema, except that what JSON cannot hold (`.inf`, `.nan`) stays text."""
+    if written in _WORDS:
+        return _WORDS[written]
+    if _INTEGER.fullmatch(written):
+        return int(written)
+    if _OTHER_BASE.fullmatch(written):
+        return int(written, 0)
+    if _FLOAT.fullmatch(written) and math.isfinite(float(written)):
+        return float(written)
+    return written
+
+
+class _Anchored(NamedTuple):
+    value: Any
+    size: int
+    height: int
+
+
+class _Builder:
+    def __init__(self, document: Document, max_bytes: int) -> None:
+        self._document = document
+        self._max_bytes = max_bytes
+        self._size = _size(document.text)
+        self._deepest = 0
+        self._anchors: dict[str, _Anchored] = {}
+        self._events: Iterator[_Event] = iter(())
+
+    def build(self, events: Iterator[_Event]) -> Document:
+        self._events = events
+        for event in events:
+            if event.kind == "plain" and not event.text:
+                continue
+            if self._document.values:
+                raise self._fault("The file holds more than one document.", event, "Give each its own file.")
+            self._document.data = self._value(event, ())
+        return self._document
+
+    def _fault(self, message: str, event: _Event, fix: str = "") -> LoadError:
+        return LoadError(message, self._document.line_at(event.span.start), fix)
+
+    def _value(self, event: _Event, location: Location) -> Any:
+        value: Any
+        end, size_before, deepest_outside = event.span.end, self._size, self._deepest
+        self._deepest = len(location)
+        if event.kind == "alias":
+            value = self._alias(event, location)
+        elif event.kind in ("{", "["):
+            self._reach(len(location) + 1, event)
+            value, end = self._mapping(location) if event.kind == "{" else self._list(location)
+        else:
+            value = plain_value(event.text) if event.kind == "plain" else event.text
+        if event.anchor and event.kind != "alias":
+            size = end - event.span.start + self._size - size_before
+            self._anchors[event.anchor] = _Anchored(value, size, self._deepest - len(location))
+        self._deepest = max(self._deepest, deepest_outside)
+        self._document.values[location] = Span(event.span.start, end)
+        return value
+
+    def _reach(self, depth: int, event: _Event) -> None:
+        self._deepest = max(self._deepest, depth)
+        if depth > MAX_DEPTH:
+            raise self._fault(f"The file is nested deeper than {MAX_DEPTH}.", event)
+
+    def _alias(self, event: _Event, location: Location) -> Any:
+        anchored = self._anchors.get(event.anchor or "")
+        if anchored is None:
+            message = f"*{event.anchor} refers to no anchor that is complete before it."
+            raise self._fault(message, event, f'If it is text, put it in quotes: "*{event.anchor}".')
+        self._size += anchored.size
+        if self._size > self._max_bytes:
+            limit = f"{self._max_bytes / 2**20:g} MiB"
+            raise self._fault(f"The file is larger than {limit} once its aliases are written out.", event)
+        self._reach(len(location) + anchored.height, event)
+        return copy.deepcopy(anchored.value)
+
+    def _list(self, location: Location) -> tuple[list[Any], int]:
+        items: list[Any] = []
+        while (event := next(self._events)).kind != "end":
+            items.append(self._value(event, (*location, len(items))))
+        return items, event.span.end
+
+    def _mapping(self, location: Location) -> tuple[dict[str, Any], int]:
+        mapping: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        while (key := next(self._events)).kind != "end":
+            if key.kind not in ("plain", "text"):
+                raise self._fault("A key must be text.", key, 'If {{…}} is meant as a value, write "${…}".')
+            inner = (*location, key.text)
+            if inner in self._document.keys:
+                message = f"The key '{key.text}' is repeated: it is on line {self._document.line(inner)} too."
+                raise self._fault(message, key, "Remove or rename one.")
+            self._document.keys[inner] = key.span
+            value = self._value(next(self._events), inner)
+            if key.kind == "plain" and key.text == "<<":
+                for source in value if isinstance(value, list) else [value]:
+                    if not isinstance(source, dict):
+                        raise self._fault("<< merges a mapping or a list of mappings.", key)
+                    merged = source | merged
+            else:
+                mapping[key.text] = value
+        return merged | mapping, key.span.end
