@@ -116,7 +116,11 @@ class _Strict(NodeTransformer):
             self.generic_visit(node)
         if isinstance(node, nodes.Concat):
             return _apply(_joined, nodes.List(node.nodes))
-        if isinstance(node, nodes.List | nodes.Dict) or (isinstance(node, nodes.Getitem) and not keys):
+        if isinstance(node, nodes.Getitem) and not keys:
+            # A slice. Behind a call, Python does not warn about one that is taken of a fixed number.
+            node.node = _apply(present, node.node)
+            return _apply(_built, node)
+        if isinstance(node, nodes.List | nodes.Dict):
             return _apply(_built, node)
         if isinstance(node, nodes.Filter | nodes.Getitem | nodes.CondExpr) and not guarded:
             return _apply(present, node)

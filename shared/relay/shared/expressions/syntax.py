@@ -123,7 +123,7 @@ def _check_use(node: nodes.Filter | nodes.Test, noun: str, known: Mapping[str, C
     if node.name not in known:
         close = get_close_matches(node.name, known, n=1)
         raise Unusable(f"there is no {noun} called {node.name}", f"Did you mean {close[0]}?" if close else "")
-    named = {keyword.key: None for keyword in node.kwargs}
+    named = {str(keyword.key): None for keyword in node.kwargs}
     if node.dyn_args or node.dyn_kwargs or len(named) < len(node.kwargs):
         raise Unusable(f"each argument of {node.name} must be written out, once")
     function = known[node.name]

@@ -7,7 +7,8 @@ versions that measure first, or that refuse what Jinja would quietly turn into `
 from collections.abc import Callable
 from typing import Any
 
-from jinja2.defaults import DEFAULT_FILTERS, DEFAULT_TESTS
+import jinja2.filters
+import jinja2.tests
 
 from relay.shared.expressions.filters import dates, encodings, lists, numbers, paths, patterns, text, timecode
 
@@ -22,7 +23,7 @@ _JINJA_TESTS = (
 )
 
 FILTERS: dict[str, Callable[..., Any]] = {
-    **{name: DEFAULT_FILTERS[name] for name in _JINJA_FILTERS},  # type: ignore[misc]
+    **{name: jinja2.filters.FILTERS[name] for name in _JINJA_FILTERS},
     **dates.FILTERS,
     **encodings.FILTERS,
     **lists.FILTERS,
@@ -34,9 +35,9 @@ FILTERS: dict[str, Callable[..., Any]] = {
 }
 
 TESTS: dict[str, Callable[..., Any]] = {
-    **{name: DEFAULT_TESTS[name] for name in _JINJA_TESTS},  # type: ignore[misc]
+    **{name: jinja2.tests.TESTS[name] for name in _JINJA_TESTS},  # type: ignore[misc]
     **numbers.TESTS,
-    "null": DEFAULT_TESTS["none"],  # type: ignore[dict-item]
+    "null": jinja2.tests.TESTS["none"],  # type: ignore[dict-item]
     "list": lambda value: isinstance(value, list),
     "matching": patterns.matches,
     "startswith": text.starts_with,
