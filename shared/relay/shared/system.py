@@ -36,7 +36,7 @@ def is_open_for_writing(path: str) -> bool | None:
     except OSError:
         return None
     try:
-        # A writer that arrives during the lease has us signalled, and the default SIGIO would end the process.
+        # A writer that arrives during the lease has us signalled, and the default SIGIO is fatal.
         fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
         fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
     except BlockingIOError:

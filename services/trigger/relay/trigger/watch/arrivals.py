@@ -12,7 +12,7 @@ from relay.shared import system
 from relay.trigger.watch.memory import Memory, Remembered
 from relay.trigger.watch.rules import Rules
 from relay.trigger.watch.stamp import Stamp
-from relay.trigger.watch.units import unit_for
+from relay.trigger.watch.units import Hold, unit_for
 
 # How long a write with no close event after it is believed, in case that event was lost.
 _UNCLOSED_TRUST = 600.0
@@ -37,11 +37,11 @@ class Group:
     due: float | None = None
     paths: set[str] = field(default_factory=set)
     quiet: bool = False
-    hold: str | None = None
+    hold: Hold | None = None
 
 
 class Arrivals:
-    """Only the watcher's thread changes this. Other threads read it through copies that the GIL keeps whole."""
+    """Only the watcher's thread changes this. Others read copies, which the GIL keeps whole."""
 
     def __init__(self, rules: Rules, memory: Memory, clock: Callable[[], float]) -> None:
         self._rules = rules
@@ -103,8 +103,8 @@ class Arrivals:
             self.stir(group)
         return True
 
-    def conclude(self, path: str, file: Remembered, *, lasting: bool = True) -> None:
-        self._memory.put(path, file, lasting=lasting)
+    def conclude(self, path: str, file: Remembered) -> None:
+        self._memory.put(path, file)
         self._drop(path)
 
     def open_for_writing(self, group: Group) -> str | None:
@@ -117,7 +117,7 @@ class Arrivals:
                 return path
         return None
 
-    def stir(self, group: Group, hold: str | None = None) -> None:
+    def stir(self, group: Group, hold: Hold | None = None) -> None:
         """Starts the group's settling time again."""
         group.stirred, group.quiet, group.hold = self._clock(), False, hold
         self.plan(group, group.stirred + self._rules.settle)

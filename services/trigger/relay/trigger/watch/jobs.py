@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Protocol
 
+from relay.trigger.watch.flags import Flag
 from relay.trigger.watch.stamp import Stamp
-from relay.trigger.watch.units import Delivery
+from relay.trigger.watch.units import Delivery, Hold
 
 
 class Away(Exception):
@@ -22,8 +23,10 @@ class Offer:
 
 @dataclass(frozen=True)
 class Answer:
+    """With neither a job nor a refusal, the workflow wrote these files itself."""
+
     job_id: str = ""
-    refusal: str = ""  # Ends the sentence 'It has not started because…'.
+    refusal: Hold | None = None
 
 
 class SourceCheck(Enum):
@@ -42,7 +45,5 @@ class Jobs(Protocol):
     def own_outputs(self, files: Mapping[str, Stamp]) -> Collection[str]:
         """Those of the files that a job of this workflow wrote."""
 
-    def flag(self, subject: str, path: str, message: str) -> None:
-        """Asks for a person's attention; once for a subject and path, however often it is called."""
-
-    def unflag(self, subject: str, path: str) -> None: ...
+    def set_attention(self, flags: list[Flag]) -> None:
+        """Makes these the whole of what the folder has on the attention list."""

@@ -88,11 +88,11 @@ class Memory:
         record = self.present.get(folder, {}).get(name) or self._absent.get(path)
         return Remembered.unpack(record) if record else None
 
-    def put(self, path: str, file: Remembered, *, lasting: bool = True) -> None:
+    def put(self, path: str, file: Remembered) -> None:
         record = file.pack()
         self._remove(path)
         self._place(path, record, absent=bool(file.absent_since))
-        if lasting and file.origin != Origin.BYSTANDER:
+        if file.origin != Origin.BYSTANDER:
             self._unsaved[path] = record
 
     def mark_absent(self, path: str, now: float) -> bool:
@@ -111,10 +111,6 @@ class Memory:
             if _DETAILS.unpack_from(record, PACKED.size)[1] < before:
                 del self._absent[path]
                 self._unsaved[path] = None
-
-    @property
-    def is_saved(self) -> bool:
-        return not self._unsaved
 
     def save(self) -> None:
         changes = iter(self._unsaved.items())

@@ -110,26 +110,26 @@ class Rules:
     def is_sidecar(self, name: str) -> bool:
         return any(sidecar.fits(name) for sidecar in self.sidecar_names)
 
-    def exclusion(self, path: str) -> str | None:
-        """Why a file at this path could never start a job, as the end of a sentence."""
+    def exclusion(self, path: str) -> tuple[str, str] | None:
+        """Why a file at this path could never start a job: a code, and the end of a sentence."""
         folder, name = posixpath.split(path)
         if name.startswith("."):
-            return "it is hidden (its name starts with a dot)"
+            return "hidden", "it is hidden (its name starts with a dot)"
         for ancestor in lineage(folder):
             if posixpath.basename(ancestor).startswith("."):
-                return f"it is inside the hidden folder '{ancestor}'"
+                return "hidden", f"it is inside the hidden folder '{ancestor}'"
             if glob := self._ignored.first_match(ancestor):
-                return f"its folder '{ancestor}' is ignored, as it matches '{glob}'"
+                return "ignored", f"its folder '{ancestor}' is ignored, as it matches '{glob}'"
             if not self.enters(ancestor):
-                return "it is in a subfolder, and 'recursive' is off"
+                return "in_subfolder", "it is in a subfolder, and 'recursive' is off"
         if glob := self._ignored.first_match(path):
-            return f"it is ignored, as it matches '{glob}'"
+            return "ignored", f"it is ignored, as it matches '{glob}'"
         if self.unit == "folder" and not folder:
-            return "only whole folders start jobs here, and it lies loose at the top"
+            return "not_in_a_folder", "only whole folders start jobs here, and it lies loose at the top"
         if not self._wanted.match(path) and not self.is_sidecar(name):
-            return f"no pattern matches it ({', '.join(self.patterns)})"
+            return "no_pattern", f"no pattern matches it ({', '.join(self.patterns)})"
         if not self.counts(path):
-            return "only numbered frames start jobs here, and its name has no frame number"
+            return "not_a_frame", "only numbered frames start jobs here, and its name has no frame number"
         return None
 
 

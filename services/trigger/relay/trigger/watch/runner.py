@@ -12,6 +12,7 @@ from relay.shared import system
 from relay.trigger.watch.events import Hints, Listener
 from relay.trigger.watch.jobs import Away
 from relay.trigger.watch.scan import Scan, scan
+from relay.trigger.watch.units import Hold
 from relay.trigger.watch.watcher import Watcher
 
 # While events work, a scan is only a safety net, and rests this many times the processor time that it took.
@@ -141,7 +142,7 @@ class Runner:
             try:
                 return action()
             except Away as exc:
-                self.watcher.refusal = str(exc)
+                self.watcher.refusal = Hold("unreachable", str(exc))
             with self._changed:
                 if self._changed.wait_for(lambda: self._stopping, self._rules.poll):
                     raise _Stopped

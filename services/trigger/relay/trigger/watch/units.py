@@ -36,6 +36,7 @@ class Delivery:
 class Hold:
     """A delivery that cannot start yet. The reason ends the sentence 'It has not started because…'."""
 
+    code: str
     reason: str
     incomplete: bool = False
     wakes: Collection[str] = ()
@@ -92,16 +93,24 @@ class FileWithSidecars(Unit):
                 return None
             if mains := owners.get(name.casefold()):
                 wakes = [posixpath.join(folder, main) for main in mains]
-                return Hold(f"it is a companion of '{mains[0]}', and starts no job of its own", wakes=wakes)
-            return Hold("it is a companion, waiting for the file that it belongs to", incomplete=True)
+                return Hold(
+                    "companion",
+                    f"it is a companion of '{mains[0]}', and starts no job of its own",
+                    wakes=wakes,
+                )
+            return Hold(
+                "companion", "it is a companion, waiting for the file that it belongs to", incomplete=True
+            )
         sidecars: dict[str, str] = {}
         for sidecar in self._rules.sidecar_names:
             wanted = sidecar.beside(name)
             if wanted.casefold() not in spellings:
-                return Hold(f"it is waiting for its companion '{wanted}'", incomplete=True)
+                return Hold(
+                    "waiting_for_companion", f"it is waiting for its companion '{wanted}'", incomplete=True
+                )
             path = posixpath.join(folder, spellings[wanted.casefold()])
             if not self._listing.is_quiet(path):
-                return Hold(f"it is waiting for its companion '{wanted}' to settle")
+                return Hold("waiting_for_companion", f"it is waiting for its companion '{wanted}' to settle")
             label = sidecar.template.rpartition(".")[2].lower()
             sidecars[sidecar.template if label in sidecars else label] = path
         return Delivery(key, sorted({key, *sidecars.values()}), [key], sidecars)
@@ -132,12 +141,18 @@ class Folder(Unit):
             return None
         for path in everything:
             if _UNFINISHED.match(path) and not self._rules.counts(path):
-                return Hold(f"the folder '{key}' holds the unfinished transfer '{path}'", incomplete=True)
+                return Hold(
+                    "unfinished_transfer",
+                    f"the folder '{key}' holds the unfinished transfer '{path}'",
+                    incomplete=True,
+                )
         for glob in self._rules.requires:
             required = Globs([glob])
             if not any(required.match(path.removeprefix(f"{key}/")) for path in files):
                 return Hold(
-                    f"the folder '{key}' is waiting for a file that matches '{glob}'", incomplete=True
+                    "waiting_for_companion",
+                    f"the folder '{key}' is waiting for a file that matches '{glob}'",
+                    incomplete=True,
                 )
         return Delivery(key, files, files)
 

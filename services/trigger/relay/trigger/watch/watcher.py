@@ -4,7 +4,6 @@ Everything here blocks, and runs on one thread of the watch folder's own.
 """
 
 import hashlib
-import json
 import os
 import posixpath
 import time
@@ -13,6 +12,7 @@ from dataclasses import dataclass, replace
 
 from relay.shared import system
 from relay.trigger.watch.arrivals import Arrivals, Group
+from relay.trigger.watch.flags import Flag, Flags
 from relay.trigger.watch.jobs import Away, Jobs, Offer, SourceCheck
 from relay.trigger.watch.memory import Memory, MemoryStore, Origin, Remembered
 from relay.trigger.watch.rules import Rules
@@ -51,32 +51,27 @@ class Watcher:
         self.clock = clock
         self.memory = Memory(rules, store)
         self.arrivals = Arrivals(rules, self.memory, clock)
-        self.existing_count: int | None = None  # How many files were there, if this arming was the first.
-        self.refusal: str | None = None  # Why settled deliveries are not being taken just now.
-        self._store = store
+        self.refusal: Hold | None = None  # Why settled deliveries are not being taken just now.
+        self._flags = Flags(rules.root, store, jobs.set_attention)
         self._jobs = jobs
-        self._is_first_arming = False
         self._has_scanned = False
         self._resume_at = 0.0
         self._forgot_at = clock()
-        self._incomplete: set[str] = set()
         self._held: set[str] = set()
 
     def load(self) -> None:
         self.memory.load()
-        note = self._store.load_note(self._note_name)
-        self._is_first_arming = note is None
-        self._incomplete = set(json.loads(note)["incomplete"]) if note else set()
+        self._flags.load()
 
     def take_scan(self, found: Scan) -> None:
         """Takes in a scan of the whole folder."""
-        if self._is_first_arming and "" not in found.unreadable:
+        if self._flags.is_new_folder and "" not in found.unreadable:
             self._meet_existing(found.differing)
         self.arrivals.look(found.differing)
-        self._has_scanned = self._has_scanned or not found.unreadable
+        self._has_scanned = self._has_scanned or "" not in found.unreadable
 
     def take_events(self, removed: Iterable[str], touched: Iterable[str], folders: Iterable[str]) -> None:
-        if self._is_first_arming:
+        if self._flags.is_new_folder:
             return  # The first scan must see these files before anything else does.
         for path in removed:
             # Lost even if a file is there again: that one may have the old one's inode number.
@@ -88,7 +83,7 @@ class Watcher:
                 self.arrivals.look(scan(self.rules, self.arrivals, folder).differing)
 
     def next_step_at(self) -> float | None:
-        due = self.arrivals.next_due() if self.memory.is_saved else 0.0
+        due = 0.0 if self.refusal else self.arrivals.next_due()
         return None if due is None else max(due, self._resume_at)
 
     def step(self) -> None:
@@ -100,9 +95,9 @@ class Watcher:
         try:
             self.refusal = self._decide(self._assemble(self._confirm(due)))
             self.memory.save()
-            self._unflag_completed()
+            self._update_flags()
         except Away as exc:
-            self.refusal = str(exc)
+            self.refusal = Hold("unreachable", str(exc))
         finally:
             for group in due:
                 if group.due is None and self.arrivals.groups.get(group.key) is group:
@@ -110,23 +105,14 @@ class Watcher:
         if self.refusal:
             self._resume_at = self.clock() + self.rules.poll
 
-    @property
-    def _note_name(self) -> str:
-        return "watch:" + hashlib.sha256(os.fsencode(self.rules.root)).hexdigest()
-
-    def _save_note(self) -> None:
-        self._store.save_note(self._note_name, json.dumps({"incomplete": sorted(self._incomplete)}))
-
     def _meet_existing(self, paths: list[str]) -> None:
-        existing = [path for path in paths if self.rules.counts(path) and not self.memory.get(path)]
         if not self.rules.start_existing:
+            existing = [path for path in paths if self.rules.counts(path) and not self.memory.get(path)]
             for path, stamp in self.arrivals.read(existing):
                 if stamp:
                     self.arrivals.conclude(path, self._record(path, stamp, Origin.EXISTING))
             self.memory.save()
-        self._save_note()
-        self._is_first_arming = False
-        self.existing_count = self.existing_count or len(existing)
+        self._flags.save()
 
     def _confirm(self, due: list[Group]) -> list[Group]:
         """The groups that a last look finds unchanged and closed, less the workflow's own outputs."""
@@ -136,7 +122,8 @@ class Watcher:
                 continue
             if path := self.arrivals.open_for_writing(group):
                 subject = "it" if path == group.key else f"'{path}'"
-                self.arrivals.stir(group, f"a program still has {subject} open for writing")
+                reason = f"a program still has {subject} open for writing"
+                self.arrivals.stir(group, Hold("open_for_writing", reason))
                 continue
             group.quiet = True
             quiet.append(group)
@@ -157,6 +144,7 @@ class Watcher:
             elif result is None:
                 self._close(group)
             else:
+                group.hold = None
                 whole.append((group, result))
         # The last scan may be old, and a delivery must not leave without a part that came since.
         for folder, deep in {
@@ -186,7 +174,7 @@ class Watcher:
         born_ns = system.birth_time_ns(self.rules.absolute(path))
         return known.stamp.inode == stamp.inode and known.born_ns == born_ns
 
-    def _decide(self, candidates: list[_Candidate]) -> str | None:
+    def _decide(self, candidates: list[_Candidate]) -> Hold | None:
         earlier_jobs = {job for candidate in candidates if (job := candidate.earlier_job)}
         checks = self._jobs.source_checks(earlier_jobs) if earlier_jobs else {}
         starting = []
@@ -196,7 +184,8 @@ class Watcher:
             if job is None:
                 is_new = any(map(candidate.is_altered, delivery.anchors))
             elif checks[job] == SourceCheck.NOT_YET:
-                self._hold(candidate.group, Hold(f"it changed while job {job} was waiting to begin on it"))
+                reason = f"it changed while job {job} was waiting to begin; it starts anew when that one ends"
+                self._hold(candidate.group, Hold("job_queued", reason))
                 continue
             else:
                 is_new = checks[job] == SourceCheck.FAILED or (bool(altered) and self.rules.start_on_change)
@@ -204,31 +193,29 @@ class Watcher:
                 starting.append(candidate)
                 continue
             if job and altered:
-                self._jobs.flag("edited", delivery.path, self._edit_notice(altered[0], job))
+                self._flag_edit(altered[0], job)
             self._absorb(candidate, edited=bool(job and altered))
         return self._start(starting) if starting else None
 
-    def _edit_notice(self, path: str, job: str) -> str:
-        return (
-            f"{self.rules.absolute(path)} changed after job {job} had started, and no new job was started. "
+    def _flag_edit(self, path: str, job: str) -> None:
+        message = f"{self.rules.absolute(path)} changed after job {job} had started, and started no new job."
+        advice = (
             "Check that job's result. To process the change, move the delivery out of the folder and copy "
             "it in again, or set 'on_change: start'."
         )
+        self._flags.add(Flag("file_changed", path, message, advice, job))
 
-    def _start(self, candidates: list[_Candidate]) -> str | None:
+    def _start(self, candidates: list[_Candidate]) -> Hold | None:
         offers = [Offer(self._event_key(each), each.delivery, each.stamps) for each in candidates]
-        refusal, repaired = None, []
+        refusal = None
         for candidate, answer in zip(candidates, self._jobs.offer(offers), strict=True):
-            if not answer.job_id:
+            if answer.refusal:
                 refusal = answer.refusal
                 continue
-            if any((known := self.memory.get(path)) and known.edited for path in candidate.delivery.files):
-                repaired.append(candidate.delivery.path)
+            origin = Origin.STARTED if answer.job_id else Origin.OWN_OUTPUT
             for path, stamp in candidate.stamps.items():
-                self.arrivals.conclude(path, self._record(path, stamp, Origin.STARTED, answer.job_id))
+                self.arrivals.conclude(path, self._record(path, stamp, origin, answer.job_id))
             self._close(candidate.group)
-        for path in repaired:
-            self._jobs.unflag("edited", path)
         # Only while deliveries arrive, so that a share which stays away for months is not forgotten.
         if self.clock() - self._forgot_at > _FORGET_INTERVAL:
             self._forgot_at = self.clock()
@@ -267,28 +254,27 @@ class Watcher:
         if not group.paths and hold.incomplete:
             self._close(group)  # Woken for a companion's sake, long after it was dealt with.
             return
-        group.hold = hold.reason
+        group.hold = hold
         self._held.add(group.key)
         # Thousands of held files share the effort that a few would get.
         files = len(self._held) + len(group.paths)
         self.arrivals.plan(group, now + self.rules.poll * (1 + files // 1000))
         for key in hold.wakes:
             self.arrivals.wake(key)
-        overdue = hold.incomplete and now - group.first_seen >= self.rules.incomplete_after
-        if overdue and group.key not in self._incomplete:
-            message = (
-                f"{self.rules.absolute(group.key)} is still incomplete: {hold.reason}. "
-                "Supply what is missing, or remove the delivery."
-            )
-            self._jobs.flag("incomplete", group.key, message)
-            self._incomplete.add(group.key)
-            self._save_note()
+        if hold.incomplete and now - group.first_seen >= self.rules.incomplete_after:
+            message = f"{self.rules.absolute(group.key)} is still incomplete: {hold.reason}."
+            advice = "Supply what is missing, or remove the delivery from the folder."
+            self._flags.add(Flag("incomplete_delivery", group.key, message, advice))
 
-    def _unflag_completed(self) -> None:
+    def _update_flags(self) -> None:
         self._held = {key for key in self._held if key in self.arrivals.groups}
-        completed = [key for key in self._incomplete if key not in self.arrivals.groups]
-        if completed and self._has_scanned:
-            for key in completed:
-                self._jobs.unflag("incomplete", key)
-            self._incomplete.difference_update(completed)
-            self._save_note()
+        if self._has_scanned:
+            self._flags.keep_only(self._still_holds)
+            self._flags.save()
+        self._flags.publish()
+
+    def _still_holds(self, flag: Flag) -> bool:
+        if flag.kind == "incomplete_delivery":
+            return flag.path in self.arrivals.groups
+        file = self.memory.get(flag.path)
+        return bool(file and file.edited and not file.absent_since)

@@ -3,89 +3,116 @@
 import math
 import os
 import stat
+from dataclasses import dataclass
 
 from relay.trigger.watch.arrivals import Group
 from relay.trigger.watch.memory import Origin, Remembered
 from relay.trigger.watch.rules import Rules, lineage
 from relay.trigger.watch.stamp import Stamp
+from relay.trigger.watch.units import Hold
 from relay.trigger.watch.watcher import Watcher
 
+_UNSEEN = Hold("not_seen_yet", "it has only just arrived or changed; the next scan will see it")
+_NOT_A_JOB = {
+    Origin.EXISTING: ("existing", "it was there when the workflow was first enabled ('existing: ignore')"),
+    Origin.OWN_OUTPUT: ("own_output", "this workflow wrote it"),
+    Origin.BYSTANDER: ("companion", "it is only a companion of other files"),
+}
 
-def why(watcher: Watcher, path: str) -> tuple[str, str | None]:
-    """The answer, to follow the file's name, and the id of the job that it started, if it did."""
+
+@dataclass(frozen=True)
+class Explanation:
+    code: str
+    predicate: str  # Follows the file's name to make a sentence.
+    job_id: str = ""
+
+
+def why(watcher: Watcher, path: str, unseen: Hold = _UNSEEN) -> Explanation:
+    """`unseen` is the answer for a file that would count, but that the watcher knows nothing of."""
     rules = watcher.rules
     known = watcher.memory.get(path)
     try:
         status = os.lstat(rules.absolute(path))
     except (FileNotFoundError, NotADirectoryError):
         if known and known.job_id:
-            return f"started as job {known.job_id}, and is no longer there.", known.job_id
-        return "has not started because there is no such file.", None
+            return Explanation("started", f"started as job {known.job_id}, and has since gone", known.job_id)
+        if not os.path.isdir(rules.root):
+            return _held(Hold("folder_missing", f"the watched folder {rules.root} is missing"))
+        return _held(Hold("missing", "there is no such file"))
     except OSError as exc:
-        return f"has not started because it cannot be read ({exc.strerror}).", None
+        return _held(Hold("unreadable", f"it cannot be read ({exc.strerror})"))
     if stat.S_ISDIR(status.st_mode) and rules.unit == "folder" and path and rules.reaches(path):
-        return _why_folder(watcher, path)
-    if reason := _never(rules, path, status.st_mode):
-        return f"starts no job because {reason}.", None
+        return _why_folder(watcher, path, unseen)
+    if never := _never(rules, path, status.st_mode):
+        return _no_job(*never)
     stamp = Stamp.of(status)
-    arrival, group = watcher.arrivals.get(path), watcher.arrivals.groups.get(watcher.arrivals.unit.key(path))
-    if arrival and group:
-        is_recent = arrival.grew_at is not None and watcher.clock() - arrival.grew_at <= rules.poll
-        if not arrival.stamp.same_content(stamp) or (is_recent and arrival.unclosed == arrival.announced):
-            return f"has not started because it is still growing ({stamp.size:,} bytes so far).", None
-        return f"has not started because {held_because(watcher, group)}.", None
-    if known and known.stamp.same_file(stamp):
-        return _dealt_with(known)
-    return "has not started because it has only just arrived or changed; the next scan will see it.", None
+    if arrival := watcher.arrivals.get(path):
+        return why_held(watcher, path) if arrival.stamp.same_content(stamp) else _growing(stamp)
+    return _dealt_with(known) if known and known.stamp.same_file(stamp) else _held(unseen)
 
 
-def held_because(watcher: Watcher, group: Group) -> str:
+def why_held(watcher: Watcher, path: str) -> Explanation:
+    """For a file that the watcher is following. Reads nothing from the disk."""
+    arrival = watcher.arrivals.get(path)
+    if arrival and arrival.grew_at is not None and watcher.clock() - arrival.grew_at < watcher.rules.poll:
+        has_closed = arrival.announced and not arrival.unclosed
+        if not has_closed:
+            return _growing(arrival.stamp)
+    group = watcher.arrivals.groups.get(watcher.arrivals.unit.key(path))
+    return _held(_hold_on(watcher, group) if group else Hold("offering", "it is being started right now"))
+
+
+def _hold_on(watcher: Watcher, group: Group) -> Hold:
+    left = group.stirred + watcher.rules.settle - watcher.clock()
     if group.hold:
         return group.hold
-    left = group.stirred + watcher.rules.settle - watcher.clock()
     if left > 0:
-        subject = "it" if watcher.rules.unit == "file" else f"its {watcher.rules.unit}"
-        return f"{subject} is settling, with {math.ceil(left)}s left if nothing changes"
-    return watcher.refusal or "it has settled, and is in line to be offered"
+        subject = "it" if watcher.rules.unit == "file" else f"the whole {watcher.rules.unit}"
+        return Hold("settling", f"{subject} is settling, with {math.ceil(left)}s left if nothing changes")
+    return watcher.refusal or Hold("offering", "it has settled, and is in line to be started")
 
 
-def _never(rules: Rules, path: str, mode: int) -> str | None:
+def _never(rules: Rules, path: str, mode: int) -> tuple[str, str] | None:
     if stat.S_ISLNK(mode):
-        return "it is a symbolic link"
+        return "link", "it is a symbolic link"
     for folder in lineage(os.path.dirname(path)):
         if os.path.islink(rules.absolute(folder)):
-            return f"its folder '{folder}' is a symbolic link"
+            return "link", f"its folder '{folder}' is a symbolic link"
     if stat.S_ISDIR(mode):
         if rules.unit == "folder" and path:
-            return "it is a hidden or ignored folder"
-        return "it is a folder; ask about a file inside it"
-    return rules.exclusion(path) if stat.S_ISREG(mode) else "it is not an ordinary file"
+            return "ignored", "it is a hidden or ignored folder"
+        return "folder", "it is a folder; ask about something inside it"
+    return rules.exclusion(path) if stat.S_ISREG(mode) else ("not_a_file", "it is not an ordinary file")
 
 
-def _why_folder(watcher: Watcher, path: str) -> tuple[str, str | None]:
+def _why_folder(watcher: Watcher, path: str, unseen: Hold) -> Explanation:
     key = watcher.arrivals.unit.key(path)
     if group := watcher.arrivals.groups.get(key):
-        return f"has not started because {held_because(watcher, group)}.", None
+        return _held(_hold_on(watcher, group))
     for folder in sorted(watcher.arrivals.folders()):
         for name in sorted(watcher.arrivals.names(folder)) if key in lineage(folder) else ():
             known = watcher.memory.get(f"{folder}/{name}")
-            if known and known.origin != Origin.BYSTANDER:
+            if known and known.origin in (Origin.STARTED, Origin.EXISTING):
                 return _dealt_with(known)
-    return "has not started because it holds no file that counts.", None
+    return _held(Hold("empty", "no file that counts has been seen in it") if unseen is _UNSEEN else unseen)
 
 
-def _dealt_with(file: Remembered) -> tuple[str, str | None]:
-    if file.job_id and file.edited:
-        return (
-            f"started as job {file.job_id} and was changed afterwards, which starts no further job unless "
-            "'on_change' is 'start'.",
-            file.job_id,
-        )
-    if file.job_id:
-        return f"started as job {file.job_id}.", file.job_id
-    reasons = {
-        Origin.EXISTING: "it was already there when the workflow was first enabled, and 'existing' is 'ignore'",
-        Origin.OWN_OUTPUT: "this workflow wrote it",
-        Origin.BYSTANDER: "it is a companion of other files",
-    }
-    return f"starts no job because {reasons[file.origin]}.", None
+def _dealt_with(file: Remembered) -> Explanation:
+    if not file.job_id:
+        return _no_job(*_NOT_A_JOB[file.origin])
+    if not file.edited:
+        return Explanation("started", f"started as job {file.job_id}", file.job_id)
+    predicate = f"started as job {file.job_id}; a later edit started nothing, as 'on_change' is 'ignore'"
+    return Explanation("edited", predicate, file.job_id)
+
+
+def _growing(stamp: Stamp) -> Explanation:
+    return _held(Hold("growing", f"it is still growing ({stamp.size:,} bytes so far)"))
+
+
+def _held(hold: Hold) -> Explanation:
+    return Explanation(hold.code, f"has not started because {hold.reason}")
+
+
+def _no_job(code: str, reason: str) -> Explanation:
+    return Explanation(code, f"starts no job because {reason}")
