@@ -55,6 +55,7 @@ class History:
         self.bench.wait(self.random.randrange(4))
         self.root.rmdir()
         self.root.with_name("away").rename(self.root)
+        self.bench.poll()
 
     def restart(self, _):
         self.bench.restart()
