@@ -43,7 +43,7 @@ export function toNodes(workflow: Workflow, catalog: Catalog, boxes: Map<string,
   return [...workflow.steps.values()].flatMap((step) => {
     const box = boxes.get(step.slug);
     if (!box) return [];
-    const kind = catalog.get(step.type)?.kind ?? "action";
+    const kind = catalog.types.get(step.type)?.role ?? "action";
     const title = titleOf(catalog, step);
     return {
       id: step.slug,

@@ -64,3 +64,11 @@ export function patch(document: Document, path: Path, before: Json | undefined, 
     document.setIn(path, fresh);
   }
 }
+
+/** The same workflow under another id, and not enabled. */
+export function underNewId(source: string, id: string): string {
+  const document = parseSource(source);
+  document.set("id", id);
+  document.delete("enabled");
+  return writeSource(document);
+}

@@ -7,6 +7,7 @@ import {
   IconCopyOff,
   IconHourglass,
   IconLoader2,
+  IconMasksTheater,
   IconPlayerSkipForward,
   IconRefresh,
   IconX,
@@ -25,6 +26,7 @@ const LOOKS: Record<string, { tone: Tone; icon: Icon }> = {
   cancelled: { tone: "grey", icon: IconBan },
   blocked: { tone: "pink", icon: IconCopyOff },
   skipped: { tone: "grey", icon: IconPlayerSkipForward },
+  rehearsed: { tone: "teal", icon: IconMasksTheater },
 };
 
 export function statusTone(status: string): Tone {

@@ -1,0 +1,149 @@
+import { Button, Group, Stack, Text, Textarea, TextInput } from "@mantine/core";
+import { IconArmchair, IconBell, IconBoltOff, IconDatabaseOff, IconFileAlert, IconHelpHexagon, IconUserCheck } from "@tabler/icons-react";
+import { useState } from "react";
+import { Link } from "react-router";
+import { useRole } from "../access/session";
+import { api } from "../api/client";
+import { useAction } from "../api/queries";
+import type { AttentionEntry } from "../gen/relay/api/v1/attention_pb";
+import { confirmThen, FormDialog, tell } from "../ui/dialogs";
+import { words } from "../ui/format";
+import { JobLink, WorkflowLink } from "../ui/links";
+import { Tile } from "../ui/marks";
+import { When } from "../ui/When";
+
+const KINDS = {
+  outcome_unknown: { title: "Unknown outcome", icon: IconHelpHexagon, tone: "amber" },
+  approval: { title: "Approval", icon: IconUserCheck, tone: "iris" },
+  trigger: { title: "Broken trigger", icon: IconBoltOff, tone: "red" },
+  incomplete_delivery: { title: "Incomplete delivery", icon: IconFileAlert, tone: "amber" },
+  file_changed: { title: "File changed", icon: IconFileAlert, tone: "amber" },
+  seat: { title: "Seat not signed out", icon: IconArmchair, tone: "amber" },
+  storage: { title: "Storage away", icon: IconDatabaseOff, tone: "red" },
+} as const;
+
+type Props = { entry: AttentionEntry };
+
+function Outcome({ entry }: Props) {
+  const [applied, setApplied] = useState<boolean>();
+  const [values, setValues] = useState<Record<string, string>>({});
+  const resolve = async () => {
+    const { resumed } = await api.attention.resolveOutcome({ id: entry.id, applied, values: applied ? values : {} });
+    tell(resumed ? "The job goes on." : "Your answer is recorded.");
+  };
+  return (
+    <>
+      <Button size="xs" variant="default" onClick={() => setApplied(false)}>
+        Not applied
+      </Button>
+      <Button size="xs" variant="default" onClick={() => setApplied(true)}>
+        Applied
+      </Button>
+      {applied !== undefined && (
+        <FormDialog title={applied ? "It was applied" : "It was not applied"} submit="Confirm" onSubmit={resolve} onClose={() => setApplied(undefined)}>
+          <Text size="sm">
+            {applied
+              ? "Relay will not send it again. If the job stopped here, it goes on after this request."
+              : "If the job stopped here, Relay sends it again. Check first: had it been applied, it would then be applied twice."}
+          </Text>
+          {applied &&
+            entry.needs.map((name) => (
+              <TextInput key={name} label={words(name)} required value={values[name] ?? ""} onChange={(event) => setValues({ ...values, [name]: event.target.value })} />
+            ))}
+        </FormDialog>
+      )}
+    </>
+  );
+}
+
+function Approval({ entry }: Props) {
+  const [approved, setApproved] = useState<boolean>();
+  const [comment, setComment] = useState("");
+  const verb = approved ? "Approve" : "Reject";
+  return (
+    <>
+      <Button size="xs" variant="default" onClick={() => setApproved(false)}>
+        Reject
+      </Button>
+      <Button size="xs" onClick={() => setApproved(true)}>
+        Approve
+      </Button>
+      {approved !== undefined && (
+        <FormDialog title={verb} submit={verb} onSubmit={() => api.attention.decideApproval({ id: entry.id, approved, comment })} onClose={() => setApproved(undefined)}>
+          <Text size="sm">{entry.message}</Text>
+          <Textarea label="Comment" placeholder="Optional" data-autofocus value={comment} onChange={(event) => setComment(event.target.value)} />
+        </FormDialog>
+      )}
+    </>
+  );
+}
+
+function Seat({ entry }: Props) {
+  const release = useAction((forget: boolean) => api.catdv.releaseSeat({ id: entry.id, forget }));
+  const ask = () => confirmThen("Forget seat", "Relay stops counting this seat. Do this once CatDV shows it as free.", () => release.run(true));
+  return (
+    <>
+      <Button size="xs" variant="default" onClick={ask}>
+        Forget seat
+      </Button>
+      <Button size="xs" loading={release.busy} onClick={() => release.run(false)}>
+        Sign out now
+      </Button>
+    </>
+  );
+}
+
+function Other({ entry }: Props) {
+  const dismiss = useAction(() => api.attention.dismissAttention({ id: entry.id }));
+  const isStorage = entry.kind === "storage";
+  return (
+    <>
+      <Button size="xs" variant="default" loading={dismiss.busy} onClick={() => dismiss.run()}>
+        Dismiss
+      </Button>
+      {(isStorage || entry.workflow) && (
+        <Button size="xs" variant="default" component={Link} to={isStorage ? "/settings/storages" : `/workflows/${entry.workflow}?step=${entry.step}`}>
+          {isStorage ? "Open storages" : "Open trigger"}
+        </Button>
+      )}
+    </>
+  );
+}
+
+export function AttentionCard({ entry }: Props) {
+  const { canOperate } = useRole();
+  const { title, ...look } = KINDS[entry.kind as keyof typeof KINDS] ?? { title: words(entry.kind), icon: IconBell, tone: "grey" };
+  const Buttons = { outcome_unknown: Outcome, approval: Approval, seat: Seat }[entry.kind] ?? Other;
+  return (
+    <Group component="article" aria-label={title} className="card" p="md" align="flex-start">
+      <Tile {...look} size={36} />
+      <Stack gap={3} style={{ flex: "1 1 240px", overflowWrap: "anywhere" }}>
+        <div className="eyebrow">{title}</div>
+        <Text size="sm" fw={560}>
+          {entry.message}
+        </Text>
+        <Text size="sm">{entry.advice}</Text>
+        <Group gap="md" fz="xs" c="dimmed" mt={2} style={{ rowGap: 0 }}>
+          <span>
+            Since <When at={entry.since} />
+          </span>
+          {entry.workflow && (
+            <span>
+              <WorkflowLink id={entry.workflow} step={entry.step} /> {entry.step && `at ${entry.step}`}
+            </span>
+          )}
+          {entry.jobId && (
+            <span>
+              Job <JobLink id={entry.jobId} />
+            </span>
+          )}
+        </Group>
+      </Stack>
+      {canOperate && (
+        <Group gap="xs" ml="auto">
+          <Buttons entry={entry} />
+        </Group>
+      )}
+    </Group>
+  );
+}
