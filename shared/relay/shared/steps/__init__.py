@@ -1,0 +1,1 @@
+"""Step types: how one is declared, and what its function is given and gives back."""

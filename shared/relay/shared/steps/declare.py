@@ -1,0 +1,146 @@
+"""A step type is declared once. The checks, the JSON Schema, the editor's form and the manual follow."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cache
+from typing import Annotated, Any, Generic, TypeVar, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
+
+from relay.shared.durations import parse_duration
+from relay.shared.expressions import Mode
+
+
+class Settings(BaseModel):
+    """A step's `with`, once its references are filled in.
+
+    Leave length and pattern limits off users' text: pydantic would refuse a name that is not UTF-8.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, serialize_by_alias=True)
+
+
+class Outputs(BaseModel):
+    """What a step publishes. A rehearsal publishes each field's first example."""
+
+    model_config = ConfigDict(defer_build=True, validate_by_name=True, serialize_by_alias=True)
+
+
+class OpenOutputs(Outputs):
+    """Outputs whose names are known only when the step has run."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+def widget(name: str, **more: Any) -> Any:
+    """For Annotated: which of the editor's widgets shows the setting."""
+    return Field(json_schema_extra={"x-widget": name, **more})
+
+
+def shown_when(setting: str, *values: Any) -> Any:
+    """For Annotated: the editor shows the setting only while another has one of these values."""
+    return Field(json_schema_extra={"x-shown-when": {setting: list(values)}})
+
+
+@dataclass(frozen=True)
+class CredentialOf:
+    """For Annotated: the setting is the id of a credential of one of these kinds."""
+
+    kinds: tuple[str, ...]
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> Any:
+        return handler(schema) | {"x-widget": "credential", "x-credential-kinds": list(self.kinds)}
+
+
+# A Mode in a setting's annotation says how its references are filled in. Without one, a setting that
+# takes only text is Mode.TEXT and any other is Mode.VALUE.
+Duration = Annotated[
+    float,
+    BeforeValidator(parse_duration),
+    WithJsonSchema({"type": ["string", "number"], "x-widget": "duration"}),
+]
+PathText = Annotated[str, Mode.PATH, widget("path")]
+Url = Annotated[str, Mode.URL]
+Condition = Annotated[bool, Mode.CONDITION, WithJsonSchema({"type": ["string", "boolean"]}), widget("condition")]
+JsonValue = Annotated[Any, Mode.JSON, widget("json")]
+LongText = Annotated[str, widget("textarea")]
+
+
+class Role(StrEnum):
+    TRIGGER = "trigger"
+    ACTION = "action"
+    CONTROL = "control"
+
+
+class Effect(StrEnum):
+    """A rehearsal runs what reads, and only shows what writes: files, commands and requests alike."""
+
+    READ = "read"
+    WRITE = "write"
+
+
+S = TypeVar("S", bound=Settings)
+
+
+@dataclass(frozen=True, eq=False)
+class StepType(Generic[S]):
+    name: str
+    title: str
+    description: str
+    settings: type[S]
+    # For a trigger: its values under `trigger`, beside those that every trigger gives.
+    outputs: type[Outputs] = Outputs
+    role: Role = Role.ACTION
+    # The section of the palette and of the reference.
+    group: str = "Basics"
+    effect: Effect | Callable[[S], Effect] = Effect.WRITE
+    outcomes: tuple[str, ...] = ("success",)
+    # It needs a credential or a network, so the connectors service runs it.
+    remote: bool = False
+    # The key under the workflow's `connections` that it needs.
+    system: str | None = None
+    # It works on the carried file unless it is given a `source`.
+    uses_item: bool = False
+    # Its path settings that it writes to.
+    destinations: tuple[str, ...] = ()
+    # From this step on, connectors hears when the job rests or ends; or also of each step done.
+    follow_up: bool = False
+    follow_progress: bool = False
+    # It has `steps` and `first` of its own.
+    nests: bool = False
+
+    def effect_of(self, settings: S) -> Effect:
+        return self.effect if isinstance(self.effect, Effect) else self.effect(settings)
+
+
+@cache
+def setting_marks(model: type[Settings]) -> dict[str, list[object]]:
+    """For each setting, by the name that files use: the types and marks anywhere in its annotation."""
+    return {
+        field.alias or name: [*field.metadata, *_leaves(field.annotation)]
+        for name, field in model.model_fields.items()
+    }
+
+
+@cache
+def setting_modes(model: type[Settings]) -> dict[str, Mode]:
+    return {name: _mode(marks) for name, marks in setting_marks(model).items()}
+
+
+def _mode(marks: list[object]) -> Mode:
+    if any(isinstance(mark, CredentialOf) for mark in marks):
+        return Mode.RAW
+    declared = next((mark for mark in marks if isinstance(mark, Mode)), None)
+    types = {mark for mark in marks if isinstance(mark, type)} - {type(None)}
+    return declared or (Mode.TEXT if types == {str} else Mode.VALUE)
+
+
+def _leaves(annotation: object) -> Iterator[object]:
+    origin = getattr(annotation, "__origin__", None)
+    if origin in (list, dict):
+        yield origin
+    if not (arguments := get_args(annotation)):
+        yield annotation
+    for argument in arguments:
+        yield from _leaves(argument)

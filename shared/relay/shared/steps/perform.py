@@ -1,0 +1,114 @@
+"""Running an action's function, and turning however it ends into a Result."""
+
+import asyncio
+import importlib
+import pkgutil
+from collections.abc import Awaitable, Callable
+from typing import Any, Generic, TypeVar
+
+import structlog
+from pydantic import BaseModel, ValidationError
+
+from relay.shared import clock
+from relay.shared.durations import describe_duration
+from relay.shared.errors import ErrorKind, NotNow, StepFailed, StepWaits, Superseded, Unavailable
+from relay.shared.steps.declare import Outputs, S, StepType
+from relay.shared.steps.result import Cancelled, Done, Failed, Result, Stale, Waiting
+from relay.shared.steps.run import StepRun
+
+Run = TypeVar("Run", bound=StepRun)
+Function = Callable[[S, Run], Awaitable[Outputs | Done]]
+log = structlog.get_logger()
+_DATABASE_PAUSE_SECONDS = 2
+
+
+class Actions(Generic[Run]):
+    """A service's action functions. They are found in the modules named actions.py under its package."""
+
+    def __init__(self, package: str) -> None:
+        self._package = package
+        self._functions: dict[str, Function[Any, Run]] = {}
+
+    def runs(self, step_type: StepType[S]) -> Callable[[Function[S, Run]], Function[S, Run]]:
+        def register(function: Function[S, Run]) -> Function[S, Run]:
+            self._functions[step_type.name] = function
+            return function
+
+        return register
+
+    def load(self) -> None:
+        root = importlib.import_module(self._package)
+        for subject in pkgutil.iter_modules(root.__path__):
+            folder = f"{root.__path__[0]}/{subject.name}"
+            if subject.ispkg and any(module.name == "actions" for module in pkgutil.iter_modules([folder])):
+                importlib.import_module(f"{self._package}.{subject.name}.actions")
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._functions
+
+    async def perform(self, step_type: StepType[Any], settings: dict[str, Any], step: Run) -> Result:
+        """To cancel the step, set `step.stopping` and cancel this. Cancelling alone abandons it."""
+        task = asyncio.current_task()
+        assert task is not None
+        timer = asyncio.create_task(_time_out(step, task)) if step.context.timeout else None
+        try:
+            with structlog.contextvars.bound_contextvars(job=step.job_id, step=step.slug):
+                done = await self._functions[step_type.name](validated(step_type, settings), step)
+            return done if isinstance(done, Done) else Done(plain(done), item=step.carried)
+        except StepFailed as error:
+            return Failed.of(error)
+        except StepWaits as wait:
+            return Waiting.of(wait)
+        except Superseded:
+            return Stale()
+        except Unavailable as error:
+            return Waiting("database", str(error), clock.now() + _DATABASE_PAUSE_SECONDS)
+        except NotNow as error:
+            return Failed(ErrorKind.CONFIGURATION, str(error))
+        except asyncio.CancelledError:
+            if not step.stopping:
+                raise
+            task.uncancel()
+            return Cancelled() if step.stopping == "cancel" else _timed_out(step)
+        except Exception as error:
+            log.error("A step failed unexpectedly", job=step.job_id, step=step.slug, exc_info=error)
+            return Failed.internal(error)
+        finally:
+            if timer:
+                timer.cancel()
+
+
+def validated(step_type: StepType[S], settings: dict[str, Any]) -> S:
+    try:
+        return step_type.settings.model_validate(settings)
+    except ValidationError as error:
+        details = {"catdv": {"kind": ErrorKind.CONFIGURATION}} if step_type.system == "catdv" else None
+        raise StepFailed(ErrorKind.CONFIGURATION, describe_invalid(error), details) from None
+
+
+def describe_invalid(error: ValidationError) -> str:
+    """Names each field and its fault, and never its value."""
+    faults = []
+    for fault in error.errors()[:5]:
+        field = ".".join(str(part) for part in fault["loc"])
+        message = fault["msg"].removeprefix("Value error, ").rstrip(".")
+        faults.append(f"{field}: {message}" if field else message)
+    return "; ".join(faults) + "."
+
+
+def plain(model: BaseModel) -> dict[str, Any]:
+    return model.model_dump(warnings=False)
+
+
+async def _time_out(step: StepRun, task: asyncio.Task[Any]) -> None:
+    await clock.sleep(step.context.timeout or 0)
+    if not step.stopping:
+        step.stopping = "timeout"
+        task.cancel()
+
+
+def _timed_out(step: StepRun) -> Failed:
+    if step.doubts:
+        return Failed.of(next(iter(step.doubts.values())))
+    message = f"The step did not finish within {describe_duration(step.context.timeout or 0)}."
+    return Failed(ErrorKind.TIMEOUT, message, maybe_applied=step.interrupted)
