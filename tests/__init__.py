@@ -1,0 +1,1 @@
+import relay.cli  # noqa: F401 (sets gRPC up before anything loads it)

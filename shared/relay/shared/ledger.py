@@ -101,9 +101,9 @@ class Ledger:
         self._under_way: dict[asyncio.Task[Any], SendKey] = {}
         self._transmitting: dict[SendKey, asyncio.Task[Any]] = {}
         sends = self._sends.c
-        this = (
-            (sends.job_id == bindparam("job")) & (sends.visit == bindparam("step"))
-        ) & (sends.name == bindparam("send"))
+        this = ((sends.job_id == bindparam("job")) & (sends.visit == bindparam("step"))) & (
+            sends.name == bindparam("send")
+        )
         self._get = select(self._sends, presence.alive(sends.sender).label("alive")).where(this)
         self._set = update(self._sends).where(this)
         self._set_own = self._set.where(sends.ticket == bindparam("own"))

@@ -4,7 +4,19 @@ import asyncio
 import time
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Double, MetaData, Table, Text, delete, exists, func, literal, select
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Double,
+    MetaData,
+    Table,
+    Text,
+    delete,
+    exists,
+    func,
+    literal,
+    select,
+)
 from sqlalchemy import cast as sql_cast
 
 from relay.shared.database import Database, Tx, upsert

@@ -92,7 +92,8 @@ class ServiceGuard(grpc.aio.ServerInterceptor):
 
 def _guarded(handler: Any, allowed: bool) -> Any:
     shape = "_".join(
-        "stream" if streams else "unary" for streams in (handler.request_streaming, handler.response_streaming)
+        "stream" if streams else "unary"
+        for streams in (handler.request_streaming, handler.response_streaming)
     )
     serve = getattr(handler, shape)
 

@@ -27,7 +27,7 @@ from relay.api.v1 import attention_pb2 as relay_dot_api_dot_v1_dot_attention__pb
 from relay.api.v1 import node_pb2 as relay_dot_api_dot_v1_dot_node__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19relay/api/v1/intake.proto\x12\x0crelay.api.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1crelay/api/v1/attention.proto\x1a\x17relay/api/v1/node.proto\"\xed\x01\n\x0c\x41rmedTrigger\x12\x10\n\x08workflow\x18\x01 \x01(\t\x12\x0c\n\x04slug\x18\x02 \x01(\t\x12\x0c\n\x04type\x18\x03 \x01(\t\x12\x15\n\rsettings_json\x18\x04 \x01(\t\x12@\n\x0b\x63onnections\x18\x05 \x03(\x0b\x32+.relay.api.v1.ArmedTrigger.ConnectionsEntry\x12\x0f\n\x07test_id\x18\x06 \x01(\t\x12\x11\n\ttest_only\x18\x07 \x01(\x08\x1a\x32\n\x10\x43onnectionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x99\x01\n\rWorkflowState\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x65nabled\x18\x02 \x01(\x08\x12\r\n\x05valid\x18\x03 \x01(\x08\x12,\n\x08triggers\x18\x04 \x03(\x0b\x32\x1a.relay.api.v1.ArmedTrigger\x12.\n\nenabled_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x16\n\x14WatchTriggersRequest\"\xa0\x01\n\x15WatchTriggersResponse\x12)\n\x05\x61rmed\x18\x01 \x03(\x0b\x32\x1a.relay.api.v1.ArmedTrigger\x12.\n\tworkflows\x18\x02 \x03(\x0b\x32\x1b.relay.api.v1.WorkflowState\x12,\n\x08settings\x18\x03 \x01(\x0b\x32\x1a.relay.api.v1.NodeSettings\"`\n\nSourceFile\x12\x0c\n\x04path\x18\x01 \x01(\x0c\x12\x0c\n\x04size\x18\x02 \x01(\x03\x12\x13\n\x0bmodified_ns\x18\x03 \x01(\x03\x12\x12\n\nchanged_ns\x18\x04 \x01(\x03\x12\r\n\x05inode\x18\x05 \x01(\x04\"\xe7\x02\n\x05\x45vent\x12\x10\n\x08workflow\x18\x01 \x01(\t\x12\x0f\n\x07trigger\x18\x02 \x01(\t\x12\x0b\n\x03key\x18\x03 \x01(\t\x12\x13\n\x0bkey_seconds\x18\x04 \x01(\x01\x12\x0e\n\x06job_id\x18\x05 \x01(\t\x12\x13\n\x0bvalues_json\x18\x06 \x01(\t\x12\x11\n\titem_path\x18\x07 \x01(\x0c\x12\'\n\x05\x66iles\x18\x08 \x03(\x0b\x32\x18.relay.api.v1.SourceFile\x12\x11\n\ttest_only\x18\t \x01(\x08\x12\x16\n\x0e\x66\x61ilure_reason\x18\n \x01(\t\x12\x17\n\x0f\x66\x61ilure_message\x18\x0b \x01(\t\x12\x16\n\x0erecord_refusal\x18\x0c \x01(\x08\x12\x15\n\rduplicate_key\x18\r \x01(\t\x12\x19\n\x11\x64uplicate_seconds\x18\x0e \x01(\x01\x12\x14\n\x0chold_seconds\x18\x0f \x01(\x01\x12\x14\n\x0cskip_if_busy\x18\x10 \x01(\x08\"W\n\x0b\x45ventResult\x12*\n\tadmission\x18\x01 \x01(\x0e\x32\x17.relay.api.v1.Admission\x12\x0e\n\x06job_id\x18\x02 \x01(\t\x12\x0c\n\x04test\x18\x03 \x01(\x08\"7\n\x10StartJobsRequest\x12#\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x13.relay.api.v1.Event\"?\n\x11StartJobsResponse\x12*\n\x07results\x18\x01 \x03(\x0b\x32\x19.relay.api.v1.EventResult\"%\n\x12ReleaseJobsRequest\x12\x0f\n\x07job_ids\x18\x01 \x03(\t\"\x15\n\x13ReleaseJobsResponse\"T\n\x13SetAttentionRequest\x12\x0e\n\x06source\x18\x01 \x01(\t\x12-\n\x07\x65ntries\x18\x02 \x03(\x0b\x32\x1c.relay.api.v1.AttentionEntry\"\x16\n\x14SetAttentionResponse\"\x7f\n\x04News\x12\x0e\n\x06number\x18\x01 \x01(\x03\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x10\n\x08workflow\x18\x04 \x01(\t\x12\x0e\n\x06job_id\x18\x05 \x01(\t\x12&\n\x02\x61t\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"3\n\x0fPostNewsRequest\x12 \n\x04news\x18\x01 \x01(\x0b\x32\x12.relay.api.v1.News\"\x12\n\x10PostNewsResponse\" \n\x0fListNewsRequest\x12\r\n\x05\x61\x66ter\x18\x01 \x01(\x03\"D\n\x10ListNewsResponse\x12 \n\x04news\x18\x01 \x03(\x0b\x32\x12.relay.api.v1.News\x12\x0e\n\x06newest\x18\x02 \x01(\x03\")\n\x15GetLastSuccessRequest\x12\x10\n\x08workflow\x18\x01 \x01(\t\"@\n\x16GetLastSuccessResponse\x12&\n\x02\x61t\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp*\xb7\x01\n\tAdmission\x12\x19\n\x15\x41\x44MISSION_UNSPECIFIED\x10\x00\x12\x16\n\x12\x41\x44MISSION_RECORDED\x10\x01\x12\x16\n\x12\x41\x44MISSION_REPEATED\x10\x02\x12\x18\n\x14\x41\x44MISSION_QUEUE_FULL\x10\x03\x12\x17\n\x13\x41\x44MISSION_NOT_ARMED\x10\x04\x12\x12\n\x0e\x41\x44MISSION_BUSY\x10\x05\x12\x18\n\x14\x41\x44MISSION_OWN_OUTPUT\x10\x06\x32\xd7\x04\n\rIntakeService\x12Z\n\rWatchTriggers\x12\".relay.api.v1.WatchTriggersRequest\x1a#.relay.api.v1.WatchTriggersResponse0\x01\x12L\n\tStartJobs\x12\x1e.relay.api.v1.StartJobsRequest\x1a\x1f.relay.api.v1.StartJobsResponse\x12R\n\x0bReleaseJobs\x12 .relay.api.v1.ReleaseJobsRequest\x1a!.relay.api.v1.ReleaseJobsResponse\x12U\n\x0cSetAttention\x12!.relay.api.v1.SetAttentionRequest\x1a\".relay.api.v1.SetAttentionResponse\x12I\n\x08PostNews\x12\x1d.relay.api.v1.PostNewsRequest\x1a\x1e.relay.api.v1.PostNewsResponse\x12I\n\x08ListNews\x12\x1d.relay.api.v1.ListNewsRequest\x1a\x1e.relay.api.v1.ListNewsResponse\x12[\n\x0eGetLastSuccess\x12#.relay.api.v1.GetLastSuccessRequest\x1a$.relay.api.v1.GetLastSuccessResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19relay/api/v1/intake.proto\x12\x0crelay.api.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1crelay/api/v1/attention.proto\x1a\x17relay/api/v1/node.proto\"\xed\x01\n\x0c\x41rmedTrigger\x12\x10\n\x08workflow\x18\x01 \x01(\t\x12\x0c\n\x04slug\x18\x02 \x01(\t\x12\x0c\n\x04type\x18\x03 \x01(\t\x12\x15\n\rsettings_json\x18\x04 \x01(\t\x12@\n\x0b\x63onnections\x18\x05 \x03(\x0b\x32+.relay.api.v1.ArmedTrigger.ConnectionsEntry\x12\x0f\n\x07test_id\x18\x06 \x01(\t\x12\x11\n\ttest_only\x18\x07 \x01(\x08\x1a\x32\n\x10\x43onnectionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x99\x01\n\rWorkflowState\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x65nabled\x18\x02 \x01(\x08\x12\r\n\x05valid\x18\x03 \x01(\x08\x12,\n\x08triggers\x18\x04 \x03(\x0b\x32\x1a.relay.api.v1.ArmedTrigger\x12.\n\nenabled_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x16\n\x14WatchTriggersRequest\"\xa0\x01\n\x15WatchTriggersResponse\x12)\n\x05\x61rmed\x18\x01 \x03(\x0b\x32\x1a.relay.api.v1.ArmedTrigger\x12.\n\tworkflows\x18\x02 \x03(\x0b\x32\x1b.relay.api.v1.WorkflowState\x12,\n\x08settings\x18\x03 \x01(\x0b\x32\x1a.relay.api.v1.NodeSettings\"`\n\nSourceFile\x12\x0c\n\x04path\x18\x01 \x01(\x0c\x12\x0c\n\x04size\x18\x02 \x01(\x03\x12\x13\n\x0bmodified_ns\x18\x03 \x01(\x03\x12\x12\n\nchanged_ns\x18\x04 \x01(\x03\x12\r\n\x05inode\x18\x05 \x01(\x04\"\xe7\x02\n\x05\x45vent\x12\x10\n\x08workflow\x18\x01 \x01(\t\x12\x0f\n\x07trigger\x18\x02 \x01(\t\x12\x0b\n\x03key\x18\x03 \x01(\t\x12\x13\n\x0bkey_seconds\x18\x04 \x01(\x01\x12\x0e\n\x06job_id\x18\x05 \x01(\t\x12\x13\n\x0bvalues_json\x18\x06 \x01(\t\x12\x11\n\titem_path\x18\x07 \x01(\x0c\x12\'\n\x05\x66iles\x18\x08 \x03(\x0b\x32\x18.relay.api.v1.SourceFile\x12\x11\n\ttest_only\x18\t \x01(\x08\x12\x16\n\x0e\x66\x61ilure_reason\x18\n \x01(\t\x12\x17\n\x0f\x66\x61ilure_message\x18\x0b \x01(\t\x12\x16\n\x0erecord_refusal\x18\x0c \x01(\x08\x12\x15\n\rduplicate_key\x18\r \x01(\t\x12\x19\n\x11\x64uplicate_seconds\x18\x0e \x01(\x01\x12\x14\n\x0chold_seconds\x18\x0f \x01(\x01\x12\x14\n\x0cskip_if_busy\x18\x10 \x01(\x08\"W\n\x0b\x45ventResult\x12*\n\tadmission\x18\x01 \x01(\x0e\x32\x17.relay.api.v1.Admission\x12\x0e\n\x06job_id\x18\x02 \x01(\t\x12\x0c\n\x04test\x18\x03 \x01(\x08\"7\n\x10StartJobsRequest\x12#\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x13.relay.api.v1.Event\"?\n\x11StartJobsResponse\x12*\n\x07results\x18\x01 \x03(\x0b\x32\x19.relay.api.v1.EventResult\"R\n\x15\x46indOwnOutputsRequest\x12\x10\n\x08workflow\x18\x01 \x01(\t\x12\'\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x18.relay.api.v1.SourceFile\"\'\n\x16\x46indOwnOutputsResponse\x12\r\n\x05paths\x18\x01 \x03(\x0c\"%\n\x12ReleaseJobsRequest\x12\x0f\n\x07job_ids\x18\x01 \x03(\t\"\x15\n\x13ReleaseJobsResponse\"T\n\x13SetAttentionRequest\x12\x0e\n\x06source\x18\x01 \x01(\t\x12-\n\x07\x65ntries\x18\x02 \x03(\x0b\x32\x1c.relay.api.v1.AttentionEntry\"\x16\n\x14SetAttentionResponse\"\x7f\n\x04News\x12\x0e\n\x06number\x18\x01 \x01(\x03\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x10\n\x08workflow\x18\x04 \x01(\t\x12\x0e\n\x06job_id\x18\x05 \x01(\t\x12&\n\x02\x61t\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"3\n\x0fPostNewsRequest\x12 \n\x04news\x18\x01 \x01(\x0b\x32\x12.relay.api.v1.News\"\x12\n\x10PostNewsResponse\" \n\x0fListNewsRequest\x12\r\n\x05\x61\x66ter\x18\x01 \x01(\x03\"D\n\x10ListNewsResponse\x12 \n\x04news\x18\x01 \x03(\x0b\x32\x12.relay.api.v1.News\x12\x0e\n\x06newest\x18\x02 \x01(\x03\")\n\x15GetLastSuccessRequest\x12\x10\n\x08workflow\x18\x01 \x01(\t\"@\n\x16GetLastSuccessResponse\x12&\n\x02\x61t\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp*\xb7\x01\n\tAdmission\x12\x19\n\x15\x41\x44MISSION_UNSPECIFIED\x10\x00\x12\x16\n\x12\x41\x44MISSION_RECORDED\x10\x01\x12\x16\n\x12\x41\x44MISSION_REPEATED\x10\x02\x12\x18\n\x14\x41\x44MISSION_QUEUE_FULL\x10\x03\x12\x17\n\x13\x41\x44MISSION_NOT_ARMED\x10\x04\x12\x12\n\x0e\x41\x44MISSION_BUSY\x10\x05\x12\x18\n\x14\x41\x44MISSION_OWN_OUTPUT\x10\x06\x32\xb4\x05\n\rIntakeService\x12Z\n\rWatchTriggers\x12\".relay.api.v1.WatchTriggersRequest\x1a#.relay.api.v1.WatchTriggersResponse0\x01\x12L\n\tStartJobs\x12\x1e.relay.api.v1.StartJobsRequest\x1a\x1f.relay.api.v1.StartJobsResponse\x12[\n\x0e\x46indOwnOutputs\x12#.relay.api.v1.FindOwnOutputsRequest\x1a$.relay.api.v1.FindOwnOutputsResponse\x12R\n\x0bReleaseJobs\x12 .relay.api.v1.ReleaseJobsRequest\x1a!.relay.api.v1.ReleaseJobsResponse\x12U\n\x0cSetAttention\x12!.relay.api.v1.SetAttentionRequest\x1a\".relay.api.v1.SetAttentionResponse\x12I\n\x08PostNews\x12\x1d.relay.api.v1.PostNewsRequest\x1a\x1e.relay.api.v1.PostNewsResponse\x12I\n\x08ListNews\x12\x1d.relay.api.v1.ListNewsRequest\x1a\x1e.relay.api.v1.ListNewsResponse\x12[\n\x0eGetLastSuccess\x12#.relay.api.v1.GetLastSuccessRequest\x1a$.relay.api.v1.GetLastSuccessResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,8 +36,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_ARMEDTRIGGER_CONNECTIONSENTRY']._loaded_options = None
   _globals['_ARMEDTRIGGER_CONNECTIONSENTRY']._serialized_options = b'8\001'
-  _globals['_ADMISSION']._serialized_start=1973
-  _globals['_ADMISSION']._serialized_end=2156
+  _globals['_ADMISSION']._serialized_start=2098
+  _globals['_ADMISSION']._serialized_end=2281
   _globals['_ARMEDTRIGGER']._serialized_start=132
   _globals['_ARMEDTRIGGER']._serialized_end=369
   _globals['_ARMEDTRIGGER_CONNECTIONSENTRY']._serialized_start=319
@@ -58,28 +58,32 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STARTJOBSREQUEST']._serialized_end=1318
   _globals['_STARTJOBSRESPONSE']._serialized_start=1320
   _globals['_STARTJOBSRESPONSE']._serialized_end=1383
-  _globals['_RELEASEJOBSREQUEST']._serialized_start=1385
-  _globals['_RELEASEJOBSREQUEST']._serialized_end=1422
-  _globals['_RELEASEJOBSRESPONSE']._serialized_start=1424
-  _globals['_RELEASEJOBSRESPONSE']._serialized_end=1445
-  _globals['_SETATTENTIONREQUEST']._serialized_start=1447
-  _globals['_SETATTENTIONREQUEST']._serialized_end=1531
-  _globals['_SETATTENTIONRESPONSE']._serialized_start=1533
-  _globals['_SETATTENTIONRESPONSE']._serialized_end=1555
-  _globals['_NEWS']._serialized_start=1557
-  _globals['_NEWS']._serialized_end=1684
-  _globals['_POSTNEWSREQUEST']._serialized_start=1686
-  _globals['_POSTNEWSREQUEST']._serialized_end=1737
-  _globals['_POSTNEWSRESPONSE']._serialized_start=1739
-  _globals['_POSTNEWSRESPONSE']._serialized_end=1757
-  _globals['_LISTNEWSREQUEST']._serialized_start=1759
-  _globals['_LISTNEWSREQUEST']._serialized_end=1791
-  _globals['_LISTNEWSRESPONSE']._serialized_start=1793
-  _globals['_LISTNEWSRESPONSE']._serialized_end=1861
-  _globals['_GETLASTSUCCESSREQUEST']._serialized_start=1863
-  _globals['_GETLASTSUCCESSREQUEST']._serialized_end=1904
-  _globals['_GETLASTSUCCESSRESPONSE']._serialized_start=1906
-  _globals['_GETLASTSUCCESSRESPONSE']._serialized_end=1970
-  _globals['_INTAKESERVICE']._serialized_start=2159
-  _globals['_INTAKESERVICE']._serialized_end=2758
+  _globals['_FINDOWNOUTPUTSREQUEST']._serialized_start=1385
+  _globals['_FINDOWNOUTPUTSREQUEST']._serialized_end=1467
+  _globals['_FINDOWNOUTPUTSRESPONSE']._serialized_start=1469
+  _globals['_FINDOWNOUTPUTSRESPONSE']._serialized_end=1508
+  _globals['_RELEASEJOBSREQUEST']._serialized_start=1510
+  _globals['_RELEASEJOBSREQUEST']._serialized_end=1547
+  _globals['_RELEASEJOBSRESPONSE']._serialized_start=1549
+  _globals['_RELEASEJOBSRESPONSE']._serialized_end=1570
+  _globals['_SETATTENTIONREQUEST']._serialized_start=1572
+  _globals['_SETATTENTIONREQUEST']._serialized_end=1656
+  _globals['_SETATTENTIONRESPONSE']._serialized_start=1658
+  _globals['_SETATTENTIONRESPONSE']._serialized_end=1680
+  _globals['_NEWS']._serialized_start=1682
+  _globals['_NEWS']._serialized_end=1809
+  _globals['_POSTNEWSREQUEST']._serialized_start=1811
+  _globals['_POSTNEWSREQUEST']._serialized_end=1862
+  _globals['_POSTNEWSRESPONSE']._serialized_start=1864
+  _globals['_POSTNEWSRESPONSE']._serialized_end=1882
+  _globals['_LISTNEWSREQUEST']._serialized_start=1884
+  _globals['_LISTNEWSREQUEST']._serialized_end=1916
+  _globals['_LISTNEWSRESPONSE']._serialized_start=1918
+  _globals['_LISTNEWSRESPONSE']._serialized_end=1986
+  _globals['_GETLASTSUCCESSREQUEST']._serialized_start=1988
+  _globals['_GETLASTSUCCESSREQUEST']._serialized_end=2029
+  _globals['_GETLASTSUCCESSRESPONSE']._serialized_start=2031
+  _globals['_GETLASTSUCCESSRESPONSE']._serialized_end=2095
+  _globals['_INTAKESERVICE']._serialized_start=2284
+  _globals['_INTAKESERVICE']._serialized_end=2976
 # @@protoc_insertion_point(module_scope)

@@ -45,6 +45,11 @@ class IntakeServiceStub:
                 request_serializer=relay_dot_api_dot_v1_dot_intake__pb2.StartJobsRequest.SerializeToString,
                 response_deserializer=relay_dot_api_dot_v1_dot_intake__pb2.StartJobsResponse.FromString,
                 _registered_method=True)
+        self.FindOwnOutputs = channel.unary_unary(
+                '/relay.api.v1.IntakeService/FindOwnOutputs',
+                request_serializer=relay_dot_api_dot_v1_dot_intake__pb2.FindOwnOutputsRequest.SerializeToString,
+                response_deserializer=relay_dot_api_dot_v1_dot_intake__pb2.FindOwnOutputsResponse.FromString,
+                _registered_method=True)
         self.ReleaseJobs = channel.unary_unary(
                 '/relay.api.v1.IntakeService/ReleaseJobs',
                 request_serializer=relay_dot_api_dot_v1_dot_intake__pb2.ReleaseJobsRequest.SerializeToString,
@@ -86,6 +91,13 @@ class IntakeServiceServicer:
     def StartJobs(self, request, context):
         """Answers once the jobs are on disk, one result for each event. Safe to repeat for events that
         have a key or a job_id.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FindOwnOutputs(self, request, context):
+        """Which of these files a workflow's own jobs wrote.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -137,6 +149,11 @@ def add_IntakeServiceServicer_to_server(servicer, server):
                     servicer.StartJobs,
                     request_deserializer=relay_dot_api_dot_v1_dot_intake__pb2.StartJobsRequest.FromString,
                     response_serializer=relay_dot_api_dot_v1_dot_intake__pb2.StartJobsResponse.SerializeToString,
+            ),
+            'FindOwnOutputs': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindOwnOutputs,
+                    request_deserializer=relay_dot_api_dot_v1_dot_intake__pb2.FindOwnOutputsRequest.FromString,
+                    response_serializer=relay_dot_api_dot_v1_dot_intake__pb2.FindOwnOutputsResponse.SerializeToString,
             ),
             'ReleaseJobs': grpc.unary_unary_rpc_method_handler(
                     servicer.ReleaseJobs,
@@ -219,6 +236,33 @@ class IntakeService:
             '/relay.api.v1.IntakeService/StartJobs',
             relay_dot_api_dot_v1_dot_intake__pb2.StartJobsRequest.SerializeToString,
             relay_dot_api_dot_v1_dot_intake__pb2.StartJobsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindOwnOutputs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/relay.api.v1.IntakeService/FindOwnOutputs',
+            relay_dot_api_dot_v1_dot_intake__pb2.FindOwnOutputsRequest.SerializeToString,
+            relay_dot_api_dot_v1_dot_intake__pb2.FindOwnOutputsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -22,6 +22,8 @@ class IntakeServiceStub:
     """Answers once the jobs are on disk, one result for each event. Safe to repeat for events that
     have a key or a job_id.
     """
+    FindOwnOutputs: _aio.UnaryUnaryMultiCallable[_intake_pb2.FindOwnOutputsRequest, _intake_pb2.FindOwnOutputsResponse]
+    """Which of these files a workflow's own jobs wrote."""
     ReleaseJobs: _aio.UnaryUnaryMultiCallable[_intake_pb2.ReleaseJobsRequest, _intake_pb2.ReleaseJobsResponse]
     """Lets held jobs run before their hold is over."""
     SetAttention: _aio.UnaryUnaryMultiCallable[_intake_pb2.SetAttentionRequest, _intake_pb2.SetAttentionResponse]
@@ -53,6 +55,14 @@ class IntakeServiceServicer(metaclass=_abc_1.ABCMeta):
         """Answers once the jobs are on disk, one result for each event. Safe to repeat for events that
         have a key or a job_id.
         """
+
+    @_abc_1.abstractmethod
+    def FindOwnOutputs(
+        self,
+        request: _intake_pb2.FindOwnOutputsRequest,
+        context: _aio.ServicerContext[_intake_pb2.FindOwnOutputsRequest, _abc.Awaitable[_intake_pb2.FindOwnOutputsResponse]],
+    ) -> _abc.Awaitable[_intake_pb2.FindOwnOutputsResponse]:
+        """Which of these files a workflow's own jobs wrote."""
 
     @_abc_1.abstractmethod
     def ReleaseJobs(

@@ -16,5 +16,8 @@ def catalog() -> dict[str, StepType[Any]]:
         for module in pkgutil.iter_modules(types.__path__)
     )
     return {
-        value.name: value for module in modules for value in vars(module).values() if isinstance(value, StepType)
+        value.name: value
+        for module in modules
+        for value in vars(module).values()
+        if isinstance(value, StepType)
     }

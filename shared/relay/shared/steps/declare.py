@@ -62,7 +62,9 @@ Duration = Annotated[
 ]
 PathText = Annotated[str, Mode.PATH, widget("path")]
 Url = Annotated[str, Mode.URL]
-Condition = Annotated[bool, Mode.CONDITION, WithJsonSchema({"type": ["string", "boolean"]}), widget("condition")]
+Condition = Annotated[
+    bool, Mode.CONDITION, WithJsonSchema({"type": ["string", "boolean"]}), widget("condition")
+]
 JsonValue = Annotated[Any, Mode.JSON, widget("json")]
 LongText = Annotated[str, widget("textarea")]
 

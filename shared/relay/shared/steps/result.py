@@ -58,7 +58,9 @@ class Stale:
 
 
 Result = Done | Failed | Waiting | Cancelled | Stale
-_BY_NAME: dict[str, type[Result]] = {kind.__name__: kind for kind in (Done, Failed, Waiting, Cancelled, Stale)}
+_BY_NAME: dict[str, type[Result]] = {
+    kind.__name__: kind for kind in (Done, Failed, Waiting, Cancelled, Stale)
+}
 
 
 def encode_result(result: Result) -> str:

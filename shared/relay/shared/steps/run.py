@@ -80,7 +80,9 @@ class StepRun:
 
     def attempt(self, what: str, result: str, retry_in: float = 0) -> None:
         """With `retry_in`, the step shows as waiting to retry for that long."""
-        self.report({"kind": "attempt", "at": clock.now(), "what": what, "result": result, "retry_in": retry_in})
+        self.report(
+            {"kind": "attempt", "at": clock.now(), "what": what, "result": result, "retry_in": retry_in}
+        )
 
     def progress(self, done: float, total: float = 0, unit: str = "bytes") -> None:
         """Cheap to call often. Call it on the event loop."""

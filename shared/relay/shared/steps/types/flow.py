@@ -35,11 +35,17 @@ FLOW_IF = _control("flow.if", "If", "Takes one of two routes.", If, outcomes=("t
 
 class Switch(Settings):
     value: Annotated[Any, widget("text")] = Field(description="What to compare.")
-    cases: dict[str, Any] = Field(description="Each outcome's value, or list of values. The first match wins.")
+    cases: dict[str, Any] = Field(
+        description="Each outcome's value, or list of values. The first match wins."
+    )
 
 
 FLOW_SWITCH = _control(
-    "flow.switch", "Switch", "Takes the route of the case that a value matches.", Switch, outcomes=("default",)
+    "flow.switch",
+    "Switch",
+    "Takes the route of the case that a value matches.",
+    Switch,
+    outcomes=("default",),
 )
 
 
@@ -99,7 +105,8 @@ class BlockTrigger(Settings):
 
     def declared(self) -> dict[str, BlockInput]:
         return {
-            name: BlockInput(type=each) if isinstance(each, str) else each for name, each in self.inputs.items()
+            name: BlockInput(type=each) if isinstance(each, str) else each
+            for name, each in self.inputs.items()
         }
 
 

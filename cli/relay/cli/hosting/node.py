@@ -1,0 +1,112 @@
+"""A process that hosts one service, or all four."""
+
+import importlib
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import get_args
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from relay.cli.hosting.local import claimed_data_folder, published_addresses
+from relay.shared import data_folder, rpc
+from relay.shared.config import Config, ServiceName
+from relay.shared.database.schema import open_database
+from relay.shared.encryption import Keyring, new_key
+from relay.shared.errors import NotNow
+from relay.shared.service import Host, Service
+
+# In the order that calls go, which is also the order to stop in.
+SERVICES: tuple[ServiceName, ...] = get_args(ServiceName)
+# Its own health check name, so that a probe can tell "draining" from "broken".
+LIVENESS = "liveness"
+_SERVING = health_pb2.HealthCheckResponse.SERVING
+_NOT_SERVING = health_pb2.HealthCheckResponse.NOT_SERVING
+
+
+@dataclass
+class Node:
+    # With the addresses that were really bound.
+    config: Config
+    services: dict[ServiceName, Service]
+
+    async def ready(self) -> None:
+        for service in self.services.values():
+            await service.ready()
+
+
+@asynccontextmanager
+async def whole_node(config: Config) -> AsyncIterator[Node]:
+    """All four services in this process, talking gRPC on loopback: `relay up`."""
+    with claimed_data_folder(config) as admin_token:
+        config = config.model_copy(
+            update={"admin_token": admin_token, "service_token": config.service_token or new_key()}
+        )
+        keys = _given_keys(config) or Keyring.from_file(config.data / data_folder.KEYS)
+        async with _hosting(config, SERVICES, keys) as node:
+            with published_addresses(config):
+                yield node
+
+
+@asynccontextmanager
+async def one_service(config: Config, name: ServiceName) -> AsyncIterator[Node]:
+    """`relay serve`."""
+    for setting in ("database_url", "service_token", "secret_keys"):
+        if not getattr(config, setting):
+            raise NotNow(f"relay serve needs RELAY_{setting.upper()}. For one machine, use relay up.")
+    keys = _given_keys(config)
+    assert keys is not None
+    async with _hosting(config, [name], keys) as node:
+        yield node
+
+
+def _given_keys(config: Config) -> Keyring | None:
+    return Keyring([key.strip() for key in config.secret_keys.split(",")]) if config.secret_keys else None
+
+
+@asynccontextmanager
+async def _hosting(config: Config, names: Sequence[ServiceName], keys: Keyring) -> AsyncIterator[Node]:
+    separate = len(names) == 1
+    async with AsyncExitStack() as stack:
+        database = await open_database(config)
+        stack.push_async_callback(database.close)
+        services: dict[ServiceName, Service] = {}
+        for name in reversed(names):
+            module = importlib.import_module(f"relay.{name}.service")
+            service = services[name] = getattr(module, name.title())(Host(config, database, keys, separate))
+            await stack.enter_async_context(_serving(name, service))
+        yield Node(config, services)
+
+
+@asynccontextmanager
+async def _serving(name: ServiceName, service: Service) -> AsyncIterator[None]:
+    host, config = service.host, service.host.config
+    server = rpc.new_server(service.interceptors(), replicated=host.separate)
+    checks = health.aio.HealthServicer()
+    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+    reflection.enable_server_reflection([*service.register(server), health.SERVICE_NAME], server)
+
+    host.loops.on_death = lambda loop: host.loops.start("health", checks.enter_graceful_shutdown())
+    await checks.set(LIVENESS, _SERVING)
+    await checks.set("", _NOT_SERVING)
+    _listen(server, name, host)
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(host.close)
+        # Started at once, since only a started server lets go of its port when stopped.
+        await server.start()
+        stack.push_async_callback(server.stop, 0.05 if config.grace_seconds < 1 else 0.5)
+        await host.open()
+        await service.start()
+        stack.push_async_callback(service.stop)
+        await checks.set("", _SERVING)
+        stack.push_async_callback(checks.set, "", _NOT_SERVING)
+        yield
+
+
+def _listen(server: grpc.aio.Server, name: ServiceName, host: Host) -> None:
+    if host.separate or name == "gateway":
+        host.config.grpc = rpc.listen(server, host.config.grpc, tls=host.config)
+    else:
+        setattr(host.config, f"{name}_address", rpc.listen(server, "127.0.0.1:0", tls=None))

@@ -1,0 +1,29 @@
+"""What an action that runs in the executor is given."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from relay.shared.credential_cache import CredentialCache
+from relay.shared.database import Database
+from relay.shared.steps.perform import Actions
+from relay.shared.steps.run import StepRun
+
+
+@dataclass(kw_only=True)
+class LocalStep(StepRun):
+    database: Database
+    credentials: CredentialCache
+    # The job's values, as expressions see them: trigger, item, steps, vars and the rest.
+    scope: Callable[[], dict[str, object]]
+    # Commits all that the step has reported, or raises Superseded if the job is no longer this executor's
+    # or has been cancelled. Await it just before a rename or a delete.
+    confirm_owner: Callable[[], Awaitable[None]]
+
+    async def produces(self, path: str, size: int, modified_ns: int) -> None:
+        """Also confirms the owner."""
+        await super().produces(path, size, modified_ns)
+        await self.confirm_owner()
+
+
+actions: Actions[LocalStep] = Actions("relay.executor")
+runs = actions.runs

@@ -1,0 +1,44 @@
+"""The credentials as connectors last told them, for the services that need a secret."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from relay.api.v1 import credentials_pb2, credentials_pb2_grpc
+from relay.shared import jsontext, rpc
+from relay.shared.service import Host
+
+
+@dataclass(frozen=True)
+class OpenCredential:
+    id: str
+    kind: str
+    values: dict[str, Any]
+    # unverified, verified or failed.
+    state: str
+
+
+class CredentialCache:
+    def __init__(self, host: Host) -> None:
+        self.by_id: dict[str, OpenCredential] = {}
+        # Set once connectors has answered.
+        self.loaded = asyncio.Event()
+        self.on_change: list[Callable[[], object]] = []
+        self._host = host
+        self._stub = credentials_pb2_grpc.CredentialServiceStub(host.channel("connectors"))
+
+    def start(self) -> None:
+        request = credentials_pb2.WatchSecretsRequest()
+        self._host.loops.start(
+            "credentials", rpc.follow(lambda: self._stub.WatchSecrets(request), self._take)
+        )
+
+    async def _take(self, snapshot: credentials_pb2.WatchSecretsResponse) -> None:
+        self.by_id = {
+            each.id: OpenCredential(each.id, each.kind, jsontext.loads(each.values_json), each.state)
+            for each in snapshot.credentials
+        }
+        self.loaded.set()
+        for callback in self.on_change:
+            callback()

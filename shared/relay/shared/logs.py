@@ -1,0 +1,32 @@
+"""Logs: JSON lines for machines, plain lines on a terminal, and no secret in either."""
+
+import logging
+import sys
+from typing import Any
+
+import structlog
+
+from relay.shared.config import Config
+from relay.shared.hiding import hider
+
+
+def set_up_logs(config: Config) -> None:
+    as_text = config.log_format == "text" or (config.log_format is None and sys.stderr.isatty())
+    before: list[Any] = [
+        structlog.contextvars.merge_contextvars,
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        structlog.processors.format_exc_info,
+        lambda logger, method, event: hider.hide(event),
+    ]
+    render: Any = structlog.dev.ConsoleRenderer() if as_text else structlog.processors.JSONRenderer()
+    structlog.configure(
+        processors=[*before, render],
+        wrapper_class=structlog.make_filtering_bound_logger(config.log_level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        cache_logger_on_first_use=True,
+    )
+    # Libraries speak only when something is wrong: their request lines hold addresses.
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=render, foreign_pre_chain=before))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)

@@ -1,0 +1,1 @@
+"""The workflow file: reading it, checking it and editing it."""
