@@ -44,7 +44,9 @@ class Schedule:
 
     @classmethod
     def monthly(cls, day: int | Literal["last"], at: time, zone: tzinfo) -> Self:
-        return cls.cron(f"{at.minute} {at.hour} {'L' if day == 'last' else day} * *", zone)
+        if day != "last" and not 1 <= day <= 31:
+            raise ScheduleError("The day of a monthly schedule is 1 to 31, or last.")
+        return cls(f"{at.minute} {at.hour} {'L' if day == 'last' else day} * *", zone)
 
     @classmethod
     def cron(cls, line: str, zone: tzinfo) -> Self:
