@@ -3,7 +3,7 @@ import { syntaxHighlighting } from "@codemirror/language";
 import { Compartment, type Extension, Transaction } from "@codemirror/state";
 import { dropCursor, EditorView, keymap, placeholder as showPlaceholder } from "@codemirror/view";
 import { classHighlighter } from "@lezer/highlight";
-import { useEffect, useEffectEvent, useRef } from "react";
+import { useEffectEvent, useLayoutEffect, useRef } from "react";
 import "./code.css";
 
 export interface CodeProps {
@@ -49,13 +49,13 @@ export function Code({ label, value, onChange, onView, extensions, lines = "one"
     return created;
   });
 
-  useEffect(() => {
+  useLayoutEffect(() => {
     const created = create();
     view.current = created;
     return () => created.destroy();
   }, []);
 
-  useEffect(() => {
+  useLayoutEffect(() => {
     const attributes = { "aria-label": label, "aria-invalid": String(Boolean(invalid)), tabindex: "0" };
     view.current?.dispatch({
       effects: options.reconfigure([
@@ -68,7 +68,8 @@ export function Code({ label, value, onChange, onView, extensions, lines = "one"
     });
   }, [extensions, lines, placeholder, editable, label, invalid]);
 
-  useEffect(() => {
+  // A passive effect could run after the next key press, and put an older text back.
+  useLayoutEffect(() => {
     const state = view.current?.state;
     if (!state || state.doc.eq(state.toText(value))) return;
     view.current?.dispatch({

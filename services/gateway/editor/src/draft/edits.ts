@@ -182,6 +182,7 @@ export function pasteSteps(text: string, into: Workflow, parent?: string): { edi
   const steps = [...fragment.steps.values()];
   for (const step of steps.toReversed()) {
     const programs = NEVER_EXPANDED.map((key) => copied.getIn([...step.path, "with", key], true));
+    const condition = copied.getIn([...step.path, ...(step.type === "flow.if" ? ["with", "condition"] : ["poll", "until"])], true);
     const runsProgram = step.type === "shell.run" || step.type === "script.python";
     for (const key of ["with", "poll"]) {
       const settings = copied.getIn([...step.path, key], true);
@@ -189,7 +190,7 @@ export function pasteSteps(text: string, into: Workflow, parent?: string): { edi
       visit(settings, {
         Scalar(_at, node) {
           if (typeof node.value !== "string" || (runsProgram && programs.includes(node))) return;
-          node.value = redirectReferences(node.value, renamed);
+          node.value = redirectReferences(node.value, renamed, node === condition);
         },
       });
     }

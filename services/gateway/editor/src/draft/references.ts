@@ -11,14 +11,17 @@ const STEP_REFERENCE = new RegExp(
   "g",
 );
 
-/** Points the references in a setting's text at other steps, leaving plain text and quoted text alone. */
-export function redirectReferences(text: string, slugs: ReadonlyMap<string, string>): string {
-  return text.replace(EXPRESSION, (expression) =>
+/**
+ * Points the references in a setting's text at other steps, leaving plain text and quoted text alone.
+ * A condition may be an expression with no `${…}` around it.
+ */
+export function redirectReferences(text: string, slugs: ReadonlyMap<string, string>, isCondition = false): string {
+  const redirect = (expression: string) =>
     expression.replace(STEP_REFERENCE, (match, dotted?: string, bracketed?: string) => {
       const slug = slugs.get(dotted ?? bracketed ?? "");
       return slug ? `steps.${slug}` : match;
-    }),
-  );
+    });
+  return isCondition && !text.includes("${") ? redirect(text) : text.replace(EXPRESSION, redirect);
 }
 
 /** Adds a key to a reference, in brackets where a dot would not do. */

@@ -1,0 +1,50 @@
+import { Group, Stack, Text } from "@mantine/core";
+import { type ReactNode, use } from "react";
+import { FormSurroundings } from "./context";
+
+interface Props {
+  /** The name by which problems refer to it, such as `to` or `retry.every`. */
+  name: string;
+  label: string;
+  description?: string;
+  required?: boolean;
+  /** Puts the control on the label's line. */
+  inline?: boolean;
+  children: ReactNode;
+}
+
+export function useProblems(name: string) {
+  return (use(FormSurroundings).problems ?? []).filter(({ setting }) => setting === name || setting.startsWith(`${name}.`));
+}
+
+/** Declarations mark names in their descriptions with backticks. */
+export function Prose({ text }: { text: string }) {
+  // biome-ignore lint/suspicious/noArrayIndexKey: the parts of one fixed text
+  return text.split("`").map((part, index) => (index % 2 ? <code key={index} className="mono">{part}</code> : part));
+}
+
+export function Labelled({ name, label, description, required, inline, children }: Props) {
+  const problems = useProblems(name);
+  return (
+    <Stack gap={4} data-setting={name}>
+      <Group justify="space-between" wrap="nowrap">
+        <Text size="sm" fw={550}>
+          {label}
+          {required && <span style={{ color: "var(--red)" }}> *</span>}
+        </Text>
+        {inline && children}
+      </Group>
+      {!inline && children}
+      {problems.map(({ message, fix, blocking, setting }) => (
+        <Text key={setting + message} size="xs" c={blocking ? "var(--red)" : "var(--amber)"} style={{ overflowWrap: "anywhere" }}>
+          {message} {fix}
+        </Text>
+      ))}
+      {description && (
+        <Text size="xs" c="dimmed" lh={1.4}>
+          <Prose text={description} />
+        </Text>
+      )}
+    </Stack>
+  );
+}
