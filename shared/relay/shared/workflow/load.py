@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from relay.shared.jsontext import MAX_DIGITS, MAX_NESTING
+
 MAX_BYTES = 2 * 2**20
-MAX_DEPTH = 100
 
 Location = tuple[str | int, ...]
 
@@ -70,16 +71,14 @@ class Document:
 
 def load(source: str | bytes, *, max_bytes: int = MAX_BYTES) -> Document:
     """Keys are always text, and dates stay text. An empty file gives `data` None. Raises LoadError."""
-    if len(source) > max_bytes or (isinstance(source, str) and _size(source) > max_bytes):
-        raise LoadError(f"The file is larger than {max_bytes / 2**20:g} MiB.")
-    text = (_decode(source) if isinstance(source, bytes) else source).removeprefix("\ufeff")
+    text = decode(source, max_bytes)
     json_fault = None
     if re.match(r'\s*(\{\s*["}]|\[)', text):
         # Not left to the YAML parser, which is far slower and refuses some valid JSON.
         try:
             json.loads(text, parse_int=str, parse_constant=_not_json)
         except RecursionError:
-            raise LoadError(f"The file is nested deeper than {MAX_DEPTH}.") from None
+            raise LoadError(f"The file is nested deeper than {MAX_NESTING}.") from None
         except ValueError as error:
             json_fault = error
         else:
@@ -101,7 +100,11 @@ def _not_json(constant: str) -> None:
     raise LoadError(f"{constant} is not a JSON value.")
 
 
-def _decode(source: bytes) -> str:
+def decode(source: str | bytes, max_bytes: int = MAX_BYTES) -> str:
+    if len(source) > max_bytes or (isinstance(source, str) and _size(source) > max_bytes):
+        raise LoadError(f"The file is larger than {max_bytes / 2**20:g} MiB.")
+    if isinstance(source, str):
+        return source.removeprefix("\ufeff")
     try:
         return source.decode(json.detect_encoding(source))
     except UnicodeDecodeError as error:
@@ -196,6 +199,12 @@ _OTHER_BASE = re.compile(r"0o[0-7]+|0x[0-9a-fA-F]+")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]++(\.[0-9]*+)?)([eE][-+]?[0-9]+)?")
 
 
+def _too_long_a_number(written: str) -> bool:
+    if _OTHER_BASE.fullmatch(written):
+        return len(written) > MAX_DIGITS // 2
+    return len(written) > MAX_DIGITS and bool(_INTEGER.fullmatch(written))
+
+
 def plain_value(written: str) -> Any:
     """YAML 1.2's core schema, except that what JSON cannot hold (`.inf`, `.nan`) stays text."""
     if written in _WORDS:
@@ -246,6 +255,9 @@ class _Builder:
         elif event.kind in ("{", "["):
             self._reach(len(location) + 1, event)
             value, end = self._mapping(location) if event.kind == "{" else self._list(location)
+        elif event.kind == "plain" and _too_long_a_number(event.text):
+            fix = "If it is text, put it in quotes."
+            raise self._fault(f"A number has more than {MAX_DIGITS:,} digits.", event, fix)
         else:
             value = plain_value(event.text) if event.kind == "plain" else event.text
         if event.anchor and event.kind != "alias":
@@ -257,8 +269,8 @@ class _Builder:
 
     def _reach(self, depth: int, event: _Event) -> None:
         self._deepest = max(self._deepest, depth)
-        if depth > MAX_DEPTH:
-            raise self._fault(f"The file is nested deeper than {MAX_DEPTH}.", event)
+        if depth > MAX_NESTING:
+            raise self._fault(f"The file is nested deeper than {MAX_NESTING}.", event)
 
     def _alias(self, event: _Event, location: Location) -> Any:
         anchored = self._anchors.get(event.anchor or "")

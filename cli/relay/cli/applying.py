@@ -1,0 +1,67 @@
+"""Applying files to a node, each after whatever it names."""
+
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Any
+
+from relay.cli.client import Client
+from relay.cli.inputs import read_source
+from relay.cli.output import Row, problem_line
+from relay.shared.workflow.load import LoadError, load
+
+
+def apply_files(node: Client, files: list[Path]) -> list[Row]:
+    sources = {file: read_source(file) for file in files}
+    return [
+        {"file": str(file), **node.call("workflows.Apply", source=sources[file])}
+        for file in in_dependency_order(sources)
+    ]
+
+
+def describe_applied(applied: Row) -> list[str]:
+    lines = [problem_line(applied["file"], problem) for problem in applied["problems"]]
+    if applied["result"] == "refused":
+        return [*lines, f"{applied['file']}: refused, and nothing was changed."]
+    state = f" (version {applied['version']}, {'enabled' if applied['enabled'] else 'disabled'})"
+    return [
+        *lines,
+        f"{applied['kind']} {applied['id']}: {applied['result']}{state * bool(applied['version'])}",
+    ]
+
+
+def in_dependency_order(sources: dict[Path, str]) -> list[Path]:
+    contents = {file: _data(source) for file, source in sources.items()}
+    holders = {name: file for file, data in contents.items() for name in _declared(data)}
+    needs = {
+        file: [holders[name] for name in _named(data) if holders.get(name, file) != file]
+        for file, data in contents.items()
+    }
+    try:
+        return list(TopologicalSorter(needs).static_order())
+    except CycleError:
+        # Workflows may start each other. Blocks may not, so those still go first.
+        return sorted(
+            sources, key=lambda file: ("steps" in contents[file], "trigger.block" not in sources[file])
+        )
+
+
+def _data(source: str) -> dict[str, Any]:
+    try:
+        data = load(source).data
+    except LoadError:
+        return {}  # The node says what is wrong with it.
+    return data if isinstance(data, dict) else {}
+
+
+def _declared(data: dict[str, Any]) -> list[tuple[str, str]]:
+    return [(key, str(data[key])) for key in ("id", "collection") if key in data]
+
+
+def _named(value: Any) -> list[tuple[str, str]]:
+    if isinstance(value, list):
+        return [name for item in value for name in _named(item)]
+    if not isinstance(value, dict):
+        return []
+    kinds = {"block": "id", "workflow": "id", "collection": "collection"}
+    own = [(kind, value[key]) for key, kind in kinds.items() if isinstance(value.get(key), str)]
+    return own + _named(list(value.values()))

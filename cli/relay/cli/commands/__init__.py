@@ -1,0 +1,1 @@
+"""The commands, by subject. Each module loads for `--help`, so what is heavy is imported where it is used."""
