@@ -1,0 +1,1 @@
+"""Webhooks and Iconik clicks: the requests that the gateway passes on."""

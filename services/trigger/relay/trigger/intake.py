@@ -1,0 +1,80 @@
+"""The trigger service's line to the executor: what should be armed comes down it, and events go up."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from google.protobuf import json_format
+
+from relay.api.v1 import intake_pb2, intake_pb2_grpc
+from relay.shared import rpc
+from relay.shared.batching import Batcher
+from relay.shared.node_settings import NodeSettings
+from relay.shared.service import Host
+
+_REFRESH_SECONDS = 3
+# However many ask for a refresh, the executor spends a small share of its time on them.
+_REST_PER_REFRESH = 3
+_LONGEST_REST = 0.2
+
+
+class Intake:
+    def __init__(self, host: Host) -> None:
+        self.stub = intake_pb2_grpc.IntakeServiceStub(host.channel("executor"))
+        self.armed: Sequence[intake_pb2.ArmedTrigger] = ()
+        self.workflows: dict[str, intake_pb2.WorkflowState] = {}
+        self.settings = NodeSettings()
+        # Set once the executor has answered.
+        self.loaded = asyncio.Event()
+        self.on_change: list[Callable[[], object]] = []
+        self.offer = Batcher(self._start_jobs)
+        self._host = host
+        self._snapshot: intake_pb2.WatchTriggersResponse | None = None
+        self._reader: asyncio.Task[None] | None = None
+        self._answered = asyncio.Event()
+        self._rest_until = 0.0
+        self._refreshes = Batcher(self._refresh, lanes=1, most=100_000)
+
+    def start(self) -> None:
+        """Opens the stream afresh. There is never more than one, so snapshots cannot cross."""
+        if self._reader:
+            self._reader.cancel()
+        self._answered.clear()
+        request = intake_pb2.WatchTriggersRequest()
+        self._reader = self._host.loops.start(
+            "triggers", rpc.follow(lambda: self.stub.WatchTriggers(request), self._take)
+        )
+
+    async def refresh(self) -> bool:
+        """Catches up with all that has been saved by now. False when the executor is away."""
+        return await self._refreshes(None)
+
+    async def _refresh(self, askers: list[None]) -> list[bool]:
+        await asyncio.sleep(max(self._rest_until - time.monotonic(), 0))
+        began = time.monotonic()
+        if self._answered.is_set():
+            self.start()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._answered.wait(), _REFRESH_SECONDS)
+        ended = time.monotonic()
+        self._rest_until = ended + min((ended - began) * _REST_PER_REFRESH, _LONGEST_REST)
+        return [self._answered.is_set()] * len(askers)
+
+    async def _take(self, snapshot: intake_pb2.WatchTriggersResponse) -> None:
+        self._answered.set()
+        if snapshot == self._snapshot:
+            return
+        self._snapshot = snapshot
+        self.armed = list(snapshot.armed) if self._host.config.arm_triggers else ()
+        self.workflows = {each.id: each for each in snapshot.workflows}
+        if snapshot.HasField("settings"):
+            given = json_format.MessageToDict(snapshot.settings, preserving_proto_field_name=True)
+            self.settings = NodeSettings.model_validate(given)
+        self.loaded.set()
+        for callback in self.on_change:
+            callback()
+
+    async def _start_jobs(self, events: list[intake_pb2.Event]) -> Sequence[intake_pb2.EventResult]:
+        answer = await self.stub.StartJobs(intake_pb2.StartJobsRequest(events=events), timeout=30)
+        return answer.results
