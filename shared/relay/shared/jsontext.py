@@ -28,6 +28,12 @@ def _plain(value: object) -> object:
 
 
 dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_plain).encode
+_unescaped = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=_plain).encode
+
+
+def size(value: object) -> int:
+    """In bytes of UTF-8 JSON, which is what limits count."""
+    return len(_unescaped(value).encode(errors="replace"))
 
 
 def loads(text: str | bytes | None) -> Any:
