@@ -209,7 +209,7 @@ class PostMessage(DeliverySettings):
     link: Annotated[str, Mode.URL] = Field("", description="An address to offer, such as ${job.url}.")
     mention: Annotated[list[str] | str, _one_or_more, Mode.RAW, widget("text")] = Field(
         [],
-        description="Whom to notify. Slack: here, channel or a member's or group's id. Teams: e-mail addresses.",
+        description="Whom to notify. Slack: here, channel, or a member or group id. Teams: addresses.",
     )
 
 
