@@ -1,0 +1,97 @@
+import asyncio
+import os
+from collections.abc import Callable
+from typing import Any
+
+from sqlalchemy import Row
+
+from relay.api.v1 import files_pb2 as pb
+from relay.api.v1 import files_pb2_grpc
+from relay.executor.custody import store
+from relay.executor.storages.state import state_of
+from relay.shared import jsontext, rpc
+from relay.shared.database import Database
+from relay.shared.errors import Invalid, NotFound
+from relay.shared.files.storages import GB
+from relay.shared.files.threads import start_thread
+from relay.shared.jsontext import printable
+from relay.shared.node_settings import NodeSettings
+
+_MOST_FOLDERS = 5000
+
+
+class FileServicer(files_pb2_grpc.FileServiceServicer):
+    def __init__(self, database: Database, settings: Callable[[], NodeSettings]) -> None:
+        self._database = database
+        self._settings = settings
+
+    async def ListStorageStates(
+        self, request: pb.ListStorageStatesRequest, context: rpc.Context
+    ) -> pb.ListStorageStatesResponse:
+        storages = self._settings().storages
+        states = await asyncio.gather(*map(state_of, storages))
+        return pb.ListStorageStatesResponse(
+            storages=[
+                pb.StorageState(
+                    name=storage.name,
+                    present=state.present,
+                    problem=state.problem,
+                    free_gb=state.free / GB,
+                    total_gb=state.total / GB,
+                )
+                for storage, state in zip(storages, states, strict=True)
+            ]
+        )
+
+    async def SearchCustody(
+        self, request: pb.SearchCustodyRequest, context: rpc.Context
+    ) -> pb.SearchCustodyResponse:
+        if request.page_size < 0:
+            raise Invalid("The page size cannot be negative.")
+        size = min(request.page_size or 50, 1000)
+        after = _position(request.page_token) if request.page_token else None
+        rows = await self._database.read(lambda tx: store.search(tx, request.query, size + 1, after))
+        token = f"{rows[size - 1].at!r}/{rows[size - 1].id}" if len(rows) > size else ""
+        return pb.SearchCustodyResponse(entries=map(_entry, rows[:size]), next_page_token=token)
+
+    async def ListFolders(
+        self, request: pb.ListFoldersRequest, context: rpc.Context
+    ) -> pb.ListFoldersResponse:
+        path = os.path.abspath(request.path or "/")
+        try:
+            folders = await start_thread(lambda: _folders_in(path))
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            raise NotFound(f"There is no folder {path}.") from None
+        except OSError as error:
+            raise Invalid(f"Relay cannot read {path}: {error.strerror}.") from None
+        return pb.ListFoldersResponse(path=printable(path), folders=folders)
+
+
+def _position(token: str) -> tuple[float, str]:
+    at, _, entry = printable(token).partition("/")
+    try:
+        return float(at), entry
+    except ValueError:
+        raise Invalid("That page token is not one that Relay gave out.") from None
+
+
+def _entry(row: Row[Any]) -> pb.CustodyEntry:
+    source, destination = (printable(jsontext.loads(path)) for path in (row.source, row.destination))
+    return pb.CustodyEntry(
+        action=row.action,
+        name=os.path.basename(destination if row.action == "download" else source),
+        source=source,
+        destination=destination,
+        algorithm=row.algorithm,
+        checksum=row.checksum,
+        size=row.size,
+        job_id=row.job_id,
+        workflow=row.workflow,
+        at=rpc.stamp(row.at),
+    )
+
+
+def _folders_in(path: str) -> list[str]:
+    with os.scandir(path) as entries:
+        names = [entry.name for entry in entries if not entry.name.startswith(".") and entry.is_dir()]
+    return [printable(name) for name in sorted(names, key=str.casefold)[:_MOST_FOLDERS]]

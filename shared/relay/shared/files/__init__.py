@@ -1,0 +1,1 @@
+"""Reading and writing local files safely, for the actions of any service."""

@@ -1,0 +1,70 @@
+"""Which storage a path lies in, and whether that storage is there."""
+
+import os
+import shutil
+from collections.abc import Iterable
+
+from relay.shared import clock
+from relay.shared.errors import ErrorKind, StepFailed, StepWaits
+from relay.shared.node_settings import NodeSettings, Storage
+
+GB = 10**9
+LOOK_AGAIN_SECONDS = 2
+
+
+def lies_in(path: str, folder: str) -> bool:
+    """By name alone. A folder lies in itself."""
+    return (os.path.abspath(path) + "/").startswith(os.path.abspath(folder).rstrip("/") + "/")
+
+
+def storages_of(node: NodeSettings, path: str) -> list[Storage]:
+    """Those that hold the path by name, the innermost first."""
+    holders = [storage for storage in node.storages if lies_in(path, storage.path)]
+    return sorted(holders, key=lambda storage: -len(storage.path))
+
+
+def absence(storage: Storage) -> str:
+    """Why the storage cannot be trusted to be mounted, or blank if it can. It may block."""
+    if storage.mount_point and not os.path.ismount(os.path.realpath(storage.mount_point)):
+        return f"nothing is mounted at {storage.mount_point}"
+    if not os.path.isdir(storage.path):
+        return f"the folder {storage.path} is missing"
+    if storage.marker and not os.path.exists(marker := os.path.join(storage.path, storage.marker)):
+        return f"its marker {marker} is missing"
+    return ""
+
+
+def waiting_for(storage: Storage, cause: str) -> StepWaits:
+    message = f"Waiting for storage '{storage.name}': {cause}."
+    return StepWaits("storage", message, until=clock.now() + LOOK_AGAIN_SECONDS)
+
+
+def require_present(storages: Iterable[Storage]) -> None:
+    for storage in storages:
+        if cause := absence(storage):
+            raise waiting_for(storage, cause)
+
+
+def require_space(node: NodeSettings, path: str, needed: int) -> None:
+    """Fails before anything is written if `needed` bytes at the path would not fit."""
+    free = shutil.disk_usage(nearest_folder(path))
+    # Some FUSE and network file systems report no figures at all.
+    if not free.total:
+        return
+    if needed > free.free:
+        message = f"{path} needs {needed:,} bytes, and its disk has only {free.free:,} free."
+        raise StepFailed(ErrorKind.NO_SPACE, message)
+    for storage in storages_of(node, path)[:1]:
+        if free.free - needed < storage.min_free_gb * GB:
+            raise StepFailed(
+                ErrorKind.NO_SPACE,
+                f"Writing {path} would leave storage '{storage.name}' {(free.free - needed) / GB:.3f} GB "
+                f"free, and it must keep {storage.min_free_gb:g} GB.",
+            )
+
+
+def nearest_folder(path: str) -> str:
+    path = os.path.abspath(path)
+    while not os.path.isdir(path):
+        path = os.path.dirname(path)
+    return path

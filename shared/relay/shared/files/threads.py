@@ -1,0 +1,29 @@
+"""Threads for calls that can take hours, or hang for ever on a dead share.
+
+The event loop's own pool is small, so a few such calls would starve it, and it is joined at exit.
+"""
+
+import asyncio
+import concurrent.futures
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def start_thread(function: Callable[[], T]) -> asyncio.Future[T]:
+    outcome: concurrent.futures.Future[T] = concurrent.futures.Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(function())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    future = asyncio.wrap_future(outcome)
+    # A caller that has been cancelled no longer wants the error.
+    future.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
+    threading.Thread(target=run, name="files", daemon=True).start()
+    return future
