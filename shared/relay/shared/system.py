@@ -1,6 +1,7 @@
-"""Calls that only Linux offers. Elsewhere each answers that it cannot tell."""
+"""Calls that differ between systems. Where one is not offered, the answer says so."""
 
 import ctypes
+import errno
 import fcntl
 import os
 import signal
@@ -19,6 +20,9 @@ _AT_SYMLINK_NOFOLLOW = 0x100
 _STATX_BTIME = 0x800
 _STATX_SIZE = 256
 _STATX_MASK_AND_BTIME = struct.Struct("=I76xqI")
+# From renameat2(2) on Linux, and renamex_np(2) on macOS.
+_RENAME_NOREPLACE = 1
+_RENAME_EXCL = 4
 
 
 def is_open_for_writing(path: str) -> bool | None:
@@ -78,6 +82,30 @@ def birth_time_ns(path: str) -> int:
         return 0
     mask, seconds, nanoseconds = _STATX_MASK_AND_BTIME.unpack_from(answer)
     return int(seconds * 1_000_000_000 + nanoseconds) if mask & _STATX_BTIME else 0
+
+
+def rename_if_free(old: str, new: str) -> bool:
+    """Renames in one atomic call, or raises FileExistsError. False means that this system cannot."""
+    names = os.fsencode(old), os.fsencode(new)
+    if call := getattr(_libc(), "renameat2", None):
+        failed = call(_AT_FDCWD, names[0], _AT_FDCWD, names[1], _RENAME_NOREPLACE)
+    elif call := getattr(_libc(), "renamex_np", None):
+        failed = call(*names, _RENAME_EXCL)
+    else:
+        return False
+    if not failed:
+        return True
+    if (number := ctypes.get_errno()) in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):
+        return False
+    raise OSError(number, os.strerror(number), old, None, new)
+
+
+def release_cache(descriptor: int, offset: int = 0, length: int = 0) -> None:
+    """Starts writing this part of a file out, and drops what is written, so a later read asks the disk."""
+    if sys.platform == "linux":
+        os.posix_fadvise(descriptor, offset, length, os.POSIX_FADV_DONTNEED)
+    elif sys.platform == "darwin":
+        fcntl.fcntl(descriptor, fcntl.F_NOCACHE, 1)
 
 
 @cache

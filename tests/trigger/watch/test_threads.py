@@ -24,12 +24,12 @@ def until(condition):
 
 @pytest.fixture
 def run():
-    runners, crashes = [], []
+    runners = []
 
     def start(root, clock=time.monotonic, look=True, **settings):
         jobs = ListOfJobs()
         rules = Rules(str(root), **{"settle": 0.05, "poll": 0.05, **settings})
-        runner = Runner(Watcher(rules, DictStore(), jobs, clock), crashes.append)
+        runner = Runner(Watcher(rules, DictStore(), jobs), clock)
         runners.append(runner)
         runner.start()
         assert not look or runner.has_looked.wait(60)
@@ -39,7 +39,7 @@ def run():
     for runner in runners:
         runner.stop()
         runner.join(10)
-    assert crashes == []
+    assert [runner.crash for runner in runners if runner.crash] == []
 
 
 def test_events_alone_find_a_folder_moved_in_whole_and_a_clip_added_to_it(run, folder, tmp_path):

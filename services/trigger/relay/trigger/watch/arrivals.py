@@ -68,6 +68,14 @@ class Arrivals:
         folder, _, name = path.rpartition("/")
         return self._files.get(folder, {}).get(name)
 
+    def paths(self) -> Iterator[str]:
+        for folder, names in list(self._files.items()):
+            yield from (posixpath.join(folder, name) for name in list(names))
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, list(self._files.values())))
+
     def is_quiet(self, path: str) -> bool:
         return self.get(path) is None or self.groups[self.unit.key(path)].quiet
 

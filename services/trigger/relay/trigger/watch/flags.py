@@ -1,7 +1,6 @@
 """The deliveries of one watch folder that need a person."""
 
 import hashlib
-import json
 import os
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
@@ -22,11 +21,15 @@ class Flag:
     job_id: str = ""
 
 
+def note_name(root: str) -> str:
+    return "watch:" + hashlib.sha256(os.fsencode(root)).hexdigest()
+
+
 class Flags:
     """Stored as one note, whose presence also shows that the folder has been watched before."""
 
     def __init__(self, root: str, store: MemoryStore, publish: Callable[[list[Flag]], None]) -> None:
-        self._note = "watch:" + hashlib.sha256(os.fsencode(root)).hexdigest()
+        self._note = note_name(root)
         self._store = store
         self._publish = publish
         self._flags: dict[tuple[str, str], Flag] = {}
@@ -39,7 +42,7 @@ class Flags:
 
     def load(self) -> None:
         if (note := self._store.load_note(self._note)) is not None:
-            self._saved = [Flag(*fields) for fields in json.loads(note)]
+            self._saved = [Flag(*fields) for fields in note]
             self._flags = {(flag.kind, flag.path): flag for flag in self._saved}
 
     def add(self, flag: Flag) -> None:
@@ -52,7 +55,7 @@ class Flags:
     def save(self) -> None:
         flags = list(self._flags.values())
         if flags != self._saved:
-            self._store.save_note(self._note, json.dumps([astuple(flag) for flag in flags]))
+            self._store.save_note(self._note, [astuple(flag) for flag in flags])
             self._saved = flags
 
     def publish(self) -> None:

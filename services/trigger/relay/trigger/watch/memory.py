@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import islice
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 from relay.trigger.watch.rules import Rules
 from relay.trigger.watch.stamp import PACKED, WRAP, Stamp
@@ -56,9 +56,9 @@ class MemoryStore(Protocol):
     def save_files(self, changes: Mapping[str, bytes | None]) -> None:
         """Writes the records, deleting those that are None."""
 
-    def load_note(self, name: str) -> str | None: ...
+    def load_note(self, name: str) -> Any: ...
 
-    def save_note(self, name: str, value: str) -> None: ...
+    def save_note(self, name: str, value: Any) -> None: ...
 
 
 class Memory:
@@ -105,6 +105,9 @@ class Memory:
         else:
             self.put(path, replace(file, absent_since=int(now)))
         return True
+
+    def absent_named(self, name: str) -> list[str]:
+        return [path for path in list(self._absent) if f"/{path}".endswith(f"/{name}")]
 
     def forget_absent(self, before: float) -> None:
         for path, record in list(self._absent.items()):

@@ -25,12 +25,13 @@ class _Stopped(Exception):
 
 
 class Runner:
-    def __init__(self, watcher: Watcher, on_crash: Callable[[BaseException], None]) -> None:
+    def __init__(self, watcher: Watcher, stopwatch: Callable[[], float] = time.monotonic) -> None:
         self.watcher = watcher
         self.has_looked = threading.Event()
         self.scan_seconds = 0.0
+        self.crash: Exception | None = None
         self._rules = watcher.rules
-        self._on_crash = on_crash
+        self._stopwatch = stopwatch
         self._listener = (
             Listener(self._rules, self._take_hints, self._scan_soon) if self._rules.local else None
         )
@@ -60,7 +61,7 @@ class Runner:
     def problem(self) -> str | None:
         """What keeps files from being found."""
         moved_at = self._scan_moved_at
-        if moved_at is not None and self.watcher.clock() - moved_at > _HUNG_AFTER:
+        if moved_at is not None and self._stopwatch() - moved_at > _HUNG_AFTER:
             return f"{self._rules.root} has stopped answering; a scan is hanging. Check the share."
         for folder, error in self._unreadable.items():
             path = self._rules.absolute(folder)
@@ -82,9 +83,14 @@ class Runner:
         if self.scan_seconds > self._rules.poll and not (listener and listener.is_listening):
             remarks.append(
                 f"A scan takes {self.scan_seconds:.1f}s, longer than the poll interval, so the folder is "
-                f"polled less often: about every {2 * self.scan_seconds:.1f}s."
+                f"polled less often: about every {self.scan_seconds + self._breather:.1f}s."
             )
         return remarks
+
+    @property
+    def _breather(self) -> float:
+        """A slow share gets as long a rest as its scan took, unless that scan all but hung."""
+        return min(self.scan_seconds, _HUNG_AFTER)
 
     def _thread(self, name: str, body: Callable[[], None]) -> threading.Thread:
         def run() -> None:
@@ -93,7 +99,7 @@ class Runner:
                     body()
             except Exception as exc:
                 self.stop()
-                self._on_crash(exc)
+                self.crash = exc
 
         # A daemon, because a call into a dead share may never return.
         return threading.Thread(target=run, name=f"{name} {self._rules.root}", daemon=True)
@@ -161,13 +167,13 @@ class Runner:
         """Scans, hands the findings to the watcher, and returns how long to rest."""
         self._scan_wanted.clear()
         self._note_progress()
-        began = self.watcher.clock()
+        began = self._stopwatch()
         if self._listener:
             self._listener.keep_listening()
         worked_before = time.thread_time()
         found = scan(self._rules, self.watcher.arrivals, on_progress=self._note_progress)
         work = time.thread_time() - worked_before
-        self._scan_moved_at, self.scan_seconds = None, self.watcher.clock() - began
+        self._scan_moved_at, self.scan_seconds = None, self._stopwatch() - began
         with self._changed:
             self._finished_scan = found
             self._changed.notify_all()
@@ -175,9 +181,9 @@ class Runner:
         poll = self._rules.poll
         if self._listener and self._listener.is_listening and not self._is_share:
             return max(poll, work * _REST_PER_WORK)
-        return self.scan_seconds if self.scan_seconds > poll else poll - self.scan_seconds
+        return self._breather if self.scan_seconds > poll else poll - self.scan_seconds
 
     def _note_progress(self) -> None:
         if self._stopping:
             raise _Stopped
-        self._scan_moved_at = self.watcher.clock()
+        self._scan_moved_at = self._stopwatch()

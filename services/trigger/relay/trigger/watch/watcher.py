@@ -55,6 +55,7 @@ class Watcher:
         self._flags = Flags(rules.root, store, jobs.set_attention)
         self._jobs = jobs
         self._has_scanned = False
+        self._armed_at_ns = time.time_ns()
         self._resume_at = 0.0
         self._forgot_at = clock()
         self._held: set[str] = set()
@@ -109,7 +110,8 @@ class Watcher:
         if not self.rules.start_existing:
             existing = [path for path in paths if self.rules.counts(path) and not self.memory.get(path)]
             for path, stamp in self.arrivals.read(existing):
-                if stamp:
+                # A share's change times are on another clock, so there this cannot be told.
+                if stamp and not (self.rules.local and stamp.changed_ns > self._armed_at_ns):
                     self.arrivals.conclude(path, self._record(path, stamp, Origin.EXISTING))
             self.memory.save()
         self._flags.save()
@@ -228,7 +230,7 @@ class Watcher:
         for path, stamp in candidate.stamps.items():
             if path not in candidate.earlier or candidate.earlier[path].origin != Origin.OWN_OUTPUT:
                 digest.update(os.fsencode(self.rules.absolute(path)) + b"\0" + stamp._replace(inode=0).pack())
-        return f"watch:{digest.hexdigest()[:40]}"
+        return digest.hexdigest()[:32]
 
     def _absorb(self, candidate: _Candidate, *, edited: bool) -> None:
         """Takes note of a change that starts nothing."""

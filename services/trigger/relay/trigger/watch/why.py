@@ -3,21 +3,32 @@
 import math
 import os
 import stat
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
-from relay.trigger.watch.arrivals import Group
-from relay.trigger.watch.memory import Origin, Remembered
+from relay.trigger.watch.arrivals import Arrivals, Group
+from relay.trigger.watch.memory import Memory, Origin, Remembered
 from relay.trigger.watch.rules import Rules, lineage
 from relay.trigger.watch.stamp import Stamp
 from relay.trigger.watch.units import Hold
-from relay.trigger.watch.watcher import Watcher
 
-_UNSEEN = Hold("not_seen_yet", "it has only just arrived or changed; the next scan will see it")
+UNSEEN = Hold("not_seen_yet", "it has only just arrived or changed; the next scan will see it")
 _NOT_A_JOB = {
     Origin.EXISTING: ("existing", "it was there when the workflow was first enabled ('existing: ignore')"),
     Origin.OWN_OUTPUT: ("own_output", "this workflow wrote it"),
     Origin.BYSTANDER: ("companion", "it is only a companion of other files"),
 }
+
+
+class Knowledge(Protocol):
+    """A watcher, or what one has left in the database."""
+
+    rules: Rules
+    memory: Memory
+    arrivals: Arrivals
+    clock: Callable[[], float]
+    refusal: Hold | None
 
 
 @dataclass(frozen=True)
@@ -27,7 +38,7 @@ class Explanation:
     job_id: str = ""
 
 
-def why(watcher: Watcher, path: str, unseen: Hold = _UNSEEN) -> Explanation:
+def why(watcher: Knowledge, path: str, unseen: Hold = UNSEEN) -> Explanation:
     """`unseen` is the answer for a file that would count, but that the watcher knows nothing of."""
     rules = watcher.rules
     known = watcher.memory.get(path)
@@ -37,10 +48,10 @@ def why(watcher: Watcher, path: str, unseen: Hold = _UNSEEN) -> Explanation:
         if known and known.job_id:
             return Explanation("started", f"started as job {known.job_id}, and has since gone", known.job_id)
         if not os.path.isdir(rules.root):
-            return _held(Hold("folder_missing", f"the watched folder {rules.root} is missing"))
-        return _held(Hold("missing", "there is no such file"))
+            return held_back(Hold("folder_missing", f"the watched folder {rules.root} is missing"))
+        return held_back(Hold("missing", "there is no such file"))
     except OSError as exc:
-        return _held(Hold("unreadable", f"it cannot be read ({exc.strerror})"))
+        return held_back(Hold("unreadable", f"it cannot be read ({exc.strerror})"))
     if stat.S_ISDIR(status.st_mode) and rules.unit == "folder" and path and rules.reaches(path):
         return _why_folder(watcher, path, unseen)
     if never := _never(rules, path, status.st_mode):
@@ -48,10 +59,10 @@ def why(watcher: Watcher, path: str, unseen: Hold = _UNSEEN) -> Explanation:
     stamp = Stamp.of(status)
     if arrival := watcher.arrivals.get(path):
         return why_held(watcher, path) if arrival.stamp.same_content(stamp) else _growing(stamp)
-    return _dealt_with(known) if known and known.stamp.same_file(stamp) else _held(unseen)
+    return _dealt_with(known) if known and known.stamp.same_file(stamp) else held_back(unseen)
 
 
-def why_held(watcher: Watcher, path: str) -> Explanation:
+def why_held(watcher: Knowledge, path: str) -> Explanation:
     """For a file that the watcher is following. Reads nothing from the disk."""
     arrival = watcher.arrivals.get(path)
     if arrival and arrival.grew_at is not None and watcher.clock() - arrival.grew_at < watcher.rules.poll:
@@ -59,10 +70,10 @@ def why_held(watcher: Watcher, path: str) -> Explanation:
         if not has_closed:
             return _growing(arrival.stamp)
     group = watcher.arrivals.groups.get(watcher.arrivals.unit.key(path))
-    return _held(_hold_on(watcher, group) if group else Hold("offering", "it is being started right now"))
+    return held_back(_hold_on(watcher, group) if group else Hold("offering", "it is being started right now"))
 
 
-def _hold_on(watcher: Watcher, group: Group) -> Hold:
+def _hold_on(watcher: Knowledge, group: Group) -> Hold:
     left = group.stirred + watcher.rules.settle - watcher.clock()
     if group.hold:
         return group.hold
@@ -85,16 +96,16 @@ def _never(rules: Rules, path: str, mode: int) -> tuple[str, str] | None:
     return rules.exclusion(path) if stat.S_ISREG(mode) else ("not_a_file", "it is not an ordinary file")
 
 
-def _why_folder(watcher: Watcher, path: str, unseen: Hold) -> Explanation:
+def _why_folder(watcher: Knowledge, path: str, unseen: Hold) -> Explanation:
     key = watcher.arrivals.unit.key(path)
     if group := watcher.arrivals.groups.get(key):
-        return _held(_hold_on(watcher, group))
+        return held_back(_hold_on(watcher, group))
     for folder in sorted(watcher.arrivals.folders()):
         for name in sorted(watcher.arrivals.names(folder)) if key in lineage(folder) else ():
             known = watcher.memory.get(f"{folder}/{name}")
             if known and known.origin in (Origin.STARTED, Origin.EXISTING):
                 return _dealt_with(known)
-    return _held(Hold("empty", "no file that counts has been seen in it") if unseen is _UNSEEN else unseen)
+    return held_back(Hold("empty", "no file that counts has been seen in it") if unseen is UNSEEN else unseen)
 
 
 def _dealt_with(file: Remembered) -> Explanation:
@@ -107,10 +118,10 @@ def _dealt_with(file: Remembered) -> Explanation:
 
 
 def _growing(stamp: Stamp) -> Explanation:
-    return _held(Hold("growing", f"it is still growing ({stamp.size:,} bytes so far)"))
+    return held_back(Hold("growing", f"it is still growing ({stamp.size:,} bytes so far)"))
 
 
-def _held(hold: Hold) -> Explanation:
+def held_back(hold: Hold) -> Explanation:
     return Explanation(hold.code, f"has not started because {hold.reason}")
 
 

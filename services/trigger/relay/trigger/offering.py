@@ -1,0 +1,30 @@
+"""Offers for the sources that have nowhere to put an event back."""
+
+import grpc
+
+from relay.api.v1 import intake_pb2
+from relay.shared import clock
+from relay.shared.errors import Unavailable
+from relay.trigger.arming.armed import Armed
+
+AWAY = (Unavailable, grpc.aio.AioRpcError)
+REFUSALS = {
+    intake_pb2.ADMISSION_QUEUE_FULL: "Relay's queue is full.",
+    intake_pb2.ADMISSION_NOT_ARMED: "The workflow is not enabled.",
+}
+EXECUTOR_AWAY = "The executor cannot be reached."
+
+
+async def offer_patiently(armed: Armed, event: intake_pb2.Event) -> intake_pb2.EventResult:
+    """Offers the event, which must have a key, every second until it is taken."""
+    while True:
+        try:
+            result = await armed.offer(event)
+        except AWAY:
+            cause = EXECUTOR_AWAY
+        else:
+            if result.admission not in REFUSALS:
+                return result
+            cause = REFUSALS[result.admission]
+        armed.report("waiting", f"{cause} An event is waiting, and is offered again every second.")
+        await clock.sleep(1)

@@ -1,0 +1,1 @@
+"""Triggers that ask another service what is new."""
