@@ -1,0 +1,64 @@
+"""The gateway's gRPC listener, for automation and the command line."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+import grpc
+from google.protobuf.message import DecodeError
+
+from relay.gateway.access.callers import Callers, Visit, bearer_token
+from relay.gateway.api import Api
+from relay.gateway.methods import Method, public_methods
+from relay.shared import rpc
+from relay.shared.errors import Invalid, RelayError, Unauthenticated
+
+
+def add_public_services(server: grpc.aio.Server, api: Api) -> list[str]:
+    handlers: dict[str, dict[str, Any]] = {}
+    for method in public_methods().values():
+        handler: Any = grpc.unary_unary_rpc_method_handler(partial(_serve, api, method))
+        handlers.setdefault(method.service, {})[method.name] = handler
+    server.add_generic_rpc_handlers(
+        [grpc.method_handlers_generic_handler(service, each) for service, each in handlers.items()]
+    )
+    return list(handlers)
+
+
+async def _serve(api: Api, method: Method, request: bytes, context: rpc.Context) -> bytes:
+    visit = Visit(_token(context.invocation_metadata()), address=context.peer().rpartition(":")[0])
+    try:
+        await api.admit(method, visit)
+        try:
+            message = method.request.FromString(request)
+        except DecodeError:
+            raise Invalid(f"The request is not a {method.request.DESCRIPTOR.name} message.") from None
+        return (await api.call(method, message, visit)).SerializeToString()
+    except Exception as error:
+        await context.abort(*rpc.explain(error))
+
+
+class ReflectionGuard(grpc.aio.ServerInterceptor):
+    """Reflection, like everything but health, needs a token."""
+
+    def __init__(self, callers: Callers) -> None:
+        self._callers = callers
+
+    async def intercept_service(self, continuation: Callable[[Any], Awaitable[Any]], details: Any) -> Any:
+        handler = await continuation(details)
+        if handler is None or not details.method.startswith("/grpc.reflection."):
+            return handler
+        try:
+            if await self._callers.identify(Visit(_token(details.invocation_metadata))) is None:
+                raise Unauthenticated("Send an API token as 'authorization: Bearer <token>'.")
+        except RelayError as error:
+            return grpc.stream_stream_rpc_method_handler(partial(_refuse, error))
+        return handler
+
+
+async def _refuse(error: RelayError, requests: object, context: rpc.Context) -> None:
+    await context.abort(*rpc.explain(error))
+
+
+def _token(metadata: Any) -> str:
+    return bearer_token(next((value for key, value in metadata or () if key == "authorization"), ""))

@@ -1,0 +1,1 @@
+"""The HTTP side: webhooks, the editor and its API."""
