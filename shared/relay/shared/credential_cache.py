@@ -7,6 +7,7 @@ from typing import Any
 
 from relay.api.v1 import credentials_pb2, credentials_pb2_grpc
 from relay.shared import jsontext, rpc
+from relay.shared.hiding import hider
 from relay.shared.service import Host
 
 
@@ -35,6 +36,9 @@ class CredentialCache:
         )
 
     async def _take(self, snapshot: credentials_pb2.WatchSecretsResponse) -> None:
+        for each in snapshot.credentials:
+            for secret in each.secrets:
+                hider.add(secret)
         self.by_id = {
             each.id: OpenCredential(each.id, each.kind, jsontext.loads(each.values_json), each.state)
             for each in snapshot.credentials

@@ -1,30 +1,149 @@
-"""Keeps secrets out of all that Relay stores or shows."""
+"""Keeps secrets out of all that Relay stores or shows, in the forms that servers and commands give them."""
 
+import json
+import re
+import threading
+from base64 import b64encode
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 HIDDEN = "[hidden]"
+# Anything shorter is all over ordinary text.
+SHORTEST = 4
+# Below this length a secret may well be part of an ordinary word, so it is hidden only as a whole word.
+_DISTINCTIVE = 8
+_MOST_PASSING = 128
+_LETTERS_AND_DIGITS = re.compile("[A-Za-z0-9]+")
+_SHORT_ESCAPES = {"\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f"}
+_ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos"}
+_BASE64_SIGNS = {"+": "(?:[-+]|%2[Bb])", "/": r"(?:_|\\*/|%2[Ff])"}
+_LINE_BREAK = r"(?:\r?\n|(?:\\r)?\\n)?"
+_as_json = json.JSONEncoder(default=repr, skipkeys=True).encode
+
+
+@dataclass
+class _Form:
+    """One way to write a secret. Its pattern is built only once some text holds its anchor."""
+
+    text: str
+
+    @cached_property
+    def anchor(self) -> str:
+        """A part that no escaping changes."""
+        return max(_LETTERS_AND_DIGITS.findall(self.text), key=len, default="")
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        spelled = "".join(map(_spellings, self.text))
+        if len(self.text) < _DISTINCTIVE:
+            spelled = rf"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-Fa-f]{{2}})|(?<=\\[nrt])){spelled}(?![A-Za-z0-9])"
+        return re.compile(spelled)
+
+
+class _Base64Form(_Form):
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        spelled = _LINE_BREAK.join(_BASE64_SIGNS.get(each, each) for each in self.text)
+        return re.compile(spelled + "(?:[A-Za-z0-9+/_-]?(?:=|%3[Dd]){1,2})?")
+
+
+def _spellings(character: str) -> str:
+    """As it is, percent-encoded once or twice, or escaped for JSON or HTML."""
+    if character.isascii() and character.isalnum():
+        return character
+    units = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+    escapes = [
+        "".join(f"%(?:25)?{byte:02x}" for byte in _utf8(character)),
+        "".join(rf"\\+u{unit}" for unit in units),
+        f"&#(?:0*{ord(character)}|x0*{ord(character):x});",
+    ]
+    if character in _SHORT_ESCAPES:
+        escapes.append(rf"\\+{_SHORT_ESCAPES[character]}")
+    if character in _ENTITIES:
+        escapes.append(f"&{_ENTITIES[character]};")
+    if character == " ":
+        escapes.append(r"\+|%2b")
+    slashes = r"\\{0,3}" if character in "\"'/\\" else ""
+    return f"(?:(?i:{'|'.join(escapes)})|{slashes}{re.escape(character)})"
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _forms_of(secret: str) -> list[_Form]:
+    forms = [_Form(secret)]
+    data = _utf8(secret)
+    # Within longer data a secret starts at one of three offsets. The letters at its edges also depend on
+    # its neighbours, so they are left out.
+    for offset in range(3):
+        first, last = -(-offset * 8 // 6), (offset + len(data)) * 8 // 6
+        core = b64encode(bytes(offset) + data).decode()[first:last]
+        if len(core) > SHORTEST:
+            forms.append(_Base64Form(core))
+    return forms
 
 
 class Hider:
+    """Safe to use from any thread."""
+
     def __init__(self) -> None:
-        self._secrets: set[str] = set()
+        self._lasting: dict[str, list[_Form]] = {}
+        self._passing: dict[str, list[_Form]] = {}
+        self._forms: list[tuple[str, _Form]] = []
+        self._lock = threading.Lock()
 
     def add(self, secret: str) -> None:
-        self._secrets.add(secret)
+        """Hides it for as long as the process lives."""
+        secret = secret.strip()
+        if len(secret) >= SHORTEST and secret not in self._lasting:
+            with self._lock:
+                self._lasting[secret] = _forms_of(secret)
+                self._publish()
+
+    def add_passing(self, secret: str) -> None:
+        """For a session id or access token. Only the latest are kept, so add it again at each use."""
+        if len(secret) < SHORTEST:
+            return
+        with self._lock:
+            known = self._passing.pop(secret, None)
+            self._passing[secret] = known or _forms_of(secret)
+            if len(self._passing) > _MOST_PASSING:
+                del self._passing[next(iter(self._passing))]
+            if not known:
+                self._publish()
 
     def hide(self, value: T) -> T:
         """The same JSON data, with every known secret replaced."""
-        hidden: Any = value
-        if isinstance(value, str):
-            for secret in self._secrets:
-                hidden = hidden.replace(secret, HIDDEN)
-        elif isinstance(value, dict):
-            hidden = {self.hide(key): self.hide(each) for key, each in value.items()}
-        elif isinstance(value, list):
-            hidden = [self.hide(each) for each in value]
-        result: T = hidden
-        return result
+        if not (forms := self._forms):
+            return value
+        # Nearly all data holds no secret, and one search of it as a whole is far quicker than a walk.
+        whole = value if isinstance(value, str) else _as_json(value)
+        unwrapped = re.sub(r"\r?\n|\\+[rn]", "", whole) if "\\" in whole or "\n" in whole else ""
+        suspects = [form for anchor, form in forms if anchor in whole or (unwrapped and anchor in unwrapped)]
+        hidden: T = _hide(value, suspects) if suspects else value
+        return hidden
+
+    def _publish(self) -> None:
+        forms = [form for kept in (self._lasting, self._passing) for each in kept.values() for form in each]
+        # Longest first, or a secret that holds another would be left partly showing.
+        forms.sort(key=lambda form: -len(form.text))
+        self._forms = [(form.anchor, form) for form in forms]
+
+
+def _hide(value: Any, forms: list[_Form]) -> Any:
+    if isinstance(value, dict):
+        return {_hide(key, forms): _hide(each, forms) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_hide(each, forms) for each in value]
+    if value is None or isinstance(value, bool | float):
+        return value
+    text = hidden = value if isinstance(value, str) else repr(value)
+    for form in forms:
+        hidden = form.pattern.sub(HIDDEN, hidden)
+    return value if hidden == text else hidden
 
 
 # The secrets that this process has seen.

@@ -1,0 +1,194 @@
+"""The actions that this replica is running, and the streams that asked for them."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+import structlog
+
+from relay.api.v1.actions_pb2 import ActionCall, ActionEvent
+from relay.connectors.remote_step import RemoteStep, actions
+from relay.connectors.subject import Core
+from relay.shared import jsontext
+from relay.shared.errors import ErrorKind, Superseded
+from relay.shared.hiding import hider
+from relay.shared.steps.catalog import catalog
+from relay.shared.steps.result import Cancelled, Done, Failed, Result, Stale, Waiting, encode_result
+from relay.shared.steps.run import Report, StepContext
+
+log = structlog.get_logger()
+# Most steps end within this time, and then their reports share a message with their result.
+_REPORTS_WAIT_SECONDS = 0.04
+_BATCH_BYTES = 4 << 20
+
+
+class Stream:
+    """One executor's calls, and the events that are waiting to go back to it."""
+
+    def __init__(self) -> None:
+        self.calls: dict[int, Call] = {}
+        # No more calls will be read from it.
+        self.closing = False
+        self._events: list[ActionEvent] = []
+        self._due = asyncio.Event()
+        self._timer: asyncio.TimerHandle | None = None
+
+    def report(self, call_id: int, report: Report) -> None:
+        # A send that outlives its call has nobody left to tell.
+        if call_id in self.calls:
+            shown = {name: _shown(name, value) for name, value in report.items()}
+            self._events.append(ActionEvent(id=call_id, report_json=jsontext.dumps(shown)))
+            if self._timer is None:
+                self._timer = asyncio.get_running_loop().call_later(_REPORTS_WAIT_SECONDS, self._due.set)
+
+    def end(self, event: ActionEvent) -> None:
+        self.calls.pop(event.id, None)
+        self._events.append(event)
+        self._due.set()
+
+    def close(self) -> None:
+        self.closing = True
+        self._due.set()
+
+    async def next_batch(self) -> list[ActionEvent]:
+        """Empty once the stream is closing and all its calls have ended."""
+        while self._events or self.calls or not self.closing:
+            await self._due.wait()
+            if self._timer:
+                self._timer.cancel()
+                self._timer = None
+            size = count = 0
+            while count < len(self._events) and size < _BATCH_BYTES:
+                size += self._events[count].ByteSize()
+                count += 1
+            batch, self._events = self._events[:count], self._events[count:]
+            if not self._events:
+                self._due.clear()
+            if batch:
+                return batch
+        return []
+
+
+@dataclass(eq=False)
+class Call:
+    request: ActionCall
+    stream: Stream
+    step: RemoteStep
+    task: asyncio.Task[Result] = field(init=False)
+    abandoned: bool = False
+
+    def cancel(self) -> None:
+        if not self.step.stopping and not self.abandoned:
+            self.step.stopping = "cancel"
+            self.task.cancel()
+
+    def abandon(self) -> None:
+        """Stops it without undoing anything, because the step will be run again."""
+        if not self.step.stopping and not self.abandoned:
+            self.abandoned = True
+            self.task.cancel()
+
+
+class Calls:
+    def __init__(self, core: Core) -> None:
+        self.streams: set[Stream] = set()
+        self._core = core
+        # For each step run, the calls that have not ended, oldest first.
+        self._by_run: dict[tuple[str, int], list[Call]] = {}
+        self._draining = False
+
+    def begin(self, request: ActionCall, stream: Stream) -> None:
+        if self._draining:
+            stream.end(ActionEvent(id=request.id, again=True))
+            return
+        run = self._by_run.setdefault((request.job_id, request.visit), [])
+        if any(other.request.claim > request.claim for other in run):
+            stream.end(ActionEvent(id=request.id, result_json=encode_result(Stale())))
+            return
+        step = RemoteStep(
+            job_id=request.job_id,
+            workflow=request.workflow,
+            slug=request.slug,
+            visit=request.visit,
+            round=request.round,
+            claim=request.claim,
+            context=StepContext.model_validate(jsontext.loads(request.context_json) or {}),
+            ledger=self._core.ledger,
+            report=lambda report: stream.report(request.id, report),
+            core=self._core,
+        )
+        call = stream.calls[request.id] = Call(request, stream, step)
+        call.task = asyncio.create_task(self._run(call, list(run)))
+        call.task.add_done_callback(lambda task: self._ended(call))
+        run.append(call)
+
+    async def drain(self, grace_seconds: float) -> None:
+        """Turns new calls away, and hands back those that do not end in time."""
+        self._draining = True
+        if running := self._running():
+            await asyncio.wait([call.task for call in running], timeout=grace_seconds)
+        if running := self._running():
+            for call in running:
+                call.abandon()
+            await asyncio.wait([call.task for call in running], timeout=5)
+        for stream in self.streams:
+            stream.close()
+
+    def _running(self) -> list[Call]:
+        return [call for run in self._by_run.values() for call in run]
+
+    async def _run(self, call: Call, earlier: list[Call]) -> Result:
+        request, step = call.request, call.step
+        if request.type not in actions:
+            return Failed(ErrorKind.CONFIGURATION, f"This version of connectors cannot run {request.type}.")
+        try:
+            await self._core.ledger.raise_fence(request.job_id, request.claim)
+        except Superseded:
+            return Stale()
+        # A call that is made again can arrive before the break of its first stream has been noticed.
+        if earlier:
+            for other in earlier:
+                other.abandon()
+            await asyncio.wait([other.task for other in earlier])
+        self._core.network.allow_link_local = step.context.node.allow_link_local
+        return await actions.perform(
+            catalog()[request.type], jsontext.loads(request.settings_json) or {}, step
+        )
+
+    def _ended(self, call: Call) -> None:
+        request = call.request
+        run = self._by_run[request.job_id, request.visit]
+        run.remove(call)
+        if not run:
+            del self._by_run[request.job_id, request.visit]
+        if call.task.cancelled() and call.step.stopping != "cancel":
+            replaced = any(other.request.claim > request.claim for other in run)
+            event = ActionEvent(result_json=encode_result(Stale())) if replaced else ActionEvent(again=True)
+        else:
+            event = ActionEvent(result_json=_encoded_result(call))
+        event.id = request.id
+        call.stream.end(event)
+
+
+def _encoded_result(call: Call) -> str:
+    try:
+        result = Cancelled() if call.task.cancelled() else call.task.result()
+        if isinstance(result, Done):
+            result.outputs = _hidden_values(result.outputs)
+        elif isinstance(result, Failed):
+            result.message = hider.hide(result.message)
+            result.details = _hidden_values(result.details)
+        elif isinstance(result, Waiting):
+            result.message = hider.hide(result.message)
+        return encode_result(result)
+    except Exception as error:
+        log.error("A step failed unexpectedly", job=call.step.job_id, step=call.step.slug, exc_info=error)
+        return encode_result(Failed.internal(error))
+
+
+def _hidden_values(named: dict[str, object]) -> dict[str, object]:
+    """The names are Relay's own, and must survive a password that happens to equal one."""
+    return dict(zip(named, hider.hide(list(named.values())), strict=True))
+
+
+def _shown(name: str, value: object) -> object:
+    return hider.hide(value) if name in ("message", "what", "result", "check") else value

@@ -1,0 +1,1 @@
+"""Credentials: stored encrypted, and opened nowhere but here."""

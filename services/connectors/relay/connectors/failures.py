@@ -1,0 +1,112 @@
+"""How one attempt can fail, sorted by what may happen next. Each connector translates into these once."""
+
+from collections.abc import Collection, Mapping
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from http import HTTPStatus
+from typing import Any
+
+from relay.shared import clock, ledger
+from relay.shared.errors import ErrorKind
+
+_WORTH_ANOTHER_TRY = (408, 500, 502, 503, 504)
+_KINDS = {
+    401: ErrorKind.AUTHENTICATION,
+    403: ErrorKind.PERMISSION,
+    404: ErrorKind.NOT_FOUND,
+    407: ErrorKind.AUTHENTICATION,
+    408: ErrorKind.TIMEOUT,
+    409: ErrorKind.CONFLICT,
+    410: ErrorKind.NOT_FOUND,
+    412: ErrorKind.CONFLICT,
+    429: ErrorKind.RATE_LIMITED,
+}
+_KINDS_BY_CLASS = {4: ErrorKind.INVALID_REQUEST, 5: ErrorKind.UNAVAILABLE}
+
+
+class SendFailed(Exception):
+    """`kind`, `message` and `details` become the step's error if recovery ends here."""
+
+    def __init__(
+        self,
+        kind: ErrorKind,
+        message: str,
+        details: dict[str, Any] | None = None,
+        *,
+        retry_after: float | None = None,
+        counted: bool = True,
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.message = message
+        self.details = details or {}
+        self.retry_after = retry_after
+        # False for a try that is limited by the window alone, and uses none of the step's resends.
+        self.counted = counted
+
+
+class NotApplied(SendFailed, ledger.NotApplied):
+    """Provably had no effect; any request may be sent again."""
+
+
+class MaybeApplied(SendFailed):
+    """Only a read, or a repeatable write, may be sent again. Any other write's outcome is unknown."""
+
+
+class Throttled(SendFailed):
+    """A 429 that promises nothing. A read or a repeatable write is sent again; any other write fails."""
+
+
+class Refused(SendFailed):
+    """Sending again cannot help."""
+
+
+class Unclassified(Refused):
+    """A server error that says nothing about its effect, so a step's `retry` does not repeat a write."""
+
+
+class Unusable(Refused):
+    """The server accepted it, but its answer is of no use. Such a write is never sent again."""
+
+
+def failure_of_status(
+    status: int,
+    headers: Mapping[str, str],
+    message: str = "",
+    details: dict[str, Any] | None = None,
+    *,
+    refusals: Collection[int] = (),
+) -> SendFailed:
+    """`refusals` are the statuses that the service documents as "not applied, try later"."""
+    sort: type[SendFailed]
+    if status in refusals:
+        sort = NotApplied
+    elif status in _WORTH_ANOTHER_TRY:
+        sort = MaybeApplied
+    elif status == 429:
+        sort = Throttled
+    else:
+        sort = Refused if 400 <= status < 500 else Unclassified
+    kind = _KINDS.get(status) or _KINDS_BY_CLASS.get(status // 100, ErrorKind.BAD_RESPONSE)
+    message = message or f"The server answered {describe_status(status)}."
+    return sort(kind, message, details, retry_after=seconds_to_wait(headers.get("retry-after")))
+
+
+def describe_status(status: int) -> str:
+    try:
+        return f"{status} {HTTPStatus(status).phrase}"
+    except ValueError:
+        return str(status)
+
+
+def seconds_to_wait(retry_after: str | None) -> float | None:
+    """Reads a Retry-After header: whole seconds, or a date that is still to come."""
+    text = (retry_after or "").strip()
+    if text.isascii() and text.isdigit():
+        return min(float(text), 1e9)
+    try:
+        moment = parsedate_to_datetime(text)
+    except (ValueError, OverflowError):
+        return None
+    seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - clock.now()
+    return seconds if seconds > 0 else None

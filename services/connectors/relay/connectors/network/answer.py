@@ -1,0 +1,63 @@
+"""A server's answer, with a body that is unpacked a bounded piece at a time."""
+
+import zlib
+from collections.abc import AsyncIterable, AsyncIterator
+
+import httpx
+
+from relay.connectors.failures import MaybeApplied, Refused, Unusable
+from relay.shared.errors import ErrorKind
+
+LARGEST_BODY = 16 << 20
+_PIECE = 256 << 10
+
+
+class Answer:
+    def __init__(self, status: int, headers: httpx.Headers, raw: AsyncIterable[bytes]) -> None:
+        self.status = status
+        self.headers = headers
+        # The body as it was sent, packed or not.
+        self.raw = raw
+        # Filled in by `read`.
+        self.content = b""
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    def chunks(self) -> AsyncIterable[bytes]:
+        encoding = self.headers.get("content-encoding", "").strip().lower()
+        return self.raw if encoding in ("", "identity") else self._unpacked(encoding)
+
+    async def read(self, limit: int = LARGEST_BODY, advice: str = "") -> bytes:
+        pieces, size = [], 0
+        async for piece in self.chunks():
+            pieces.append(piece)
+            if (size := size + len(piece)) > limit:
+                raise self._unusable(f"The answer is larger than {limit >> 20} MiB. {advice}".strip())
+        self.content = b"".join(pieces)
+        return self.content
+
+    async def _unpacked(self, encoding: str) -> AsyncIterator[bytes]:
+        # httpx unpacks each chunk whole, and a small one can hold gigabytes.
+        unpacker = None
+        async for packed in self.raw:
+            if encoding not in ("gzip", "x-gzip", "deflate"):
+                raise self._unusable("The answer has a Content-Encoding other than gzip or deflate.")
+            while packed:
+                if unpacker is None or unpacker.eof:
+                    # Some servers leave the zlib header off a deflate stream.
+                    bare = encoding == "deflate" and packed[0] & 0x0F != zlib.DEFLATED
+                    unpacker = zlib.decompressobj(-zlib.MAX_WBITS if bare else zlib.MAX_WBITS | 32)
+                try:
+                    yield unpacker.decompress(packed, _PIECE)
+                    packed = unpacker.unused_data or unpacker.unconsumed_tail
+                    while not packed and not unpacker.eof and (rest := unpacker.decompress(b"", _PIECE)):
+                        yield rest
+                except zlib.error:
+                    raise self._unusable(f"The answer cannot be decoded as {encoding}.") from None
+        if unpacker and not unpacker.eof:
+            raise MaybeApplied(ErrorKind.TRANSPORT, "The answer was cut short.")
+
+    def _unusable(self, message: str) -> Refused:
+        return (Unusable if self.status < 400 else Refused)(ErrorKind.BAD_RESPONSE, message)

@@ -1,0 +1,27 @@
+"""What an action that runs in connectors is given."""
+
+from dataclasses import dataclass
+
+from relay.connectors.credentials.store import Credential, CredentialMissing, V
+from relay.connectors.subject import Core
+from relay.shared.steps.perform import Actions
+from relay.shared.steps.run import StepRun
+
+
+@dataclass(kw_only=True)
+class RemoteStep(StepRun):
+    core: Core
+
+    async def credential(self, credential_id: str, kind: type[V]) -> Credential[V]:
+        """As it is now. Raises CredentialMissing or CredentialWrongKind, which fail the step."""
+        return await self.core.credentials.get(credential_id, kind)
+
+    async def connection(self, kind: type[V]) -> Credential[V]:
+        """The credential that the workflow's `connections` name for this system."""
+        if not (credential_id := self.context.connections.get(kind.kind)):
+            raise CredentialMissing(f"The workflow names no credential under connections.{kind.kind}.")
+        return await self.credential(credential_id, kind)
+
+
+actions: Actions[RemoteStep] = Actions("relay.connectors")
+runs = actions.runs
