@@ -47,6 +47,8 @@ class Document:
     keys: dict[Location, Span] = field(default_factory=dict)
     values: dict[Location, Span] = field(default_factory=dict)
     """What an alias or a merge brought in has no entries of its own."""
+    aliases: dict[Location, Location] = field(default_factory=dict)
+    """Where each alias is, and where its anchor is."""
 
     def line(self, location: Sequence[str | int]) -> int:
         """The line of a key or list item, or else of the nearest thing around it."""
@@ -61,8 +63,15 @@ class Document:
 
     def written(self, location: Location) -> str | None:
         """A value exactly as it was typed: `007`, where the data holds 7."""
-        span = self.values.get(location)
-        return self.text[span.start : span.end] if span else None
+        for size in range(len(location), -1, -1):
+            near, rest = location[:size], location[size:]
+            if near in self.aliases:
+                return self.written((*self.aliases[near], *rest))
+            if span := self.values.get(near):
+                if rest:
+                    return self.written((*near, "<<", *rest)) if (*near, "<<") in self.values else None
+                return self.text[span.start : span.end]
+        return None
 
     @cached_property
     def _line_starts(self) -> list[int]:
@@ -220,6 +229,7 @@ def plain_value(written: str) -> Any:
 
 class _Anchored(NamedTuple):
     value: Any
+    location: Location
     size: int
     height: int
 
@@ -262,7 +272,7 @@ class _Builder:
             value = plain_value(event.text) if event.kind == "plain" else event.text
         if event.anchor and event.kind != "alias":
             size = end - event.span.start + self._size - size_before
-            self._anchors[event.anchor] = _Anchored(value, size, self._deepest - len(location))
+            self._anchors[event.anchor] = _Anchored(value, location, size, self._deepest - len(location))
         self._deepest = max(self._deepest, deepest_outside)
         self._document.values[location] = Span(event.span.start, end)
         return value
@@ -282,6 +292,7 @@ class _Builder:
             limit = f"{self._max_bytes / 2**20:g} MiB"
             raise self._fault(f"The file is larger than {limit} once its aliases are written out.", event)
         self._reach(len(location) + anchored.height, event)
+        self._document.aliases[location] = anchored.location
         return copy.deepcopy(anchored.value)
 
     def _list(self, location: Location) -> tuple[list[Any], int]:
