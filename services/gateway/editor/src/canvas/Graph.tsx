@@ -2,7 +2,7 @@ import { useComputedColorScheme } from "@mantine/core";
 import { Background, Controls, ReactFlow, type ReactFlowProps } from "@xyflow/react";
 import { useEffect, useMemo, useState } from "react";
 import { writeJson } from "../api/json";
-import type { Workflow } from "../draft/workflow";
+import type { Point, Workflow } from "../draft/workflow";
 import type { Catalog } from "../steps/catalog";
 import { bottomPorts, type Mark, type RouteEdge, type StepNode, toEdges, toNodes } from "./elements";
 import { layOut } from "./layout";
@@ -19,6 +19,8 @@ interface Props extends ReactFlowProps<StepNode, RouteEdge> {
   marks: Map<string, Mark>;
   selected: string[];
   onSelected(slugs: string[]): void;
+  /** Steps were put down, by mouse or arrow key, at these places in their frames. */
+  onMoved?(places: Map<string, Point>): void;
 }
 
 /** Lays out again only when the graph's shape changes, not at each key typed into a setting. */
@@ -34,7 +36,7 @@ function useLayout(workflow: Workflow, catalog: Catalog) {
 }
 
 /** A workflow drawn as a graph: the editor's canvas, and the path of a job. */
-export function Graph({ workflow, catalog, marks, selected, onSelected, children, ...flow }: Props) {
+export function Graph({ workflow, catalog, marks, selected, onSelected, onMoved, children, ...flow }: Props) {
   const boxes = useLayout(workflow, catalog);
   const [nodes, setNodes] = useState<StepNode[]>([]);
   const [edges, setEdges] = useState<RouteEdge[]>([]);
@@ -69,6 +71,8 @@ export function Graph({ workflow, catalog, marks, selected, onSelected, children
       nodeTypes={NODE_TYPES}
       onNodesChange={(changes) => {
         setNodes((shown) => changes.applyTo(shown));
+        const moves = changes.getByType("position").flatMap(({ id, position, dragging }) => (position && !dragging ? [[id, position] as const] : []));
+        if (moves.length > 0) onMoved?.(new Map(moves));
         const picks = changes.getByType("select");
         if (picks.length === 0) return;
         const kept = selected.filter((slug) => !picks.some(({ id }) => id === slug));

@@ -62,7 +62,7 @@ export function Code({ label, value, onChange, onView, extensions, lines = "one"
         extensions ?? [],
         lines === "one" ? ignoreEnter : [],
         placeholder ? showPlaceholder(placeholder) : [],
-        EditorView.editable.of(editable),
+        EditorView.editable.of(editable && !host.current?.closest("fieldset:disabled")),
         EditorView.contentAttributes.of(attributes),
       ]),
     });

@@ -29,8 +29,8 @@ function setKey(document: Document, path: string[], key: string, before: Json | 
 }
 
 export function inTurn(...edits: Edit[]): Edit {
-  return (document) => {
-    for (const edit of edits) edit(document, readWorkflow(document));
+  return (document, workflow) => {
+    for (const [index, edit] of edits.entries()) edit(document, index === 0 ? workflow : readWorkflow(document));
   };
 }
 

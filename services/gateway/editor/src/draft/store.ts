@@ -17,6 +17,8 @@ export interface Draft {
   future: string[];
   /** Changes in quick succession with the same `burst`, such as typing in one field, are undone together. */
   setSource(source: string, burst?: string): void;
+  /** Takes a text that came from the node, with no step to undo. */
+  follow(source: string): void;
   edit(edit: Edit, burst?: string): void;
   undo(): void;
   redo(): void;
@@ -55,6 +57,7 @@ export function createDraft(initial: string) {
       past: [],
       future: [],
       setSource: (source, burst) => commit(read(source, get().workflow), burst),
+      follow: (source) => source === get().source || set(read(source, get().workflow)),
       edit(edit, burst) {
         const { source, workflow, syntaxError } = get();
         if (syntaxError) throw new Error(`Correct the YAML first: ${syntaxError}`);

@@ -23,8 +23,15 @@ export function Prose({ text }: { text: string }) {
   return text.split("`").map((part, index) => (index % 2 ? <code key={index} className="mono">{part}</code> : part));
 }
 
+export function ProblemLines({ name }: { name: string }) {
+  return useProblems(name).map(({ message, fix, blocking, setting }) => (
+    <Text key={setting + message} size="xs" c={blocking ? "var(--red)" : "var(--amber)"} style={{ overflowWrap: "anywhere" }}>
+      {message} {fix}
+    </Text>
+  ));
+}
+
 export function Labelled({ name, label, description, required, inline, children }: Props) {
-  const problems = useProblems(name);
   return (
     <Stack gap={4} data-setting={name}>
       <Group justify="space-between" wrap="nowrap">
@@ -35,11 +42,7 @@ export function Labelled({ name, label, description, required, inline, children 
         {inline && children}
       </Group>
       {!inline && children}
-      {problems.map(({ message, fix, blocking, setting }) => (
-        <Text key={setting + message} size="xs" c={blocking ? "var(--red)" : "var(--amber)"} style={{ overflowWrap: "anywhere" }}>
-          {message} {fix}
-        </Text>
-      ))}
+      <ProblemLines name={name} />
       {description && (
         <Text size="xs" c="dimmed" lh={1.4}>
           <Prose text={description} />

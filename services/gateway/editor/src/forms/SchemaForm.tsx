@@ -1,10 +1,12 @@
-import { Fieldset, Group, SegmentedControl, Stack } from "@mantine/core";
+import { Button, Fieldset, Group, SegmentedControl, Stack } from "@mantine/core";
 import Form from "@rjsf/core";
 import type { ArrayFieldItemTemplateProps, ArrayFieldTemplateProps, FieldProps, ObjectFieldTemplateProps, RJSFSchema, ValidatorType } from "@rjsf/utils";
-import { IconArrowUp, IconX } from "@tabler/icons-react";
+import { IconArrowUp, IconChevronDown, IconX } from "@tabler/icons-react";
 import { createContext, type ReactNode, use, useId, useState } from "react";
 import { asObject, isObject, type Json, type JsonObject, writeJson } from "../api/json";
 import { IconButton } from "../ui/marks";
+import { count } from "../ui/format";
+import { FormSurroundings } from "./context";
 import { Labelled, useProblems } from "./Labelled";
 import { AddButton } from "./rows";
 import { type Setting, titleFor, toForm } from "./schema";
@@ -100,6 +102,9 @@ interface Props {
 /** A form made from a declaration's JSON Schema, with only the fields that the chosen modes use. */
 export function SchemaForm({ schema, values, onChange }: Props) {
   const [picked, setPicked] = useState<string[]>([]);
+  const [unfolded, setUnfolded] = useState(false);
+  const [given] = useState(values);
+  const { problems = [] } = use(FormSurroundings);
   const hidden: string[] = [];
   const choosers: Record<string, ReactNode> = {};
   for (const modes of (schema["x-one-of"] ?? []) as string[][]) {
@@ -113,6 +118,9 @@ export function SchemaForm({ schema, values, onChange }: Props) {
     };
     choosers[chosen] = <SegmentedControl fullWidth size="xs" aria-label={data.map(({ label }) => label).join(" or ")} data={data} value={chosen} onChange={choose} />;
   }
+  const isRare = ([name, setting]: [string, unknown]) => (setting as RJSFSchema)["x-advanced"] && !(name in given) && !(name in values) && !problems.some((problem) => problem.setting === name);
+  const folded = unfolded ? [] : Object.entries(schema.properties ?? {}).filter(isRare);
+  hidden.push(...folded.map(([name]) => name));
   const form = toForm(schema, schema, values, hidden);
   return (
     <Choosers value={choosers}>
@@ -129,6 +137,11 @@ export function SchemaForm({ schema, values, onChange }: Props) {
         // The library also reports, with no field id, each time it has tidied the data that it was given.
         onChange={({ formData }, fieldId) => fieldId && onChange(withoutEmptied(asObject(formData), values))}
       />
+      {folded.length > 0 && (
+        <Button variant="subtle" size="compact-xs" c="var(--iris)" w="fit-content" leftSection={<IconChevronDown size={13} />} onClick={() => setUnfolded(true)}>
+          {count(folded.length, "more setting")}
+        </Button>
+      )}
     </Choosers>
   );
 }

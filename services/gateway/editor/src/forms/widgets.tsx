@@ -17,7 +17,7 @@ const JSON_SYNTAX = json();
 const PYTHON_SYNTAX = python();
 const DURATIONS = { "2s": "2 seconds", "30s": "30 seconds", "5m": "5 minutes", "1h": "1 hour", "1d": "1 day" };
 
-function useText(props: WidgetProps) {
+export function useText(props: WidgetProps) {
   return useLocal(props, (value) => toText(value ?? ""), (text) => text || undefined);
 }
 

@@ -54,7 +54,13 @@ export function useWorkflowActions() {
   };
 }
 
-export function EnabledSwitch({ workflow, labelled }: { workflow: Workflow | undefined; labelled?: boolean }) {
+interface SwitchProps {
+  workflow: Workflow | undefined;
+  labelled?: boolean;
+  onRefused?(): void;
+}
+
+export function EnabledSwitch({ workflow, labelled, onRefused }: SwitchProps) {
   const { isAdmin } = useRole();
   const id = workflow?.id;
   const setting = useAction(async (enabled: boolean) => {
@@ -70,7 +76,7 @@ export function EnabledSwitch({ workflow, labelled }: { workflow: Workflow | und
       aria-label={labelled ? undefined : `Enable ${id}`}
       checked={setting.busy ? setting.input : Boolean(workflow?.enabled)}
       disabled={!isAdmin || !workflow}
-      onChange={(event) => setting.run(event.currentTarget.checked)}
+      onChange={(event) => setting.run(event.currentTarget.checked, { onError: onRefused })}
     />
   );
 }
