@@ -2,9 +2,10 @@
 
 import grpc
 
-from relay.api.v1 import triggers_pb2_grpc
+from relay.api.v1 import hooks_pb2_grpc, triggers_pb2_grpc
 from relay.shared.service import Host, Service
 from relay.trigger.core import Core
+from relay.trigger.hooks.servicer import Hooks
 from relay.trigger.sources import Sources
 
 
@@ -13,14 +14,18 @@ class Trigger(Service):
         super().__init__(host)
         self.core = Core(host)
         self.sources = Sources(self.core)
+        self.hooks = Hooks(self.core)
         self.core.supervisor.sources = self.sources.runners
+        self.core.supervisor.listeners = self.hooks.runners
 
     def register(self, server: grpc.aio.Server) -> list[str]:
         triggers_pb2_grpc.add_TriggerServiceServicer_to_server(self.core.states, server)
-        return ["relay.api.v1.TriggerService", *self.sources.register(server)]
+        hooks_pb2_grpc.add_HookServiceServicer_to_server(self.hooks, server)
+        return ["relay.api.v1.TriggerService", "relay.api.v1.HookService", *self.sources.register(server)]
 
     async def start(self) -> None:
         await self.sources.start()
+        self.hooks.start()
         self.core.start()
 
     async def ready(self) -> None:
@@ -30,3 +35,4 @@ class Trigger(Service):
     async def stop(self) -> None:
         await self.core.supervisor.stop()
         await self.sources.stop()
+        await self.hooks.stop()
