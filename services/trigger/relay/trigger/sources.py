@@ -14,6 +14,7 @@ from relay.trigger.arming.armed import Runner
 from relay.trigger.core import Core
 from relay.trigger.polling.catdv import ClipSearch
 from relay.trigger.polling.news import NewsReader
+from relay.trigger.sqs.serving import serve_queue
 from relay.trigger.timing.overdue import serve_overdue
 from relay.trigger.timing.schedules import Schedules
 from relay.trigger.watch.questions import Questions
@@ -28,6 +29,7 @@ class Sources(sources_pb2_grpc.SourceServiceServicer):
         self.runners: dict[str, Runner] = {
             "trigger.watch_folder": folders.serve,
             "trigger.schedule": self._schedules.serve,
+            "trigger.sqs": lambda armed: serve_queue(core, armed),
             "trigger.overdue": lambda armed: serve_overdue(core, armed),
             "trigger.event": lambda armed: NewsReader(core, armed).serve(),
             "trigger.catdv_query": lambda armed: ClipSearch(core, armed).serve(),
