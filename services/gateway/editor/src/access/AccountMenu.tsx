@@ -1,5 +1,13 @@
 import { Menu, PasswordInput, UnstyledButton, useMantineColorScheme } from "@mantine/core";
-import { IconCheck, IconDeviceDesktop, IconKey, IconLogout, IconMoon, IconSun, IconUserCircle } from "@tabler/icons-react";
+import {
+  IconCheck,
+  IconDeviceDesktop,
+  IconKey,
+  IconLogout,
+  IconMoon,
+  IconSun,
+  IconUserCircle,
+} from "@tabler/icons-react";
 import { use, useState } from "react";
 import { api } from "../api/client";
 import { useAction } from "../api/queries";
@@ -15,11 +23,23 @@ const SCHEMES = [
 function PasswordDialog({ onClose }: { onClose(): void }) {
   const [oldPassword, setOld] = useState("");
   const [newPassword, setNew] = useState("");
-  const change = () => api.access.changePassword({ oldPassword, newPassword }).then(() => tell("Your password is changed."));
+  const change = () =>
+    api.access.changePassword({ oldPassword, newPassword }).then(() => tell("Your password is changed."));
   return (
     <FormDialog title="Change password" onSubmit={change} onClose={onClose}>
-      <PasswordInput label="Present password" autoComplete="current-password" required data-autofocus onChange={(event) => setOld(event.target.value)} />
-      <PasswordInput label="New password" autoComplete="new-password" required onChange={(event) => setNew(event.target.value)} />
+      <PasswordInput
+        label="Present password"
+        autoComplete="current-password"
+        required
+        data-autofocus
+        onChange={(event) => setOld(event.target.value)}
+      />
+      <PasswordInput
+        label="New password"
+        autoComplete="new-password"
+        required
+        onChange={(event) => setNew(event.target.value)}
+      />
     </FormDialog>
   );
 }
@@ -43,7 +63,12 @@ export function AccountMenu() {
             {user?.name} · {ROLE_NAMES[user?.role ?? 0]}
           </Menu.Label>
           {SCHEMES.map(([scheme, label, Glyph]) => (
-            <Menu.Item key={scheme} leftSection={<Glyph size={16} />} rightSection={scheme === colorScheme && <IconCheck size={14} />} onClick={() => setColorScheme(scheme)}>
+            <Menu.Item
+              key={scheme}
+              leftSection={<Glyph size={16} />}
+              rightSection={scheme === colorScheme && <IconCheck size={14} />}
+              onClick={() => setColorScheme(scheme)}
+            >
               {label}
             </Menu.Item>
           ))}

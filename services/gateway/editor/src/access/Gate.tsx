@@ -34,15 +34,44 @@ function SignIn({ needsSetup }: { needsSetup: boolean }) {
         <Title order={1} mt={8}>
           {needsSetup ? "Welcome to Relay" : "Sign in to Relay"}
         </Title>
-        {needsSetup && <Text c="dimmed" size="sm">Create the administrator of this node.</Text>}
+        {needsSetup && (
+          <Text c="dimmed" size="sm">
+            Create the administrator of this node.
+          </Text>
+        )}
       </Stack>
       {needsSetup && !code ? (
-        <Notice tone="iris">Open the one-time link that Relay printed when it started. It is in the terminal or the gateway's log.</Notice>
+        <Notice tone="iris">
+          Open the one-time link that Relay printed when it started. It is in the terminal or the gateway's
+          log.
+        </Notice>
       ) : (
         <>
-          <TextInput name="name" label="Name" autoComplete="username" autoCapitalize="none" required withAsterisk={false} autoFocus />
-          <PasswordInput name="password" label="Password" autoComplete={needsSetup ? "new-password" : "current-password"} required withAsterisk={false} />
-          {needsSetup && <PasswordInput name="again" label="Password again" autoComplete="new-password" required withAsterisk={false} />}
+          <TextInput
+            name="name"
+            label="Name"
+            autoComplete="username"
+            autoCapitalize="none"
+            required
+            withAsterisk={false}
+            autoFocus
+          />
+          <PasswordInput
+            name="password"
+            label="Password"
+            autoComplete={needsSetup ? "new-password" : "current-password"}
+            required
+            withAsterisk={false}
+          />
+          {needsSetup && (
+            <PasswordInput
+              name="again"
+              label="Password again"
+              autoComplete="new-password"
+              required
+              withAsterisk={false}
+            />
+          )}
           {signIn.error && <Notice tone="red">{explain(signIn.error)}</Notice>}
           <Button type="submit" mt={4} loading={signIn.isPending}>
             {needsSetup ? "Create administrator" : "Sign in"}
@@ -63,7 +92,13 @@ export function Gate({ children }: { children: ReactNode }) {
     return (
       <SignedIn value={known}>
         {children}
-        <Modal opened={!user} onClose={() => session.refetch()} withCloseButton={false} title="Your session has ended" size={400}>
+        <Modal
+          opened={!user}
+          onClose={() => session.refetch()}
+          withCloseButton={false}
+          title="Your session has ended"
+          size={400}
+        >
           <SignIn needsSetup={false} />
         </Modal>
       </SignedIn>

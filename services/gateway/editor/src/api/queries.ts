@@ -6,7 +6,9 @@ import { rpc } from "./client";
 
 function noticeSignOut(error: unknown): void {
   if (ConnectError.from(error).code !== Code.Unauthenticated) return;
-  void queries.invalidateQueries({ queryKey: createConnectQueryKey({ schema: rpc.getSession, cardinality: "finite" }) });
+  void queries.invalidateQueries({
+    queryKey: createConnectQueryKey({ schema: rpc.getSession, cardinality: "finite" }),
+  });
 }
 
 export const queries: QueryClient = new QueryClient({

@@ -1,6 +1,13 @@
 import { useQuery } from "@connectrpc/connect-query";
 import { Button } from "@mantine/core";
-import { IconBell, IconChartBar, IconFileSearch, IconListDetails, IconSettings, IconSitemap } from "@tabler/icons-react";
+import {
+  IconBell,
+  IconChartBar,
+  IconFileSearch,
+  IconListDetails,
+  IconSettings,
+  IconSitemap,
+} from "@tabler/icons-react";
 import { NavLink, Outlet } from "react-router";
 import { AccountMenu } from "../access/AccountMenu";
 import { useRole } from "../access/session";
@@ -23,7 +30,9 @@ const NOW_AND_THEN = { refetchInterval: 5000 };
 function PauseNotice() {
   const { isAdmin } = useRole();
   const paused = useQuery(rpc.getSettings, {}, NOW_AND_THEN).data?.settings?.paused;
-  const resume = useAction(() => api.node.updateSettings({ settings: { paused: false }, fields: ["paused"] }));
+  const resume = useAction(() =>
+    api.node.updateSettings({ settings: { paused: false }, fields: ["paused"] }),
+  );
   if (!paused) return null;
   const button = isAdmin && (
     <Button size="compact-sm" variant="default" loading={resume.busy} onClick={() => resume.run()}>
@@ -49,7 +58,9 @@ export function Shell() {
           <NavLink key={to} to={to} className="rail-link">
             <Glyph size={21} stroke={1.7} aria-hidden />
             {label}
-            {to === "/attention" && waiting > 0 && <span className="rail-count">{waiting > 99 ? "99+" : waiting}</span>}
+            {to === "/attention" && waiting > 0 && (
+              <span className="rail-count">{waiting > 99 ? "99+" : waiting}</span>
+            )}
           </NavLink>
         ))}
         <AccountMenu />

@@ -1,5 +1,5 @@
-import { ModalsProvider } from "@mantine/modals";
 import { Button } from "@mantine/core";
+import { ModalsProvider } from "@mantine/modals";
 import { IconBug, IconMapQuestion } from "@tabler/icons-react";
 import { createBrowserRouter, Link, Navigate, useRouteError } from "react-router";
 import { Gate } from "../access/Gate";
@@ -16,7 +16,13 @@ function Broken() {
   const reload = <Button onClick={() => location.reload()}>Reload</Button>;
   return (
     <Page title="Something went wrong">
-      <Empty icon={IconBug} tone="red" title="This page could not be shown" hint={explain(useRouteError())} action={reload} />
+      <Empty
+        icon={IconBug}
+        tone="red"
+        title="This page could not be shown"
+        hint={explain(useRouteError())}
+        action={reload}
+      />
     </Page>
   );
 }
@@ -42,14 +48,20 @@ const pages = [
   { index: true, element: home },
   { path: "setup", element: home },
   { path: "workflows", Component: WorkflowsPage },
-  { path: "workflows/:id", lazy: { Component: async () => (await import("../editor/EditorPage")).EditorPage } },
+  {
+    path: "workflows/:id",
+    lazy: { Component: async () => (await import("../editor/EditorPage")).EditorPage },
+  },
   { path: "examples", Component: GalleryPage },
   { path: "jobs", Component: JobsPage },
   { path: "jobs/:id", lazy: { Component: async () => (await import("../jobs/JobPage")).JobPage } },
   { path: "attention", Component: AttentionPage },
   { path: "files", Component: FilesPage },
   { path: "stats", lazy: { Component: async () => (await import("../operate/StatsPage")).StatsPage } },
-  { path: "settings/:section?/:item?", lazy: { Component: async () => (await import("../settings/SettingsPage")).SettingsPage } },
+  {
+    path: "settings/:section?/:item?",
+    lazy: { Component: async () => (await import("../settings/SettingsPage")).SettingsPage },
+  },
   { path: "*", element: missing },
 ];
 

@@ -15,7 +15,9 @@ const FOLDED = ["job", "error"];
 function Row({ value, depth, name = value.name }: { value: Value; depth: number; name?: string }) {
   const editor = useEditor();
   const { reference, children } = value;
-  const [open, setOpen] = useState((depth === 0 && !FOLDED.includes(reference)) || reference === "trigger.payload");
+  const [open, setOpen] = useState(
+    (depth === 0 && !FOLDED.includes(reference)) || reference === "trigger.payload",
+  );
   const sample = sampleText(value);
   const insert = () => {
     const { field } = editor.desk.getState();
@@ -26,7 +28,12 @@ function Row({ value, depth, name = value.name }: { value: Value; depth: number;
     <div>
       <div className="value-row">
         {children.length > 0 ? (
-          <UnstyledButton className="value-toggle" aria-label={`Inside ${reference}`} aria-expanded={open} onClick={() => setOpen(!open)}>
+          <UnstyledButton
+            className="value-toggle"
+            aria-label={`Inside ${reference}`}
+            aria-expanded={open}
+            onClick={() => setOpen(!open)}
+          >
             <IconChevronRight size={13} aria-hidden />
           </UnstyledButton>
         ) : (
@@ -36,13 +43,22 @@ function Row({ value, depth, name = value.name }: { value: Value; depth: number;
           className="value-name"
           fw={depth === 0 && children.length > 0 ? 600 : undefined}
           aria-label={`Insert ${reference}`}
-          title={[`\${${reference}}`, value.description, value.conditional && "Only some paths provide it.", sample].filter(Boolean).join("\n")}
+          title={[
+            `\${${reference}}`,
+            value.description,
+            value.conditional && "Only some paths provide it.",
+            sample,
+          ]
+            .filter(Boolean)
+            .join("\n")}
           draggable
           onDragStart={(event) => event.dataTransfer.setData("text/plain", `\${${reference}}`)}
           onClick={insert}
         >
           <span>{name}</span>
-          <small data-sample={sample === undefined ? undefined : ""}>{sample ?? (value.conditional ? "on some paths" : children.length === 0 && value.type)}</small>
+          <small data-sample={sample === undefined ? undefined : ""}>
+            {sample ?? (value.conditional ? "on some paths" : children.length === 0 && value.type)}
+          </small>
         </UnstyledButton>
       </div>
       {open && children.length > 0 && (
@@ -68,7 +84,9 @@ function Tree({ step }: { step: Step }) {
   const { query, values } = useAvailable(step);
   const isTested = useDesk((desk) => desk.lastTest !== undefined);
   const [search, setSearch] = useState("");
-  const found = everyValue(values).filter((value) => matches(search, value.reference, value.name, sampleText(value) ?? ""));
+  const found = everyValue(values).filter((value) =>
+    matches(search, value.reference, value.name, sampleText(value) ?? ""),
+  );
   return (
     <>
       <div className="side-top">
@@ -78,7 +96,16 @@ function Tree({ step }: { step: Step }) {
         <Loaded query={query} what="available data" compact>
           {() =>
             search
-              ? found.slice(0, 100).map((value) => <Row key={value.reference} value={{ ...value, children: [] }} depth={1} name={value.reference.replace(/^steps\./, "")} />)
+              ? found
+                  .slice(0, 100)
+                  .map((value) => (
+                    <Row
+                      key={value.reference}
+                      value={{ ...value, children: [] }}
+                      depth={1}
+                      name={value.reference.replace(/^steps\./, "")}
+                    />
+                  ))
               : values.map((value) => <Row key={value.reference} value={value} depth={0} />)
           }
         </Loaded>
@@ -94,7 +121,11 @@ export function AvailableData() {
   if (step && !step.type.startsWith("trigger.")) return <Tree key={step.slug} step={step} />;
   return (
     <div className="side-top">
-      <Hint>{step ? "A trigger comes first, so it has no data to refer to." : "Select a step to see what it can refer to."}</Hint>
+      <Hint>
+        {step
+          ? "A trigger comes first, so it has no data to refer to."
+          : "Select a step to see what it can refer to."}
+      </Hint>
     </div>
   );
 }

@@ -23,7 +23,17 @@ import { ABOUT_KEYS, KeysForm, runKeys, SlugField, TypeAndPlace } from "./StepOp
 import { TriggerParts } from "./TriggerParts";
 import { BENCH_WIDGETS } from "./widgets";
 
-function Head({ tile, title, hint, children }: { tile: ReactNode; title: string; hint: string; children?: ReactNode }) {
+function Head({
+  tile,
+  title,
+  hint,
+  children,
+}: {
+  tile: ReactNode;
+  title: string;
+  hint: string;
+  children?: ReactNode;
+}) {
   return (
     <div className="bench-head">
       {tile}
@@ -49,7 +59,11 @@ function useRevealing(onReveal?: () => void) {
     onReveal?.();
     const names = revealed.setting.split(".");
     const timer = setTimeout(() => {
-      const fields = names.map((_, cut) => root.current?.querySelector(`[data-setting="${CSS.escape(names.slice(0, names.length - cut).join("."))}"]`));
+      const fields = names.map((_, cut) =>
+        root.current?.querySelector(
+          `[data-setting="${CSS.escape(names.slice(0, names.length - cut).join("."))}"]`,
+        ),
+      );
       const field = fields.find(Boolean);
       field?.scrollIntoView({ block: "center" });
       field?.querySelector<HTMLElement>(".cm-content, input:not([type=hidden]), textarea, button")?.focus();
@@ -70,14 +84,20 @@ function LastTest({ step }: { step: Step }) {
           <Group gap="xs">
             <Status status={run.status} />
             <Text size="sm" c="dimmed">
-              {[run.outcome && `took ${run.outcome}`, own.length > 1 && `the last of ${own.length} runs`].filter(Boolean).join(", ")}
+              {[run.outcome && `took ${run.outcome}`, own.length > 1 && `the last of ${own.length} runs`]
+                .filter(Boolean)
+                .join(", ")}
             </Text>
           </Group>
           <RunState run={run} />
           <RunDetails run={run} />
         </>
       ) : (
-        <Notice tone="grey">{runs ? "The last test did not reach this step." : "Test or rehearse the workflow to see what this step receives and produces."}</Notice>
+        <Notice tone="grey">
+          {runs
+            ? "The last test did not reach this step."
+            : "Test or rehearse the workflow to see what this step receives and produces."}
+        </Notice>
       )}
     </Stack>
   );
@@ -94,20 +114,45 @@ function StepBench({ step, tab, onTab }: { step: Step; tab: string; onTab(tab: s
   const offers = useRef(values);
   offers.current = values;
   const references = useMemo(() => [markReferences, completeReferences(() => flatten(offers.current))], []);
-  const onField = useMemo<Surroundings["onField"]>(() => (field) => editor.desk.setState({ field, side: "data" }), [editor]);
+  const onField = useMemo<Surroundings["onField"]>(
+    () => (field) => editor.desk.setState({ field, side: "data" }),
+    [editor],
+  );
   const problems = useMemo(() => all.filter((problem) => problem.step === slug), [all, slug]);
   // A trigger's settings are never expanded, so its fields offer no references.
-  const surroundings = useMemo(() => ({ widgets: BENCH_WIDGETS, problems, ...(!isTrigger && { references, onField }) }), [problems, isTrigger, references, onField]);
+  const surroundings = useMemo(
+    () => ({ widgets: BENCH_WIDGETS, problems, ...(!isTrigger && { references, onField }) }),
+    [problems, isTrigger, references, onField],
+  );
 
   const options = useMemo(() => runKeys(editor.catalog.errorKinds), [editor]);
-  const isAbout = (keys: string[]) => problems.some(({ setting }) => keys.includes(setting.split(".")[0] as string));
-  const withField = [...Object.keys({ ...declared?.settings.properties, ...step.settings, ...options, ...ABOUT_KEYS }), "type", "first"];
-  const general = problems.filter(({ setting }) => !withField.includes(setting.split(".")[0] as string) && !setting.startsWith("next."));
+  const isAbout = (keys: string[]) =>
+    problems.some(({ setting }) => keys.includes(setting.split(".")[0] as string));
+  const withField = [
+    ...Object.keys({ ...declared?.settings.properties, ...step.settings, ...options, ...ABOUT_KEYS }),
+    "type",
+    "first",
+  ];
+  const general = problems.filter(
+    ({ setting }) => !withField.includes(setting.split(".")[0] as string) && !setting.startsWith("next."),
+  );
   const set = (key: string, value: Step["raw"][string]) => setStepKey(slug, key, value);
 
   return (
-    <Tabs ref={root} component="aside" aria-label="Bench" className="bench" value={tab} keepMounted={false} onChange={(next) => onTab(next ?? tab)}>
-      <Head tile={<Tile {...lookOf(step.type)} size={36} />} title={titleOf(editor.catalog, step)} hint={step.type}>
+    <Tabs
+      ref={root}
+      component="aside"
+      aria-label="Bench"
+      className="bench"
+      value={tab}
+      keepMounted={false}
+      onChange={(next) => onTab(next ?? tab)}
+    >
+      <Head
+        tile={<Tile {...lookOf(step.type)} size={36} />}
+        title={titleOf(editor.catalog, step)}
+        hint={step.type}
+      >
         <StepButtons slug={slug} />
       </Head>
       <Tabs.List px={4}>
@@ -128,23 +173,49 @@ function StepBench({ step, tab, onTab }: { step: Step; tab: string; onTab(tab: s
               </Notice>
             ))}
             {step.disabled && (
-              <Labelled name="disabled" label="Disabled, because" description="Jobs pass through this step and do nothing.">
-                <TextInput aria-label="Disabled, because" placeholder="Give a reason" value={step.disabledReason} onChange={(event) => editor.edit(set("disabled", event.target.value || true), "disabled")} />
+              <Labelled
+                name="disabled"
+                label="Disabled, because"
+                description="Jobs pass through this step and do nothing."
+              >
+                <TextInput
+                  aria-label="Disabled, because"
+                  placeholder="Give a reason"
+                  value={step.disabledReason}
+                  onChange={(event) => editor.edit(set("disabled", event.target.value || true), "disabled")}
+                />
               </Labelled>
             )}
             <SlugField step={step} />
-            <SchemaForm key={step.type} schema={declared?.settings ?? {}} values={step.settings} onChange={(values) => editor.edit(set("with", Object.keys(values).length > 0 ? values : undefined), `with ${slug}`)} />
+            <SchemaForm
+              key={step.type}
+              schema={declared?.settings ?? {}}
+              values={step.settings}
+              onChange={(values) =>
+                editor.edit(set("with", Object.keys(values).length > 0 ? values : undefined), `with ${slug}`)
+              }
+            />
           </Part>
           {isTrigger && <TriggerParts step={step} />}
           <Part title="Routes" edits>
             <Routes step={step} />
           </Part>
-          <Part title="Label, note and type" edits startsOpen={step.note !== ""} mustShow={isAbout([...Object.keys(ABOUT_KEYS), "type"])}>
+          <Part
+            title="Label, note and type"
+            edits
+            startsOpen={step.note !== ""}
+            mustShow={isAbout([...Object.keys(ABOUT_KEYS), "type"])}
+          >
             <KeysForm properties={ABOUT_KEYS} holder={step.raw} set={set} />
             <TypeAndPlace step={step} />
           </Part>
           {!isTrigger && (
-            <Part title="Timeout, retry and more" edits startsOpen={Object.keys(options).some((key) => key in step.raw)} mustShow={isAbout(Object.keys(options).filter((key) => key in step.raw))}>
+            <Part
+              title="Timeout, retry and more"
+              edits
+              startsOpen={Object.keys(options).some((key) => key in step.raw)}
+              mustShow={isAbout(Object.keys(options).filter((key) => key in step.raw))}
+            >
               <KeysForm properties={options} holder={step.raw} set={set} />
             </Part>
           )}
@@ -163,8 +234,13 @@ function WorkflowBench() {
   const systems = useSystems();
   const root = useRevealing();
   const all = useDesk((desk) => desk.problems);
-  const surroundings = useMemo(() => ({ problems: all.filter(({ step, setting }) => step === "" || setting.startsWith("connections")) }), [all]);
-  const handlers = [...steps.values()].filter(({ parent, type }) => parent === undefined && !type.startsWith("trigger.")).map(({ slug }) => slug);
+  const surroundings = useMemo(
+    () => ({ problems: all.filter(({ step, setting }) => step === "" || setting.startsWith("connections")) }),
+    [all],
+  );
+  const handlers = [...steps.values()]
+    .filter(({ parent, type }) => parent === undefined && !type.startsWith("trigger."))
+    .map(({ slug }) => slug);
   return (
     <aside ref={root} aria-label="Bench" className="bench">
       <Head tile={<Tile icon={IconSitemap} tone="iris" size={36} />} title="Workflow" hint={editor.id} />
@@ -182,9 +258,22 @@ function WorkflowBench() {
               set={setWorkflowKey}
               properties={{
                 name: { type: "string" },
-                on_error: { type: "string", enum: handlers, title: "On any error, go to", description: "Where failures with no route of their own go. The job still ends as failed." },
-                concurrent_jobs: { type: "integer", title: "Jobs at once", description: "Empty sets no cap of its own." },
-                continue_after_cancelled_step: { type: "boolean", title: "Go on after a cancelled step", description: "By its success route, ending no better than a warning." },
+                on_error: {
+                  type: "string",
+                  enum: handlers,
+                  title: "On any error, go to",
+                  description: "Where failures with no route of their own go. The job still ends as failed.",
+                },
+                concurrent_jobs: {
+                  type: "integer",
+                  title: "Jobs at once",
+                  description: "Empty sets no cap of its own.",
+                },
+                continue_after_cancelled_step: {
+                  type: "boolean",
+                  title: "Go on after a cancelled step",
+                  description: "By its success route, ending no better than a warning.",
+                },
               }}
             />
           </Part>
@@ -198,7 +287,11 @@ function SelectionBench({ slugs }: { slugs: string[] }) {
   const editor = useEditor();
   return (
     <aside aria-label="Bench" className="bench">
-      <Head tile={<Tile icon={IconStack2} tone="iris" size={36} />} title={`${slugs.length} steps`} hint={slugs.join(", ")} />
+      <Head
+        tile={<Tile icon={IconStack2} tone="iris" size={36} />}
+        title={`${slugs.length} steps`}
+        hint={slugs.join(", ")}
+      />
       <Part title="Selection" edits untitled>
         <Group gap="xs" grow>
           <Button variant="default" onClick={() => duplicate(editor, slugs)}>

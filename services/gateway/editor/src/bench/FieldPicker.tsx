@@ -1,6 +1,6 @@
 import { Button, Group, Menu, Select, Stack, Text } from "@mantine/core";
 import { IconChevronDown, IconRefresh, IconX } from "@tabler/icons-react";
-import { asObject, isObject, type Json, type JsonObject, toText, fromTyped } from "../api/json";
+import { asObject, fromTyped, isObject, type Json, type JsonObject, toText } from "../api/json";
 import { useBenchStep } from "../editor/state";
 import { useLocal, type WidgetProps } from "../forms/context";
 import { PairsField } from "../forms/rows";
@@ -61,7 +61,11 @@ function FieldValue({ id, field, isGone, value, onChange }: ValueProps) {
 
 type Source = Query<Field[]> & { busy: boolean };
 
-function FieldPicker({ source, missing, ...props }: WidgetProps & { source: Source; missing: string | false }) {
+function FieldPicker({
+  source,
+  missing,
+  ...props
+}: WidgetProps & { source: Source; missing: string | false }) {
   const values = asObject(props.value);
   if (props.value != null && !isObject(props.value)) return <TextField {...props} reading="any" />;
   if (missing) {
@@ -81,7 +85,14 @@ function FieldPicker({ source, missing, ...props }: WidgetProps & { source: Sour
     <Stack gap="xs">
       {Object.entries(values).map(([id, value]) => {
         const field = source.data?.find((known) => known.id === id);
-        return <FieldValue key={id} {...{ id, field, value }} isGone={Boolean(source.data) && !field} onChange={(next) => set(id, next)} />;
+        return (
+          <FieldValue
+            key={id}
+            {...{ id, field, value }}
+            isGone={Boolean(source.data) && !field}
+            onChange={(next) => set(id, next)}
+          />
+        );
       })}
       <Loaded query={source} what="fields" compact>
         {(fields) => (
@@ -93,11 +104,24 @@ function FieldPicker({ source, missing, ...props }: WidgetProps & { source: Sour
               aria-label="Add a field"
               placeholder="Add a field"
               nothingFoundMessage="No such field"
-              data={fields.filter(({ id }) => !(id in values)).map(({ id, label, editable }) => ({ value: id, label: label && label !== id ? `${label} (${id})` : id, disabled: !editable }))}
+              data={fields
+                .filter(({ id }) => !(id in values))
+                .map(({ id, label, editable }) => ({
+                  value: id,
+                  label: label && label !== id ? `${label} (${id})` : id,
+                  disabled: !editable,
+                }))}
               value={null}
               onChange={(id) => id && set(id, "")}
             />
-            <Button variant="default" px="sm" fw={500} leftSection={<IconRefresh size={15} />} loading={source.busy} onClick={() => source.refetch()}>
+            <Button
+              variant="default"
+              px="sm"
+              fw={500}
+              leftSection={<IconRefresh size={15} />}
+              loading={source.busy}
+              onClick={() => source.refetch()}
+            >
               Refresh
             </Button>
           </Group>
@@ -109,14 +133,25 @@ function FieldPicker({ source, missing, ...props }: WidgetProps & { source: Sour
 
 export function CatdvFields(props: WidgetProps) {
   const source = useCatdvFields();
-  return <FieldPicker {...props} source={source} missing={!source.available && "With a CatDV connection in the header, an administrator can pick from the server's fields."} />;
+  return (
+    <FieldPicker
+      {...props}
+      source={source}
+      missing={
+        !source.available &&
+        "With a CatDV connection in the header, an administrator can pick from the server's fields."
+      }
+    />
+  );
 }
 
 export function IconikFields(props: WidgetProps) {
   const views = useIconikViews();
   const viewId = useBenchStep()?.settings.view_id;
   const data = views.data?.find(({ id }) => id === viewId)?.fields;
-  const missing = !views.available ? "With an Iconik connection in the header, an administrator can pick from a view's fields." : views.data !== undefined && !data && "Choose a view to pick from its fields.";
+  const missing = !views.available
+    ? "With an Iconik connection in the header, an administrator can pick from a view's fields."
+    : views.data !== undefined && !data && "Choose a view to pick from its fields.";
   return <FieldPicker {...props} source={{ ...views, data }} missing={missing} />;
 }
 
@@ -139,7 +174,14 @@ export function IconikView(props: WidgetProps) {
         value={chosen || null}
         onChange={(id) => props.onChange(id ?? undefined)}
       />
-      <IconButton label="Refresh the views" icon={IconRefresh} variant="default" size={36} loading={views.busy} onClick={() => views.refetch()} />
+      <IconButton
+        label="Refresh the views"
+        icon={IconRefresh}
+        variant="default"
+        size={36}
+        loading={views.busy}
+        onClick={() => views.refetch()}
+      />
     </Group>
   );
 }

@@ -11,13 +11,27 @@ import { IconButton } from "../ui/marks";
 function FirstSteps({ step }: { step: Step }) {
   const editor = useEditor();
   const data = [...new Set([...childrenOf(useWorkflow(), step.slug).map(({ slug }) => slug), ...step.first])];
-  const shared = { "aria-label": "Starts with", placeholder: data.length === 0 ? "Add a step inside first" : undefined, data };
+  const shared = {
+    "aria-label": "Starts with",
+    placeholder: data.length === 0 ? "Add a step inside first" : undefined,
+    data,
+  };
   return (
     <Labelled name="first" label="Starts with">
       {step.type === "flow.parallel" ? (
-        <MultiSelect {...shared} value={step.first} onChange={(first) => editor.edit(setStepKey(step.slug, "first", first.length > 0 ? first : undefined))} />
+        <MultiSelect
+          {...shared}
+          value={step.first}
+          onChange={(first) =>
+            editor.edit(setStepKey(step.slug, "first", first.length > 0 ? first : undefined))
+          }
+        />
       ) : (
-        <Select {...shared} value={step.first[0] ?? null} onChange={(first) => first && editor.edit(connect(step.slug, INSIDE, first))} />
+        <Select
+          {...shared}
+          value={step.first[0] ?? null}
+          onChange={(first) => first && editor.edit(connect(step.slug, INSIDE, first))}
+        />
       )}
     </Labelled>
   );
@@ -30,8 +44,17 @@ export function Routes({ step }: { step: Step }) {
   const [added, setAdded] = useState<string[]>([]);
   const failures = failuresOf(catalog, step);
   const stray = strayOutcomes(catalog, step);
-  const shown = [...new Set([...outcomesOf(catalog, step), ...failures.slice(0, 1), ...Object.keys(step.routes), ...added])];
-  const targets = [...steps.values()].filter(({ slug, type }) => slug !== step.slug && !type.startsWith("trigger.")).map(({ slug }) => slug);
+  const shown = [
+    ...new Set([
+      ...outcomesOf(catalog, step),
+      ...failures.slice(0, 1),
+      ...Object.keys(step.routes),
+      ...added,
+    ]),
+  ];
+  const targets = [...steps.values()]
+    .filter(({ slug, type }) => slug !== step.slug && !type.startsWith("trigger."))
+    .map(({ slug }) => slug);
 
   return (
     <Stack gap={6} data-setting="next">
@@ -41,7 +64,14 @@ export function Routes({ step }: { step: Step }) {
         return (
           <Stack key={outcome} gap={2} data-setting={`next.${outcome}`}>
             <Group gap={4} wrap="nowrap">
-              <Text size="sm" w={118} flex="none" truncate title={outcome} c={stray.includes(outcome) ? "var(--red)" : undefined}>
+              <Text
+                size="sm"
+                w={118}
+                flex="none"
+                truncate
+                title={outcome}
+                c={stray.includes(outcome) ? "var(--red)" : undefined}
+              >
                 {outcome}
               </Text>
               <Select
@@ -49,13 +79,24 @@ export function Routes({ step }: { step: Step }) {
                 searchable
                 allowDeselect={false}
                 aria-label={`Route for ${outcome}`}
-                placeholder={outcome === "error" ? "Fails the job" : failures.includes(outcome) ? "As any error" : "Ends the path"}
+                placeholder={
+                  outcome === "error"
+                    ? "Fails the job"
+                    : failures.includes(outcome)
+                      ? "As any error"
+                      : "Ends the path"
+                }
                 error={stray.includes(outcome) || (target !== undefined && !steps.has(target))}
                 data={target && !targets.includes(target) ? [...targets, target] : targets}
                 value={target ?? null}
                 onChange={(slug) => slug && editor.edit(connect(step.slug, outcome, slug))}
               />
-              <IconButton label={`Remove the route for ${outcome}`} icon={IconX} disabled={!target} onClick={() => editor.edit(disconnect(step.slug, outcome))} />
+              <IconButton
+                label={`Remove the route for ${outcome}`}
+                icon={IconX}
+                disabled={!target}
+                onClick={() => editor.edit(disconnect(step.slug, outcome))}
+              />
             </Group>
             <ProblemLines name={`next.${outcome}`} />
           </Stack>

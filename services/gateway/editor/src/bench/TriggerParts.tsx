@@ -34,7 +34,8 @@ function LiveState({ step }: Props) {
       <Loaded query={states} what="trigger's state" compact>
         {({ triggers }) => {
           const trigger = triggers.find(({ slug }) => slug === step.slug);
-          if (!trigger) return <Quiet>Not armed. It is armed once the workflow is saved, valid and enabled.</Quiet>;
+          if (!trigger)
+            return <Quiet>Not armed. It is armed once the workflow is saved, valid and enabled.</Quiet>;
           return (
             <Stack gap={4}>
               <Group gap="xs" fz="xs" c="dimmed">
@@ -62,7 +63,11 @@ const WEEKDAY = new Intl.DateTimeFormat(undefined, { weekday: "short", timeZone:
 
 function NextRuns({ step }: Props) {
   const [settingsJson] = useDebouncedValue(writeJson(step.settings), 300);
-  const preview = useQuery(rpc.previewSchedule, { settingsJson }, { placeholderData: keepPreviousData, refetchInterval: 30_000 });
+  const preview = useQuery(
+    rpc.previewSchedule,
+    { settingsJson },
+    { placeholderData: keepPreviousData, refetchInterval: 30_000 },
+  );
   return (
     <Part title="Next runs">
       <Loaded query={preview} what="next runs" compact>
@@ -73,7 +78,8 @@ function NextRuns({ step }: Props) {
             <ul className="data" style={{ listStyle: "none" }}>
               {instants.map((instant) => (
                 <li key={instant}>
-                  {WEEKDAY.format(new Date(instant.slice(0, 10)))} {instant.replace("T", " ").replace(/[+-]\d\d:\d\d$/, " $&")}
+                  {WEEKDAY.format(new Date(instant.slice(0, 10)))}{" "}
+                  {instant.replace("T", " ").replace(/[+-]\d\d:\d\d$/, " $&")}
                 </li>
               ))}
             </ul>

@@ -26,7 +26,9 @@ function Secret({ step }: { step: Step }) {
   const isStored = Boolean(step.settings.credential);
   const storing = useAction(() => storeSecret(editor, step.slug));
   const setPending = (secret: Desk["secrets"][string] | undefined) =>
-    editor.desk.setState(({ secrets: { [step.slug]: _old, ...others } }) => ({ secrets: secret ? { ...others, [step.slug]: secret } : others }));
+    editor.desk.setState(({ secrets: { [step.slug]: _old, ...others } }) => ({
+      secrets: secret ? { ...others, [step.slug]: secret } : others,
+    }));
   if (!pending) {
     return (
       <Group gap={4} wrap="nowrap">
@@ -34,7 +36,11 @@ function Secret({ step }: { step: Step }) {
           {isStored ? "•".repeat(16) : "None"}
         </div>
         {!editor.readOnly && (
-          <Button variant="default" fw={500} onClick={() => setPending({ secret: generateSecret(), keepOldSeconds: 3600 })}>
+          <Button
+            variant="default"
+            fw={500}
+            onClick={() => setPending({ secret: generateSecret(), keepOldSeconds: 3600 })}
+          >
             Generate a secret
           </Button>
         )}
@@ -67,7 +73,10 @@ function Secret({ step }: { step: Step }) {
 }
 
 function Call({ request }: { request: WebhookRequest }) {
-  const headers = [...Object.entries(request.headers), ...request.omittedHeaders.map((name) => [name, "(omitted)"])];
+  const headers = [
+    ...Object.entries(request.headers),
+    ...request.omittedHeaders.map((name) => [name, "(omitted)"]),
+  ];
   return (
     <Stack component="li" gap={2}>
       <Group gap={8} fz="xs" wrap="nowrap">
@@ -82,7 +91,12 @@ function Call({ request }: { request: WebhookRequest }) {
         {request.cause}
       </Text>
       {headers.length > 0 && (
-        <Spoiler maxHeight={0} showLabel="Headers" hideLabel="Hide headers" styles={{ control: { fontSize: 12 } }}>
+        <Spoiler
+          maxHeight={0}
+          showLabel="Headers"
+          hideLabel="Hide headers"
+          styles={{ control: { fontSize: 12 } }}
+        >
           <pre className="data">{headers.map(([name, value]) => `${name}: ${value}`).join("\n")}</pre>
         </Spoiler>
       )}
@@ -96,7 +110,11 @@ function RecentCalls({ slug }: { slug: string }) {
   const { id } = useEditor();
   const feed = useQuery(rpc.listWebhookRequests, { workflow: id, trigger: slug }, LIVE);
   // The time of the newest hidden call, by the node's clock, which this browser's may not match.
-  const [clearedAt, setClearedAt] = useLocalStorage({ key: `relay.cleared.${id}.${slug}`, defaultValue: 0, getInitialValueInEffect: false });
+  const [clearedAt, setClearedAt] = useLocalStorage({
+    key: `relay.cleared.${id}.${slug}`,
+    defaultValue: 0,
+    getInitialValueInEffect: false,
+  });
   return (
     <Loaded query={feed} what="recent calls" compact>
       {({ requests }) => {
@@ -112,7 +130,12 @@ function RecentCalls({ slug }: { slug: string }) {
                   Show hidden
                 </Button>
               ) : (
-                <Button size="compact-xs" variant="default" disabled={shown.length === 0} onClick={() => setClearedAt(millisecondsOf(requests[0]?.at))}>
+                <Button
+                  size="compact-xs"
+                  variant="default"
+                  disabled={shown.length === 0}
+                  onClick={() => setClearedAt(millisecondsOf(requests[0]?.at))}
+                >
                   Clear view
                 </Button>
               )}
@@ -120,7 +143,6 @@ function RecentCalls({ slug }: { slug: string }) {
             {shown.length > 0 && (
               <Stack component="ul" gap="xs" m={0} p={0}>
                 {shown.map((request, index) => (
-                  // biome-ignore lint/suspicious/noArrayIndexKey: two calls can arrive in one instant
                   <Call key={`${millisecondsOf(request.at)} ${shown.length - index}`} request={request} />
                 ))}
               </Stack>
@@ -148,14 +170,25 @@ export function WebhookParts({ step }: { step: Step }) {
               <Labelled name="URL" label="URL">
                 <Copyable what="URL" text={url} />
               </Labelled>
-              {!listening && <Notice tone="amber">Not listening. It listens once the workflow is saved and enabled, and during a test.</Notice>}
-              <Labelled name="curl" label="Try it" description={isOpen ? undefined : "Set `SECRET` in your shell first."}>
-                <Copyable what="curl line" text={`curl ${quoted(url)} ${isOpen ? "" : `-H "X-Relay-Secret: $SECRET" `}-d '{"id": 1}'`} />
+              {!listening && (
+                <Notice tone="amber">
+                  Not listening. It listens once the workflow is saved and enabled, and during a test.
+                </Notice>
+              )}
+              <Labelled
+                name="curl"
+                label="Try it"
+                description={isOpen ? undefined : "Set `SECRET` in your shell first."}
+              >
+                <Copyable
+                  what="curl line"
+                  text={`curl ${quoted(url)} ${isOpen ? "" : `-H "X-Relay-Secret: $SECRET" `}-d '{"id": 1}'`}
+                />
               </Labelled>
             </>
           )}
         </Loaded>
-        <Labelled name="secret" label="Secret">
+        <Labelled name="secret" label="The secret itself">
           <Secret step={step} />
         </Labelled>
       </Part>

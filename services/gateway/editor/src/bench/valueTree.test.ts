@@ -1,7 +1,8 @@
 import { expect, test } from "vitest";
 import { buildTree, sampleText, type Value } from "./valueTree";
 
-const lines = (values: Value[]): string[] => values.flatMap((value) => [`${value.reference}=${sampleText(value) ?? ""}`, ...lines(value.children)]);
+const lines = (values: Value[]): string[] =>
+  values.flatMap((value) => [`${value.reference}=${sampleText(value) ?? ""}`, ...lines(value.children)]);
 
 test("samples fill in and extend what is declared, but offer no later step", () => {
   const declared = [{ reference: "trigger.payload" }, { reference: `steps.clip.fields["shot.type"]` }];

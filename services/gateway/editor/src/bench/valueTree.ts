@@ -14,17 +14,25 @@ export interface Value {
   children: Value[];
 }
 
-export type Declared = Pick<Value, "reference"> & Partial<Pick<Value, "name" | "type" | "description" | "conditional">>;
+export type Declared = Pick<Value, "reference"> &
+  Partial<Pick<Value, "name" | "type" | "description" | "conditional">>;
 
 const KEY = /\w+|\[\s*(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)")\s*\]/g;
 const SAMPLED = { keys: 200, items: 5, depth: 8 };
 
 function keysOf(reference: string): (string | number)[] {
-  return [...reference.matchAll(KEY)].map(([word, single, double]) => (single ?? double)?.replace(/\\(.)/g, "$1") ?? (/^\d+$/.test(word) ? Number(word) : word));
+  return [...reference.matchAll(KEY)].map(
+    ([word, single, double]) =>
+      (single ?? double)?.replace(/\\(.)/g, "$1") ?? (/^\d+$/.test(word) ? Number(word) : word),
+  );
 }
 
 /** What the references held in a job, as far as its history tells. */
-export function samplesOf({ job, steps: runs, itemJson }: JobRecord, workflow: Workflow, loop?: string): JsonObject {
+export function samplesOf(
+  { job, steps: runs, itemJson }: JobRecord,
+  workflow: Workflow,
+  loop?: string,
+): JsonObject {
   const steps: JsonObject = {};
   const vars: JsonObject = {};
   for (const run of runs) {
@@ -43,7 +51,12 @@ export function samplesOf({ job, steps: runs, itemJson }: JobRecord, workflow: W
     item: readJson(itemJson),
     job: { id: job.id, workflow: job.workflow },
     loop: Array.isArray(items) ? { value: items[0], index: 0 } : undefined,
-    error: failed?.error && { ...asObject(readJson(failed.error.detailsJson)), message: failed.error.message, kind: failed.error.kind, action_id: failed.slug },
+    error: failed?.error && {
+      ...asObject(readJson(failed.error.detailsJson)),
+      message: failed.error.message,
+      kind: failed.error.kind,
+      action_id: failed.slug,
+    },
   };
 }
 
@@ -57,7 +70,10 @@ export function buildTree(declared: Declared[], samples: JsonObject): Value[] {
     let child = known.get(reference);
     if (!child) {
       const holder = parent.sample;
-      const sample = typeof holder === "object" && holder !== null && Object.hasOwn(holder, key) ? (holder as JsonObject)[key] : undefined;
+      const sample =
+        typeof holder === "object" && holder !== null && Object.hasOwn(holder, key)
+          ? (holder as JsonObject)[key]
+          : undefined;
       child = { ...blank, reference, name: String(key), sample, children: [] };
       known.set(reference, child);
       parent.children.push(child);
@@ -71,8 +87,10 @@ export function buildTree(declared: Declared[], samples: JsonObject): Value[] {
   const grow = (value: Value, depth: number) => {
     // The samples hold every step and variable of the job, also those that come after this step.
     const isOpen = depth < SAMPLED.depth && !["", "steps", "vars"].includes(value.reference);
-    if (isOpen && isObject(value.sample)) for (const key of Object.keys(value.sample).slice(0, SAMPLED.keys)) childOf(value, key);
-    if (isOpen && Array.isArray(value.sample)) for (const index of value.sample.slice(0, SAMPLED.items).keys()) childOf(value, index);
+    if (isOpen && isObject(value.sample))
+      for (const key of Object.keys(value.sample).slice(0, SAMPLED.keys)) childOf(value, key);
+    if (isOpen && Array.isArray(value.sample))
+      for (const index of value.sample.slice(0, SAMPLED.items).keys()) childOf(value, index);
     for (const child of value.children) grow(child, depth + 1);
   };
   grow(root, 0);

@@ -11,7 +11,15 @@ import { Notice } from "../ui/marks";
 import { CatdvFields, IconikFields, IconikView } from "./FieldPicker";
 
 function Credential({ label, setting, value, invalid, onChange }: WidgetProps) {
-  return <CredentialSelect aria-label={label} error={invalid} kinds={setting.schema["x-credential-kinds"] ?? []} value={toText(value ?? "")} onChange={(id) => onChange(id || undefined)} />;
+  return (
+    <CredentialSelect
+      aria-label={label}
+      error={invalid}
+      kinds={setting.schema["x-credential-kinds"] ?? []}
+      value={toText(value ?? "")}
+      onChange={(id) => onChange(id || undefined)}
+    />
+  );
 }
 
 /** Offers verified queues. A chosen one that has lapsed stays, with its state. */
@@ -21,11 +29,16 @@ function Queue({ label, value, invalid, onChange }: WidgetProps) {
   return (
     <Loaded query={list} what="queues" compact>
       {({ credentials }) => {
-        const queues = credentials.filter(({ kind }) => kind === "sqs").map((queue) => ({ ...queue, url: toText(asObject(readJson(queue.valuesJson)).queue_url) }));
-        const offered = new Map(queues.filter(({ state }) => state === "verified").map(({ url, id, name }) => [url, name || id]));
+        const queues = credentials
+          .filter(({ kind }) => kind === "sqs")
+          .map((queue) => ({ ...queue, url: toText(asObject(readJson(queue.valuesJson)).queue_url) }));
+        const offered = new Map(
+          queues.filter(({ state }) => state === "verified").map(({ url, id, name }) => [url, name || id]),
+        );
         const hasLapsed = chosen !== "" && !offered.has(chosen);
         const lapsed = queues.find(({ url }) => url === chosen);
-        if (hasLapsed) offered.set(chosen, lapsed ? `${lapsed.name || lapsed.id} (${lapsed.state})` : `${chosen} (gone)`);
+        if (hasLapsed)
+          offered.set(chosen, lapsed ? `${lapsed.name || lapsed.id} (${lapsed.state})` : `${chosen} (gone)`);
         return (
           <>
             <Select
@@ -37,7 +50,13 @@ function Queue({ label, value, invalid, onChange }: WidgetProps) {
               value={chosen || null}
               onChange={(url) => onChange(url ?? undefined)}
             />
-            {hasLapsed && <Notice tone="amber">{lapsed ? `This queue's connection is ${lapsed.state}. ${lapsed.stateMessage}` : "No SQS connection has this queue any more."}</Notice>}
+            {hasLapsed && (
+              <Notice tone="amber">
+                {lapsed
+                  ? `This queue's connection is ${lapsed.state}. ${lapsed.stateMessage}`
+                  : "No SQS connection has this queue any more."}
+              </Notice>
+            )}
           </>
         );
       }}
@@ -65,12 +84,24 @@ export const BENCH_WIDGETS: Record<string, ComponentType<WidgetProps>> = {
   plain: Plain,
   plain_lines: Plain,
   workflow: function Workflows(props) {
-    return <Suggested {...props} data={useQuery(rpc.listWorkflows, {}).data?.workflows.map(({ id }) => id) ?? []} />;
+    return (
+      <Suggested
+        {...props}
+        data={useQuery(rpc.listWorkflows, {}).data?.workflows.map(({ id }) => id) ?? []}
+      />
+    );
   },
   collection: function Collections(props) {
-    return <Suggested {...props} data={useQuery(rpc.listCollections, {}).data?.collections.map(({ name }) => name) ?? []} />;
+    return (
+      <Suggested
+        {...props}
+        data={useQuery(rpc.listCollections, {}).data?.collections.map(({ name }) => name) ?? []}
+      />
+    );
   },
   pool: function Pools(props) {
-    return <Suggested {...props} data={Object.keys(useQuery(rpc.getSettings, {}).data?.settings?.pools ?? {})} />;
+    return (
+      <Suggested {...props} data={Object.keys(useQuery(rpc.getSettings, {}).data?.settings?.pools ?? {})} />
+    );
   },
 };

@@ -71,7 +71,9 @@ export function Graph({ workflow, catalog, marks, selected, onSelected, onMoved,
       nodeTypes={NODE_TYPES}
       onNodesChange={(changes) => {
         setNodes((shown) => changes.applyTo(shown));
-        const moves = changes.getByType("position").flatMap(({ id, position, dragging }) => (position && !dragging ? [[id, position] as const] : []));
+        const moves = changes
+          .getByType("position")
+          .flatMap(({ id, position, dragging }) => (position && !dragging ? [[id, position] as const] : []));
         if (moves.length > 0) onMoved?.(new Map(moves));
         const picks = changes.getByType("select");
         if (picks.length === 0) return;

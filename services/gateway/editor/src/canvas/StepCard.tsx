@@ -16,13 +16,23 @@ function Badges({ mark }: { mark: Mark }) {
   return (
     <>
       {mark.problems ? (
-        <span className="step-badge" role="img" data-tone={mark.blocking ? "red" : "amber"} aria-label={count(mark.problems, "problem")}>
+        <span
+          className="step-badge"
+          role="img"
+          data-tone={mark.blocking ? "red" : "amber"}
+          aria-label={count(mark.problems, "problem")}
+        >
           <IconAlertTriangle size={13} stroke={2.2} aria-hidden />
           {mark.problems}
         </span>
       ) : null}
       {mark.status && (
-        <span className="step-badge" role="img" data-tone={statusTone(mark.status)} aria-label={words(mark.status)}>
+        <span
+          className="step-badge"
+          role="img"
+          data-tone={statusTone(mark.status)}
+          aria-label={words(mark.status)}
+        >
           <StatusIcon status={mark.status} />
           {(mark.runs ?? 0) > 1 && mark.runs}
         </span>
@@ -58,7 +68,8 @@ export const StepCard = memo(function StepCard({ id, data, selected, isConnectab
     </Handle>
   );
   const isFrame = holdsSteps(data.type);
-  const line = data.disabled === undefined ? data.note : ["Disabled", data.disabled].filter(Boolean).join(": ");
+  const line =
+    data.disabled === undefined ? data.note : ["Disabled", data.disabled].filter(Boolean).join(": ");
   return (
     <div
       className={isFrame ? "step step-frame" : "step"}
@@ -68,7 +79,13 @@ export const StepCard = memo(function StepCard({ id, data, selected, isConnectab
       data-tone={data.mark.status ? statusTone(data.mark.status) : undefined}
     >
       {data.isErrorHandler && <span className="step-flag">On any error</span>}
-      <Handle type="target" position={Position.Top} isConnectable={isConnectable && data.kind !== "trigger"} isConnectableStart={false} className="inlet" />
+      <Handle
+        type="target"
+        position={Position.Top}
+        isConnectable={isConnectable && data.kind !== "trigger"}
+        isConnectableStart={false}
+        className="inlet"
+      />
       <div className="step-head">
         <Tile {...lookOf(data.type)} size={34} />
         <div className="step-names">
@@ -82,8 +99,14 @@ export const StepCard = memo(function StepCard({ id, data, selected, isConnectab
           {line}
         </div>
       )}
-      {data.mark.progress !== undefined && <div className="step-progress" style={{ scale: `${data.mark.progress} 1` }} />}
-      {isFrame && <div className="ports ports-inside">{port(INSIDE, Position.Bottom, data.type === "flow.parallel" ? "branches" : "each item")}</div>}
+      {data.mark.progress !== undefined && (
+        <div className="step-progress" style={{ scale: `${data.mark.progress} 1` }} />
+      )}
+      {isFrame && (
+        <div className="ports ports-inside">
+          {port(INSIDE, Position.Bottom, data.type === "flow.parallel" ? "branches" : "each item")}
+        </div>
+      )}
       {data.isEmptyFrame && <div className="step-drop">Drop steps here</div>}
       <div className="ports">{data.ports.map((outcome) => port(outcome, Position.Bottom))}</div>
       {data.hasErrorPort && <div className="ports ports-error">{port("error", Position.Right)}</div>}

@@ -36,10 +36,17 @@ export type StepNode = Node<StepData, "step">;
 export type RouteEdge = Edge<{ outcome: string }>;
 
 export function bottomPorts(catalog: Catalog, step: Step): string[] {
-  return [...new Set([...outcomesOf(catalog, step), ...Object.keys(step.routes)])].filter((port) => port !== "error");
+  return [...new Set([...outcomesOf(catalog, step), ...Object.keys(step.routes)])].filter(
+    (port) => port !== "error",
+  );
 }
 
-export function toNodes(workflow: Workflow, catalog: Catalog, boxes: Map<string, Box>, marks: Map<string, Mark>): StepNode[] {
+export function toNodes(
+  workflow: Workflow,
+  catalog: Catalog,
+  boxes: Map<string, Box>,
+  marks: Map<string, Mark>,
+): StepNode[] {
   return [...workflow.steps.values()].flatMap((step) => {
     const box = boxes.get(step.slug);
     if (!box) return [];
@@ -61,7 +68,8 @@ export function toNodes(workflow: Workflow, catalog: Catalog, boxes: Map<string,
         kind,
         ports: bottomPorts(catalog, step),
         stray: strayOutcomes(catalog, step),
-        hasErrorPort: kind === "action" || holdsSteps(step.type) || step.type === "flow.block" || "error" in step.routes,
+        hasErrorPort:
+          kind === "action" || holdsSteps(step.type) || step.type === "flow.block" || "error" in step.routes,
         isErrorHandler: workflow.raw.on_error === step.slug,
         isEmptyFrame: holdsSteps(step.type) && Object.keys(step.raw.steps ?? {}).length === 0,
         routed: Object.keys(step.routes),
@@ -76,7 +84,8 @@ export function toEdges(workflow: Workflow, marks: Map<string, Mark>): RouteEdge
     const first = holdsSteps(step.type) ? step.first.map((target) => [INSIDE, target] as const) : [];
     return [...Object.entries(step.routes), ...first].flatMap(([outcome, target]) => {
       if (!workflow.steps.has(target)) return [];
-      const taken = outcome === INSIDE ? marks.get(target)?.status : marks.get(step.slug)?.taken?.includes(outcome);
+      const taken =
+        outcome === INSIDE ? marks.get(target)?.status : marks.get(step.slug)?.taken?.includes(outcome);
       return {
         id: `${step.slug}:${outcome}:${target}`,
         source: step.slug,

@@ -18,7 +18,10 @@ export type PortsOf = (step: Step) => string[];
 function cardSize(step: Step, ports: string[]) {
   const portsWidth = ports.reduce((sum, port) => sum + port.length * 6.4 + 34, 16);
   const hasLine = step.note !== "" || step.disabled;
-  return { width: Math.max(CARD.width, Math.ceil(portsWidth)), height: CARD.height + (hasLine ? NOTE_HEIGHT : 0) };
+  return {
+    width: Math.max(CARD.width, Math.ceil(portsWidth)),
+    height: CARD.height + (hasLine ? NOTE_HEIGHT : 0),
+  };
 }
 
 /** Where each step is, relative to its frame. Steps keep the positions that the file gives; the rest are laid out. */
@@ -48,7 +51,12 @@ export function layOut(workflow: Workflow, portsOf: PortsOf): Map<string, Box> {
 
 function rank(steps: Step[], boxes: Map<string, Box>, origin: Point, portsOf: PortsOf): void {
   if (steps.length === 0) return;
-  const graph = new Graph().setGraph({ nodesep: GAP.x, ranksep: GAP.y, marginx: origin.x, marginy: origin.y });
+  const graph = new Graph().setGraph({
+    nodesep: GAP.x,
+    ranksep: GAP.y,
+    marginx: origin.x,
+    marginy: origin.y,
+  });
   for (const [slug, { width, height }] of boxes) graph.setNode(slug, { width, height });
   const constraints = [];
   for (const step of steps) {
@@ -69,7 +77,12 @@ function rank(steps: Step[], boxes: Map<string, Box>, origin: Point, portsOf: Po
 }
 
 function overlap(a: Box, b: Box): boolean {
-  return a.x < b.x + b.width + 24 && b.x < a.x + a.width + 24 && a.y < b.y + b.height + 24 && b.y < a.y + a.height + 24;
+  return (
+    a.x < b.x + b.width + 24 &&
+    b.x < a.x + a.width + 24 &&
+    a.y < b.y + b.height + 24 &&
+    b.y < a.y + a.height + 24
+  );
 }
 
 /** Puts each step that has no position under the step that leads to it, in the first free place. */

@@ -24,7 +24,17 @@ const options = new Compartment();
 const ignoreEnter = keymap.of([{ key: "Enter", run: () => true }]);
 
 /** CodeMirror as a controlled input. */
-export function Code({ label, value, onChange, onView, extensions, lines = "one", mono, invalid, placeholder }: CodeProps) {
+export function Code({
+  label,
+  value,
+  onChange,
+  onView,
+  extensions,
+  lines = "one",
+  mono,
+  invalid,
+  placeholder,
+}: CodeProps) {
   const host = useRef<HTMLDivElement>(null);
   const view = useRef<EditorView>(null);
   const editable = onChange !== undefined;
@@ -40,7 +50,9 @@ export function Code({ label, value, onChange, onView, extensions, lines = "one"
         syntaxHighlighting(classHighlighter),
         EditorView.lineWrapping,
         EditorView.updateListener.of((update) => {
-          const typed = update.transactions.some((change) => change.docChanged && !change.annotation(Transaction.remote));
+          const typed = update.transactions.some(
+            (change) => change.docChanged && !change.annotation(Transaction.remote),
+          );
           if (typed) report(update.state.doc.toString());
         }),
       ],
@@ -79,5 +91,13 @@ export function Code({ label, value, onChange, onView, extensions, lines = "one"
     });
   }, [value]);
 
-  return <div ref={host} className="code" data-lines={lines} data-mono={mono || undefined} data-invalid={invalid || undefined} />;
+  return (
+    <div
+      ref={host}
+      className="code"
+      data-lines={lines}
+      data-mono={mono || undefined}
+      data-invalid={invalid || undefined}
+    />
+  );
 }

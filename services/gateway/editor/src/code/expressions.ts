@@ -1,4 +1,9 @@
-import { acceptCompletion, autocompletion, type Completion, type CompletionContext } from "@codemirror/autocomplete";
+import {
+  acceptCompletion,
+  autocompletion,
+  type Completion,
+  type CompletionContext,
+} from "@codemirror/autocomplete";
 import type { Extension } from "@codemirror/state";
 import { Decoration, type EditorView, keymap, MatchDecorator, ViewPlugin } from "@codemirror/view";
 import { EXPRESSION } from "../draft/references";
@@ -9,7 +14,10 @@ export interface Offer {
 }
 
 const reference = Decoration.mark({ class: "cm-reference" });
-const marker = new MatchDecorator({ regexp: new RegExp(EXPRESSION), decoration: ([text]) => (text === "$${" ? null : reference) });
+const marker = new MatchDecorator({
+  regexp: new RegExp(EXPRESSION),
+  decoration: ([text]) => (text === "$${" ? null : reference),
+});
 
 export const markReferences = ViewPlugin.define(
   (view) => ({
@@ -37,10 +45,17 @@ export function completeReferences(offers: () => Offer[]): Extension {
     if (!open || !word) return null;
     // Further into an expression, offer only once a name has been begun, and not where a filter belongs.
     if (open.text !== "${" && (!/^[a-z]/.test(word.text) || /\|\s*\w*$/.test(open.text))) return null;
-    const options = offers().map((offer) => ({ label: offer.reference, detail: offer.sample, apply: closeAfter }));
+    const options = offers().map((offer) => ({
+      label: offer.reference,
+      detail: offer.sample,
+      apply: closeAfter,
+    }));
     return { from: word.from, options };
   };
-  return [autocompletion({ override: [source], icons: false }), keymap.of([{ key: "Tab", run: acceptCompletion }])];
+  return [
+    autocompletion({ override: [source], icons: false }),
+    keymap.of([{ key: "Tab", run: acceptCompletion }]),
+  ];
 }
 
 /** Writes a reference at the cursor, bare if the cursor is already inside `${…}`. */

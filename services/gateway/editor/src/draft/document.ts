@@ -41,7 +41,12 @@ export function mapAt(document: Document, path: Path) {
 }
 
 /** Writes only what differs from `before`, so comments and spelling survive on everything else. */
-export function patch(document: Document, path: Path, before: Json | undefined, after: Json | undefined): void {
+export function patch(
+  document: Document,
+  path: Path,
+  before: Json | undefined,
+  after: Json | undefined,
+): void {
   if (sameJson(before, after)) return;
   const node = document.getIn(path, true);
   if (after === undefined) {
@@ -51,14 +56,19 @@ export function patch(document: Document, path: Path, before: Json | undefined, 
     if (node.items.length === 0) node.flow = false;
     for (const key of new Set([...Object.keys(old), ...Object.keys(after)])) {
       // A key such as 404 is a number in the file and text here.
-      const spelled = node.items.map((pair) => pair.key).find((name) => isScalar(name) && String(name.value) === key);
+      const spelled = node.items
+        .map((pair) => pair.key)
+        .find((name) => isScalar(name) && String(name.value) === key);
       if (isScalar(spelled)) spelled.value = key;
       patch(document, [...path, key], old[key], after[key]);
     }
   } else if (Array.isArray(after) && Array.isArray(before) && isSeq(node) && before.length === after.length) {
     for (const [index, item] of after.entries()) patch(document, [...path, index], before[index], item);
   } else {
-    const fresh = document.createNode(after, { flow: isSeq(node) && node.flow, aliasDuplicateObjects: false });
+    const fresh = document.createNode(after, {
+      flow: isSeq(node) && node.flow,
+      aliasDuplicateObjects: false,
+    });
     if (isNode(node)) Object.assign(fresh, { comment: node.comment, commentBefore: node.commentBefore });
     if (typeof path.at(-1) === "string") mapAt(document, path.slice(0, -1));
     document.setIn(path, fresh);

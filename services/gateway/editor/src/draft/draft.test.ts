@@ -1,6 +1,17 @@
 import { describe, expect, test } from "vitest";
 import { fromTyped, toTyped } from "../api/json";
-import { addStep, connect, copySteps, disconnect, INSIDE, inTurn, moveInto, pasteSteps, removeSteps, setStepKey } from "./edits";
+import {
+  addStep,
+  connect,
+  copySteps,
+  disconnect,
+  INSIDE,
+  inTurn,
+  moveInto,
+  pasteSteps,
+  removeSteps,
+  setStepKey,
+} from "./edits";
 import { childReference, redirectReferences } from "./references";
 import { createDraft } from "./store";
 
@@ -70,8 +81,14 @@ describe("a draft", () => {
 
   test("moves steps into and out of a loop", () => {
     const { now, step } = open();
-    now().edit(inTurn(moveInto("note", undefined), moveInto("tell", "each"), connect("each", INSIDE, "tell")));
-    expect([step("note")?.parent, step("tell")?.parent, step("each")?.raw.first]).toEqual([undefined, "each", "tell"]);
+    now().edit(
+      inTurn(moveInto("note", undefined), moveInto("tell", "each"), connect("each", INSIDE, "tell")),
+    );
+    expect([step("note")?.parent, step("tell")?.parent, step("each")?.raw.first]).toEqual([
+      undefined,
+      "each",
+      "tell",
+    ]);
   });
 
   test("points pasted steps at each other and keeps their other references", () => {
@@ -90,11 +107,14 @@ describe("a draft", () => {
   });
 
   test("pastes nothing from text that holds no steps", () => {
-    for (const text of ["hello", "", "a: [", "steps: 3"]) expect(pasteSteps(text, open().now().workflow)).toBeUndefined();
+    for (const text of ["hello", "", "a: [", "steps: 3"])
+      expect(pasteSteps(text, open().now().workflow)).toBeUndefined();
   });
 
   test("edits only one of two steps that share an anchor", () => {
-    const { now, step } = open("steps:\n  a: {type: log, with: &same {message: hi}}\n  b: {type: log, with: *same}\n");
+    const { now, step } = open(
+      "steps:\n  a: {type: log, with: &same {message: hi}}\n  b: {type: log, with: *same}\n",
+    );
     now().edit(setStepKey("a", "with", { message: "bye" }));
     expect([step("a")?.settings, step("b")?.settings]).toEqual([{ message: "bye" }, { message: "hi" }]);
   });
@@ -126,6 +146,17 @@ test("awkward keys are written in brackets", () => {
 });
 
 test("a typed value is JSON only where that loses nothing", () => {
-  const values = [5, "5", "007", "1.10", true, "true", 9007199254740993123n, { a: [null] }, '{"a": ${x}}', ""];
+  const values = [
+    5,
+    "5",
+    "007",
+    "1.10",
+    true,
+    "true",
+    9007199254740993123n,
+    { a: [null] },
+    '{"a": ${x}}',
+    "",
+  ];
   for (const value of values) expect(fromTyped(toTyped(value))).toEqual(value);
 });

@@ -2,7 +2,15 @@ import { Document, isMap, isScalar, type Pair, type Scalar, visit, YAMLMap } fro
 import { asObject, type Json } from "../api/json";
 import { mapAt, openForEdit, patch, writeSource } from "./document";
 import { redirectReferences } from "./references";
-import { freeSlug, isWithin, type Point, parseSource, readWorkflow, type Step, type Workflow } from "./workflow";
+import {
+  freeSlug,
+  isWithin,
+  type Point,
+  parseSource,
+  readWorkflow,
+  type Step,
+  type Workflow,
+} from "./workflow";
 
 /** A change to the file. `workflow` is its reading from before the change. */
 export type Edit = (document: Document, workflow: Workflow) => void;
@@ -10,7 +18,18 @@ export type Edit = (document: Document, workflow: Workflow) => void;
 /** The port of a loop or parallel control that leads to its own steps. No outcome can have this name. */
 export const INSIDE = "(inside)";
 
-const KEY_ORDER = ["format", "id", "name", "description", "enabled", "type", "label", "note", "disabled", "with"];
+const KEY_ORDER = [
+  "format",
+  "id",
+  "name",
+  "description",
+  "enabled",
+  "type",
+  "label",
+  "note",
+  "disabled",
+  "with",
+];
 const LAST_KEYS = ["first", "steps", "next", "position"];
 
 /** Moves a key that was just added to where a person would have written it. */
@@ -21,7 +40,13 @@ function placeKey(map: YAMLMap, key: string): void {
   if (index >= 0) map.items.splice(index, 0, ...map.items.splice(-1));
 }
 
-function setKey(document: Document, path: string[], key: string, before: Json | undefined, after: Json | undefined) {
+function setKey(
+  document: Document,
+  path: string[],
+  key: string,
+  before: Json | undefined,
+  after: Json | undefined,
+) {
   const map = mapAt(document, path);
   const isNew = !map.has(key);
   patch(document, [...path, key], before, after);
@@ -30,7 +55,8 @@ function setKey(document: Document, path: string[], key: string, before: Json | 
 
 export function inTurn(...edits: Edit[]): Edit {
   return (document, workflow) => {
-    for (const [index, edit] of edits.entries()) edit(document, index === 0 ? workflow : readWorkflow(document));
+    for (const [index, edit] of edits.entries())
+      edit(document, index === 0 ? workflow : readWorkflow(document));
   };
 }
 
@@ -60,7 +86,8 @@ export function connect(slug: string, outcome: string, target: string): Edit {
   return (document, workflow) => {
     const step = workflow.steps.get(slug);
     if (!step) return;
-    if (outcome === INSIDE) writeFirst(document, step, [...step.first.filter((one) => one !== target), target]);
+    if (outcome === INSIDE)
+      writeFirst(document, step, [...step.first.filter((one) => one !== target), target]);
     else writeRoutes(document, step, { ...step.routes, [outcome]: target });
   };
 }
@@ -70,7 +97,12 @@ export function disconnect(slug: string, outcome: string, target?: string): Edit
     const step = workflow.steps.get(slug);
     if (!step) return;
     const { [outcome]: _removed, ...routes } = step.routes;
-    if (outcome === INSIDE) writeFirst(document, step, step.first.filter((one) => one !== target));
+    if (outcome === INSIDE)
+      writeFirst(
+        document,
+        step,
+        step.first.filter((one) => one !== target),
+      );
     else writeRoutes(document, step, routes);
   };
 }
@@ -90,7 +122,8 @@ function pairOf(document: Document, step: Step): Pair {
 }
 
 export function addStep(slug: string, type: string, parent?: string): Edit {
-  return (document, workflow) => stepsMap(document, workflow, parent).add(document.createPair(slug, { type }));
+  return (document, workflow) =>
+    stepsMap(document, workflow, parent).add(document.createPair(slug, { type }));
 }
 
 /** Sends every route to a step in `targets` to its new target, or nowhere. */
@@ -99,12 +132,15 @@ function retarget(document: Document, workflow: Workflow, targets: Map<string, s
   for (const step of workflow.steps.values()) {
     if (step.first.some((slug) => targets.has(slug))) writeFirst(document, step, step.first.flatMap(follow));
     if (Object.values(step.routes).some((slug) => targets.has(slug))) {
-      const routes = Object.entries(step.routes).flatMap(([outcome, slug]) => [follow(slug)].flat().map((to) => [outcome, to]));
+      const routes = Object.entries(step.routes).flatMap(([outcome, slug]) =>
+        [follow(slug)].flat().map((to) => [outcome, to]),
+      );
       writeRoutes(document, step, Object.fromEntries(routes));
     }
   }
   const onError = workflow.raw.on_error;
-  if (typeof onError === "string" && targets.has(onError)) patch(document, ["on_error"], onError, targets.get(onError));
+  if (typeof onError === "string" && targets.has(onError))
+    patch(document, ["on_error"], onError, targets.get(onError));
 }
 
 export function removeSteps(slugs: string[]): Edit {
@@ -141,7 +177,8 @@ export function setPositions(positions: ReadonlyMap<string, Point>): Edit {
 
 /** Without positions the canvas lays the steps out by itself. */
 export const clearPositions: Edit = (document, workflow) => {
-  for (const step of workflow.steps.values()) patch(document, [...step.path, "position"], step.raw.position, undefined);
+  for (const step of workflow.steps.values())
+    patch(document, [...step.path, "position"], step.raw.position, undefined);
 };
 
 /** The chosen steps, with those inside them, as a small YAML file for the clipboard. */
@@ -151,7 +188,8 @@ export function copySteps(source: string, slugs: string[]): string {
   const steps = new YAMLMap();
   for (const step of workflow.steps.values()) {
     const parent = workflow.steps.get(step.parent ?? "");
-    if (slugs.includes(step.slug) && !(parent && isWithin(workflow, parent, slugs))) steps.add(pairOf(document, step));
+    if (slugs.includes(step.slug) && !(parent && isWithin(workflow, parent, slugs)))
+      steps.add(pairOf(document, step));
   }
   return writeSource(new Document({ steps }));
 }
@@ -160,7 +198,11 @@ export function copySteps(source: string, slugs: string[]): string {
 const NEVER_EXPANDED = ["script", "code"];
 
 /** Prepares copied steps for `into`: new slugs where needed, with their routes and references to each other following. */
-export function pasteSteps(text: string, into: Workflow, parent?: string): { edit: Edit; slugs: string[] } | undefined {
+export function pasteSteps(
+  text: string,
+  into: Workflow,
+  parent?: string,
+): { edit: Edit; slugs: string[] } | undefined {
   if (parseSource(text).errors.length > 0) return undefined;
   const copied = openForEdit(text);
   const fragment = readWorkflow(copied);
@@ -182,7 +224,10 @@ export function pasteSteps(text: string, into: Workflow, parent?: string): { edi
   const steps = [...fragment.steps.values()];
   for (const step of steps.toReversed()) {
     const programs = NEVER_EXPANDED.map((key) => copied.getIn([...step.path, "with", key], true));
-    const condition = copied.getIn([...step.path, ...(step.type === "flow.if" ? ["with", "condition"] : ["poll", "until"])], true);
+    const condition = copied.getIn(
+      [...step.path, ...(step.type === "flow.if" ? ["with", "condition"] : ["poll", "until"])],
+      true,
+    );
     const runsProgram = step.type === "shell.run" || step.type === "script.python";
     for (const key of ["with", "poll"]) {
       const settings = copied.getIn([...step.path, key], true);
@@ -194,12 +239,14 @@ export function pasteSteps(text: string, into: Workflow, parent?: string): { edi
         },
       });
     }
-    if (step.parent === undefined && "position" in asObject(step.raw)) copied.deleteIn([...step.path, "position"]);
+    if (step.parent === undefined && "position" in asObject(step.raw))
+      copied.deleteIn([...step.path, "position"]);
     const key = pairOf(copied, step).key as Scalar;
     if (isScalar(key)) key.value = renamed.get(step.slug);
   }
   return {
     slugs: steps.filter((step) => step.parent === undefined).map(({ slug }) => renamed.get(slug) ?? slug),
-    edit: (document, workflow) => stepsMap(document, workflow, parent).items.push(...mapAt(copied, ["steps"]).items),
+    edit: (document, workflow) =>
+      stepsMap(document, workflow, parent).items.push(...mapAt(copied, ["steps"]).items),
   };
 }

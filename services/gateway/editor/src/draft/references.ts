@@ -15,7 +15,11 @@ const STEP_REFERENCE = new RegExp(
  * Points the references in a setting's text at other steps, leaving plain text and quoted text alone.
  * A condition may be an expression with no `${…}` around it.
  */
-export function redirectReferences(text: string, slugs: ReadonlyMap<string, string>, isCondition = false): string {
+export function redirectReferences(
+  text: string,
+  slugs: ReadonlyMap<string, string>,
+  isCondition = false,
+): string {
   const redirect = (expression: string) =>
     expression.replace(STEP_REFERENCE, (match, dotted?: string, bracketed?: string) => {
       const slug = slugs.get(dotted ?? bracketed ?? "");

@@ -24,7 +24,10 @@ export interface Draft {
   redo(): void;
 }
 
-export function read(source: string, fallback?: Workflow): Pick<Draft, "source" | "workflow" | "syntaxError"> {
+export function read(
+  source: string,
+  fallback?: Workflow,
+): Pick<Draft, "source" | "workflow" | "syntaxError"> {
   try {
     const document = parseSource(source);
     if (document.errors[0]) throw document.errors[0];
@@ -50,7 +53,11 @@ export function createDraft(initial: string) {
       const source = draft[from].at(-1);
       if (source === undefined) return;
       last = { at: 0 };
-      set({ ...read(source, draft.workflow), [from]: draft[from].slice(0, -1), [to]: [...draft[to], draft.source] });
+      set({
+        ...read(source, draft.workflow),
+        [from]: draft[from].slice(0, -1),
+        [to]: [...draft[to], draft.source],
+      });
     };
     return {
       ...read(initial),

@@ -59,8 +59,14 @@ export function readWorkflow(document: Document): Workflow {
 
 function readStep(slug: string, raw: JsonObject, path: string[], parent: string | undefined): Step {
   const next = typeof raw.next === "string" ? { success: raw.next } : asObject(raw.next);
-  const routes = Object.entries(next).filter((route): route is [string, string] => typeof route[1] === "string");
-  const [x, y] = Array.isArray(raw.position) ? raw.position : isObject(raw.position) ? [raw.position.x, raw.position.y] : [];
+  const routes = Object.entries(next).filter(
+    (route): route is [string, string] => typeof route[1] === "string",
+  );
+  const [x, y] = Array.isArray(raw.position)
+    ? raw.position
+    : isObject(raw.position)
+      ? [raw.position.x, raw.position.y]
+      : [];
   return {
     slug,
     type: toText(raw.type ?? ""),

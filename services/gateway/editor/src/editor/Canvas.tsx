@@ -27,7 +27,11 @@ export function useMarks(): Map<string, Mark> {
   return useMemo(() => {
     const marks = marksOf(workflow, runs ?? []);
     for (const [slug, own] of Map.groupBy(problems, ({ step }) => step)) {
-      marks.set(slug, { ...marks.get(slug), problems: own.length, blocking: own.some(({ blocking }) => blocking) });
+      marks.set(slug, {
+        ...marks.get(slug),
+        problems: own.length,
+        blocking: own.some(({ blocking }) => blocking),
+      });
     }
     return marks;
   }, [workflow, problems, runs]);
@@ -44,9 +48,13 @@ export function Canvas() {
 
   useEffect(() => {
     if (!revealed?.step) return;
-    const nodes = editor.draft.getState().workflow.steps.size > FEW_STEPS ? [{ id: revealed.step }] : undefined;
+    const nodes =
+      editor.draft.getState().workflow.steps.size > FEW_STEPS ? [{ id: revealed.step }] : undefined;
     // A step that was just added is drawn a moment later.
-    const timer = setTimeout(() => flow.fitView({ ...FIT, maxZoom: nodes ? 0.85 : 1, nodes, duration: 200, interpolate: "linear" }), 50);
+    const timer = setTimeout(
+      () => flow.fitView({ ...FIT, maxZoom: nodes ? 0.85 : 1, nodes, duration: 200, interpolate: "linear" }),
+      50,
+    );
     return () => clearTimeout(timer);
   }, [revealed, editor, flow]);
 
@@ -62,9 +70,13 @@ export function Canvas() {
     const { clientX: x, clientY: y } = "changedTouches" in event ? (event.changedTouches[0] as Touch) : event;
     const from = { slug: fromHandle.nodeId, outcome: fromHandle.id };
     const under = document.elementFromPoint(x, y);
-    const target = under?.closest(".step:not(.step-frame), .step-head")?.closest<HTMLElement>(".react-flow__node")?.dataset.id;
-    if (target && canLead(from.slug, from.outcome, target)) editor.edit(connect(from.slug, from.outcome, target));
-    else if (!target && under?.closest(".react-flow")) editor.desk.setState({ side: "steps", opening: { from, at: flow.screenToFlowPosition({ x, y }) } });
+    const target = under
+      ?.closest(".step:not(.step-frame), .step-head")
+      ?.closest<HTMLElement>(".react-flow__node")?.dataset.id;
+    if (target && canLead(from.slug, from.outcome, target))
+      editor.edit(connect(from.slug, from.outcome, target));
+    else if (!target && under?.closest(".react-flow"))
+      editor.desk.setState({ side: "steps", opening: { from, at: flow.screenToFlowPosition({ x, y }) } });
   };
 
   const onDrop = (event: DragEvent) => {
@@ -86,10 +98,14 @@ export function Canvas() {
         connectionRadius={36}
         deleteKeyCode={readOnly ? null : DELETE_KEYS}
         isValidConnection={({ source, sourceHandle, target }) => canLead(source, sourceHandle, target)}
-        onConnect={({ source, sourceHandle, target }) => editor.edit(connect(source, sourceHandle ?? "success", target))}
+        onConnect={({ source, sourceHandle, target }) =>
+          editor.edit(connect(source, sourceHandle ?? "success", target))
+        }
         onBeforeDelete={async ({ nodes, edges }) => {
           if (document.activeElement?.closest(".bench, .side, [role=dialog]")) return false;
-          const cuts = edges.filter((edge) => edge.selected).map(({ source, sourceHandle, target }) => disconnect(source, sourceHandle ?? "", target));
+          const cuts = edges
+            .filter((edge) => edge.selected)
+            .map(({ source, sourceHandle, target }) => disconnect(source, sourceHandle ?? "", target));
           editor.edit(inTurn(...cuts, removeSteps(nodes.map(({ id }) => id))));
           // The file is the model: the canvas follows the edit, and deletes nothing by itself.
           return false;

@@ -50,11 +50,22 @@ export function ConnectionField({ system }: { system: string }) {
   const name = SYSTEM_NAMES[system] ?? system;
   const choose = (id: string) => {
     const connections = { ...asObject(raw.connections), [system]: id || undefined };
-    editor.edit(setWorkflowKey("connections", Object.values(connections).some(Boolean) ? connections : undefined));
+    editor.edit(
+      setWorkflowKey("connections", Object.values(connections).some(Boolean) ? connections : undefined),
+    );
   };
   return (
-    <Labelled name={`connections.${system}`} label={`${name} connection`} description={`Every ${name} step of this workflow uses it.`}>
-      <CredentialSelect aria-label={`${name} connection`} kinds={[system]} value={useConnection(system)} onChange={choose} />
+    <Labelled
+      name={`connections.${system}`}
+      label={`${name} connection`}
+      description={`Every ${name} step of this workflow uses it.`}
+    >
+      <CredentialSelect
+        aria-label={`${name} connection`}
+        kinds={[system]}
+        value={useConnection(system)}
+        onChange={choose}
+      />
     </Labelled>
   );
 }

@@ -43,12 +43,24 @@ function Toolbar() {
   };
   return (
     <Group className="editor-toolbar" gap={2}>
-      <SegmentedControl size="xs" mr="auto" aria-label="View" data={VIEWS} value={view} onChange={(next) => editor.desk.setState({ view: next as Desk["view"], revealed: undefined })} />
+      <SegmentedControl
+        size="xs"
+        mr="auto"
+        aria-label="View"
+        data={VIEWS}
+        value={view}
+        onChange={(next) => editor.desk.setState({ view: next as Desk["view"], revealed: undefined })}
+      />
       {!editor.readOnly && (
         <>
           <IconButton label="Undo" icon={IconArrowBackUp} disabled={past.length === 0} onClick={undo} />
           <IconButton label="Redo" icon={IconArrowForwardUp} disabled={future.length === 0} onClick={redo} />
-          <IconButton label="Lay out automatically" icon={IconHierarchy} disabled={view !== "canvas"} onClick={tidy} />
+          <IconButton
+            label="Lay out automatically"
+            icon={IconHierarchy}
+            disabled={view !== "canvas"}
+            onClick={tidy}
+          />
         </>
       )}
     </Group>
@@ -59,7 +71,14 @@ function Side() {
   const editor = useEditor();
   const side = useDesk((desk) => desk.side);
   return (
-    <Tabs component="aside" aria-label="Steps and data" className="side" value={side} keepMounted={false} onChange={(next) => editor.desk.setState({ side: next as Desk["side"] })}>
+    <Tabs
+      component="aside"
+      aria-label="Steps and data"
+      className="side"
+      value={side}
+      keepMounted={false}
+      onChange={(next) => editor.desk.setState({ side: next as Desk["side"] })}
+    >
       <Tabs.List grow>
         {!editor.readOnly && <Tabs.Tab value="steps">Steps</Tabs.Tab>}
         <Tabs.Tab value="data">Available data</Tabs.Tab>
@@ -99,8 +118,14 @@ function Workspace({ stored }: { stored: GetWorkflowResponse | undefined }) {
       <div className="stage">
         <Toolbar />
         <TestBanner started={test} />
-        {syntaxError && view !== "yaml" && <Notice tone="red">The file is not YAML just now, so this shows it as it last was. {syntaxError}</Notice>}
-        <div className="stage-view">{view === "canvas" ? <Canvas /> : view === "list" ? <ListView /> : <YamlView />}</div>
+        {syntaxError && view !== "yaml" && (
+          <Notice tone="red">
+            The file is not YAML just now, so this shows it as it last was. {syntaxError}
+          </Notice>
+        )}
+        <div className="stage-view">
+          {view === "canvas" ? <Canvas /> : view === "list" ? <ListView /> : <YamlView />}
+        </div>
         <Problems />
       </div>
       <Bench />
@@ -118,12 +143,21 @@ function Opened({ id }: { id: string }) {
   const isNew = stored.error && ConnectError.from(stored.error).code === Code.NotFound;
   const source = stored.data?.source ?? (isNew ? unsaved : undefined);
   if (!editor && catalog.data && source !== undefined) {
-    setEditor(createEditor(id, catalog.data, { version: stored.data?.workflow?.version ?? 0, source }, !isAdmin));
+    setEditor(
+      createEditor(id, catalog.data, { version: stored.data?.workflow?.version ?? 0, source }, !isAdmin),
+    );
   }
   if (!editor) {
     return (
       <Page title={id}>
-        <Loaded query={{ ...(catalog.error ? catalog : stored), data: undefined, ...(isNew && unsaved && !catalog.error && { error: null }) }} what="workflow">
+        <Loaded
+          query={{
+            ...(catalog.error ? catalog : stored),
+            data: undefined,
+            ...(isNew && unsaved && !catalog.error && { error: null }),
+          }}
+          what="workflow"
+        >
           {() => null}
         </Loaded>
       </Page>

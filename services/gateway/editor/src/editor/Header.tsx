@@ -1,13 +1,20 @@
+import { create } from "@bufbuild/protobuf";
 import { Button, Group, Menu, Title, Tooltip } from "@mantine/core";
 import { useDocumentTitle } from "@mantine/hooks";
-import { IconDots, IconFlask, IconHistory, IconMasksTheater, IconPlayerPlay, IconReload } from "@tabler/icons-react";
+import {
+  IconDots,
+  IconFlask,
+  IconHistory,
+  IconMasksTheater,
+  IconPlayerPlay,
+  IconReload,
+} from "@tabler/icons-react";
 import { useState } from "react";
 import { Link } from "react-router";
 import { useRole } from "../access/session";
 import { api } from "../api/client";
-import { createDraft } from "../draft/store";
 import { setWorkflowKey } from "../draft/edits";
-import { create } from "@bufbuild/protobuf";
+import { createDraft } from "../draft/store";
 import { type Test, TestSchema } from "../gen/relay/api/v1/jobs_pb";
 import type { Workflow } from "../gen/relay/api/v1/workflows_pb";
 import { FormDialog } from "../ui/dialogs";
@@ -64,7 +71,8 @@ export function Header({ saved, onStarted }: Props) {
   const exportDraft = () => {
     const copy = createDraft(source);
     const { workflow, syntaxError, edit } = copy.getState();
-    if (!syntaxError && saved && Boolean(workflow.raw.enabled) !== saved.enabled) edit(setWorkflowKey("enabled", saved.enabled));
+    if (!syntaxError && saved && Boolean(workflow.raw.enabled) !== saved.enabled)
+      edit(setWorkflowKey("enabled", saved.enabled));
     download(id, copy.getState().source);
   };
 
@@ -77,7 +85,10 @@ export function Header({ saved, onStarted }: Props) {
         {unsaved || version === 0 ? (
           <Pill tone="amber">Draft, not saved</Pill>
         ) : saved && saved.version === version && saved.validVersion !== version ? (
-          <Pill tone="amber">Saved as a draft{saved.enabled && saved.validVersion > 0 && `; version ${saved.validVersion} runs`}</Pill>
+          <Pill tone="amber">
+            Saved as a draft
+            {saved.enabled && saved.validVersion > 0 && `; version ${saved.validVersion} runs`}
+          </Pill>
         ) : (
           <Pill>Saved, version {version}</Pill>
         )}
@@ -92,7 +103,14 @@ export function Header({ saved, onStarted }: Props) {
         {!readOnly && (
           <Button.Group ml={6}>
             {TEST_BUTTONS.map(([kind, Glyph]) => (
-              <Button key={kind} variant="default" size="xs" px={10} leftSection={<Glyph size={15} />} onClick={() => setDialog(kind)}>
+              <Button
+                key={kind}
+                variant="default"
+                size="xs"
+                px={10}
+                leftSection={<Glyph size={15} />}
+                onClick={() => setDialog(kind)}
+              >
                 {kind}
               </Button>
             ))}
@@ -119,7 +137,12 @@ export function Header({ saved, onStarted }: Props) {
           </Button>
         )}
         <Group gap={0} wrap="nowrap">
-          <IconButton label="Versions" icon={IconHistory} disabled={!saved} onClick={() => setDialog("versions")} />
+          <IconButton
+            label="Versions"
+            icon={IconHistory}
+            disabled={!saved}
+            onClick={() => setDialog("versions")}
+          />
           <Menu>
             <Menu.Target>
               <IconButton label="More for this workflow" icon={IconDots} />
@@ -152,7 +175,9 @@ export function Header({ saved, onStarted }: Props) {
           <JobInput input={plan.input} onChange={(input) => setPlan({ ...plan, input })} />
         </FormDialog>
       )}
-      {dialog && dialog !== "versions" && dialog !== "run" && <TestDialog kind={dialog} plan={plan} onPlan={setPlan} onStarted={onStarted} onClose={close} />}
+      {dialog && dialog !== "versions" && dialog !== "run" && (
+        <TestDialog kind={dialog} plan={plan} onPlan={setPlan} onStarted={onStarted} onClose={close} />
+      )}
     </header>
   );
 }

@@ -23,10 +23,26 @@ export function toRequest({ payload, file }: Input) {
 export function JobInput({ input, onChange }: { input: Input; onChange(input: Input): void }) {
   return (
     <>
-      <Labelled name="payload" label="Payload" description="Optional JSON, which steps read as `trigger.payload`.">
-        <Code label="Payload" lines="many" mono extensions={JSON_SYNTAX} value={input.payload} onChange={(payload) => onChange({ ...input, payload })} />
+      <Labelled
+        name="payload"
+        label="Payload"
+        description="Optional JSON, which steps read as `trigger.payload`."
+      >
+        <Code
+          label="Payload"
+          lines="many"
+          mono
+          extensions={JSON_SYNTAX}
+          value={input.payload}
+          onChange={(payload) => onChange({ ...input, payload })}
+        />
       </Labelled>
-      <TextInput label="File" description="An optional path on the node, carried as the item." value={input.file} onChange={(event) => onChange({ ...input, file: event.target.value })} />
+      <TextInput
+        label="File"
+        description="An optional path on the node, carried as the item."
+        value={input.file}
+        onChange={(event) => onChange({ ...input, file: event.target.value })}
+      />
     </>
   );
 }

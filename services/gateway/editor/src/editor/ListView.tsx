@@ -17,7 +17,12 @@ export function ListView() {
   const selected = useDesk((desk) => desk.selected);
 
   const name = (step: Step) => (
-    <UnstyledButton className="list-step" ml={ancestorsOf(workflow, step).length * 22} aria-pressed={selected.includes(step.slug)} onClick={() => editor.select([step.slug])}>
+    <UnstyledButton
+      className="list-step"
+      ml={ancestorsOf(workflow, step).length * 22}
+      aria-pressed={selected.includes(step.slug)}
+      onClick={() => editor.select([step.slug])}
+    >
       <Tile {...lookOf(step.type)} size={28} />
       <span>
         {titleOf(editor.catalog, step)}
@@ -29,7 +34,12 @@ export function ListView() {
   );
   const routes = (step: Step) => {
     const all = [...step.first.map((target) => ["starts with", target]), ...Object.entries(step.routes)];
-    if (all.length === 0) return <Text span size="sm" c="dimmed">The path ends</Text>;
+    if (all.length === 0)
+      return (
+        <Text span size="sm" c="dimmed">
+          The path ends
+        </Text>
+      );
     return all.map(([outcome, target]) => (
       <div key={`${outcome} ${target}`}>
         <Text span size="sm" c={outcome === "error" ? "var(--red)" : "dimmed"}>

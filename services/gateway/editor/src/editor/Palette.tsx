@@ -27,14 +27,26 @@ export function Palette() {
   }, [opening]);
 
   const hasTrigger = [...steps.values()].some(({ type }) => type.startsWith("trigger."));
-  const rank = (group: string) => (group === "Triggers" ? (hasTrigger ? 99 : -1) : FIRST_GROUPS.includes(group) ? FIRST_GROUPS.indexOf(group) : 50);
+  const rank = (group: string) =>
+    group === "Triggers"
+      ? hasTrigger
+        ? 99
+        : -1
+      : FIRST_GROUPS.includes(group)
+        ? FIRST_GROUPS.indexOf(group)
+        : 50;
   const all = [...editor.catalog.types.values()].sort((a, b) => rank(a.group) - rank(b.group));
   const byName = all.filter(({ name, title, group }) => matches(search, name, title, group));
   const found = byName.length > 0 ? byName : all.filter(({ description }) => matches(search, description));
 
   const choose = (type: string) => {
     const isPlacedByHand = [...steps.values()].some(({ position }) => position);
-    add(editor, type, from, opening?.at && isPlacedByHand ? placesAmong(flow.getNodes()).drop(opening.at) : undefined);
+    add(
+      editor,
+      type,
+      from,
+      opening?.at && isPlacedByHand ? placesAmong(flow.getNodes()).drop(opening.at) : undefined,
+    );
     setSearch("");
   };
 
@@ -46,7 +58,8 @@ export function Palette() {
           value={search}
           onChange={setSearch}
           onKeyDown={(event) => {
-            const best = found.find(({ title }) => title.toLowerCase() === search.trim().toLowerCase()) ?? found[0];
+            const best =
+              found.find(({ title }) => title.toLowerCase() === search.trim().toLowerCase()) ?? found[0];
             if (event.key === "Enter" && search && best) choose(best.name);
           }}
         />
@@ -56,7 +69,13 @@ export function Palette() {
               Adds {from.outcome === INSIDE ? "inside" : "after"} <b>{from.slug}</b>
               {![INSIDE, "success"].includes(from.outcome) && ` on ${from.outcome}`}
             </Text>
-            {opening && <CloseButton size="xs" aria-label="Add nothing" onClick={() => editor.desk.setState({ opening: undefined })} />}
+            {opening && (
+              <CloseButton
+                size="xs"
+                aria-label="Add nothing"
+                onClick={() => editor.desk.setState({ opening: undefined })}
+              />
+            )}
           </Group>
         )}
       </div>
@@ -70,8 +89,20 @@ export function Palette() {
           <section key={group} aria-label={group}>
             <div className="eyebrow side-heading">{group}</div>
             {types.map(({ name, title, description }) => (
-              <Tooltip key={name} label={description.replaceAll("`", "")} position="right" multiline maw={260} openDelay={600}>
-                <UnstyledButton className="side-row" draggable onDragStart={(event) => event.dataTransfer.setData(DRAGGED_STEP, name)} onClick={() => choose(name)}>
+              <Tooltip
+                key={name}
+                label={description.replaceAll("`", "")}
+                position="right"
+                multiline
+                maw={260}
+                openDelay={600}
+              >
+                <UnstyledButton
+                  className="side-row"
+                  draggable
+                  onDragStart={(event) => event.dataTransfer.setData(DRAGGED_STEP, name)}
+                  onClick={() => choose(name)}
+                >
                   <Tile {...lookOf(name)} size={26} />
                   {title}
                 </UnstyledButton>

@@ -11,13 +11,20 @@ import { useDesk, useDraft, useEditor } from "./state";
 
 /** The draft's text, once typing has paused. */
 export function useSettledSource(): string {
-  return useDebouncedValue(useDraft((draft) => draft.source), 300)[0];
+  return useDebouncedValue(
+    useDraft((draft) => draft.source),
+    300,
+  )[0];
 }
 
 /** Has the node check the draft as it changes, and lists what it finds. */
 export function Problems() {
   const editor = useEditor();
-  const check = useQuery(rpc.checkWorkflow, { source: useSettledSource() }, { placeholderData: keepPreviousData, gcTime: 0 });
+  const check = useQuery(
+    rpc.checkWorkflow,
+    { source: useSettledSource() },
+    { placeholderData: keepPreviousData, gcTime: 0 },
+  );
   const found = check.data?.problems;
   useEffect(() => {
     if (found) editor.desk.setState({ problems: found });
@@ -26,7 +33,12 @@ export function Problems() {
   const problems = useDesk((desk) => desk.problems);
   const [open, setOpen] = useState(true);
   const blocking = problems.filter((problem) => problem.blocking).length;
-  const summary = [blocking > 0 && count(blocking, "problem"), problems.length > blocking && count(problems.length - blocking, "warning")].filter(Boolean).join(", ");
+  const summary = [
+    blocking > 0 && count(blocking, "problem"),
+    problems.length > blocking && count(problems.length - blocking, "warning"),
+  ]
+    .filter(Boolean)
+    .join(", ");
   const Chevron = open ? IconChevronDown : IconChevronUp;
   return (
     <section className="problems" aria-label="Problems">
@@ -53,9 +65,17 @@ export function Problems() {
       {open && problems.length > 0 && (
         <div className="problems-list">
           {problems.map((problem, index) => (
-            // biome-ignore lint/suspicious/noArrayIndexKey: the list is replaced whole, and two problems may read alike
-            <UnstyledButton key={index} className="problem" data-tone={problem.blocking ? "red" : "amber"} onClick={() => editor.reveal(problem)}>
-              <b>{[problem.step, problem.setting].filter(Boolean).join(" · ") || (problem.line ? `Line ${problem.line}` : "Workflow")}</b> {problem.message}{" "}
+            <UnstyledButton
+              key={index}
+              className="problem"
+              data-tone={problem.blocking ? "red" : "amber"}
+              onClick={() => editor.reveal(problem)}
+            >
+              <b>
+                {[problem.step, problem.setting].filter(Boolean).join(" · ") ||
+                  (problem.line ? `Line ${problem.line}` : "Workflow")}
+              </b>{" "}
+              {problem.message}{" "}
               <Text span inherit c="dimmed">
                 {problem.fix}
               </Text>

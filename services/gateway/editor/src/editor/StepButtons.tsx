@@ -16,7 +16,9 @@ export function StepButtons({ slug }: { slug: string }) {
   const handlesErrors = workflow.raw.on_error === slug;
   return (
     <>
-      {canSwitch && <IconButton label={switchLabel} icon={IconPower} onClick={() => toggleDisabled(editor, step)} />}
+      {canSwitch && (
+        <IconButton label={switchLabel} icon={IconPower} onClick={() => toggleDisabled(editor, step)} />
+      )}
       <Menu>
         <Menu.Target>
           <IconButton label="More for this step" icon={IconDots} />
@@ -25,7 +27,9 @@ export function StepButtons({ slug }: { slug: string }) {
           {canSwitch && <Menu.Item onClick={() => toggleDisabled(editor, step)}>{switchLabel}</Menu.Item>}
           <Menu.Item onClick={() => duplicate(editor, [slug])}>Duplicate step</Menu.Item>
           {role !== "trigger" && step.parent === undefined && (
-            <Menu.Item onClick={() => editor.edit(setWorkflowKey("on_error", handlesErrors ? undefined : slug))}>
+            <Menu.Item
+              onClick={() => editor.edit(setWorkflowKey("on_error", handlesErrors ? undefined : slug))}
+            >
               {handlesErrors ? "Stop sending failures here" : "Send unrouted failures here"}
             </Menu.Item>
           )}

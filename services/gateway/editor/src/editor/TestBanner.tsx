@@ -21,20 +21,29 @@ export function TestBanner({ started }: { started: Test | undefined }) {
   const follow = useQuery(
     rpc.getTest,
     { id: started?.id },
-    { enabled: started?.state === "listening", refetchInterval: ({ state }) => (!state.data || state.data.test?.state === "listening" ? 500 : false) },
+    {
+      enabled: started?.state === "listening",
+      refetchInterval: ({ state }) => (!state.data || state.data.test?.state === "listening" ? 500 : false),
+    },
   );
   const test = follow.data?.test ?? started;
-  const latest = useQuery(rpc.listJobs, { workflow: editor.id, modes: ["test", "rehearsal"], pageSize: 1 }).data?.jobs[0];
+  const latest = useQuery(rpc.listJobs, { workflow: editor.id, modes: ["test", "rehearsal"], pageSize: 1 })
+    .data?.jobs[0];
   const record = useJob(test?.jobId || asked || latest?.id);
   useEffect(() => editor.desk.setState({ lastTest: record.data }), [record.data, editor]);
   const isListening = test?.state === "listening";
   const jobId = test?.jobId || asked;
-  useEffect(() => editor.desk.setState({ showsTest: Boolean(jobId) && !isListening }), [jobId, isListening, editor]);
+  useEffect(
+    () => editor.desk.setState({ showsTest: Boolean(jobId) && !isListening }),
+    [jobId, isListening, editor],
+  );
 
   const stop = useAction(() => api.jobs.cancelTest({ id: test?.id }));
   const { cancel } = useJobActions();
   // A test left listening would take a real event with nobody watching.
-  const stopOnLeaving = useEffectEvent(() => void (isListening && api.jobs.cancelTest({ id: test?.id }).catch(console.warn)));
+  const stopOnLeaving = useEffectEvent(
+    () => void (isListening && api.jobs.cancelTest({ id: test?.id }).catch(console.warn)),
+  );
   useEffect(() => () => stopOnLeaving(), []);
 
   const job = shown ? record.data?.job : undefined;
@@ -46,26 +55,39 @@ export function TestBanner({ started }: { started: Test | undefined }) {
         <>
           <span className="listening" />
           <Text size="sm" flex={1}>
-            <b>Listening</b> for the next event, until <When at={test.expiresAt} />. {trouble && explain(trouble)}
+            <b>Listening</b> for the next event, until <When at={test.expiresAt} />.{" "}
+            {trouble && explain(trouble)}
           </Text>
           <Button size="compact-xs" variant="default" loading={stop.busy} onClick={() => stop.run()}>
             Stop
           </Button>
         </>
       )}
-      {!job && test?.state === "expired" && <Text size="sm">No event came in time, so the test has stopped listening.</Text>}
+      {!job && test?.state === "expired" && (
+        <Text size="sm">No event came in time, so the test has stopped listening.</Text>
+      )}
       {job && (
         <>
           <Status status={job.status} />
           <Text size="sm" flex={1} lineClamp={2}>
-            <b>{job.mode === "production" ? "Job" : words(job.mode)}</b> <JobLink id={job.id} /> {trouble ? explain(trouble) : job.message}
+            <b>{job.mode === "production" ? "Job" : words(job.mode)}</b> <JobLink id={job.id} />{" "}
+            {trouble ? explain(trouble) : job.message}
           </Text>
           {isUnderWay(job) && !editor.readOnly && (
-            <Button size="compact-xs" variant="default" loading={cancel.busy} onClick={() => cancel.run([job.id])}>
+            <Button
+              size="compact-xs"
+              variant="default"
+              loading={cancel.busy}
+              onClick={() => cancel.run([job.id])}
+            >
               Cancel
             </Button>
           )}
-          <CloseButton size="sm" aria-label="Hide the test's path" onClick={() => editor.desk.setState({ showsTest: false })} />
+          <CloseButton
+            size="sm"
+            aria-label="Hide the test's path"
+            onClick={() => editor.desk.setState({ showsTest: false })}
+          />
         </>
       )}
     </div>

@@ -34,7 +34,9 @@ const NO_OUTSIDE_EVENT = ["trigger.manual", "trigger.block"];
 function ForcedResults({ forced, onChange }: { forced: Forced[]; onChange(forced: Forced[]): void }) {
   const { catalog } = useEditor();
   const { steps } = useWorkflow();
-  const slugs = [...steps.values()].filter(({ type }) => !type.startsWith("trigger.")).map(({ slug }) => slug);
+  const slugs = [...steps.values()]
+    .filter(({ type }) => !type.startsWith("trigger."))
+    .map(({ slug }) => slug);
   return (
     <Stack gap={6}>
       <div className="eyebrow">Give a step its result, to try a route</div>
@@ -46,22 +48,50 @@ function ForcedResults({ forced, onChange }: { forced: Forced[]; onChange(forced
           { group: "Errors", items: failuresOf(catalog, step).slice(1) },
         ];
         return (
-          // biome-ignore lint/suspicious/noArrayIndexKey: the inputs are controlled
           <Group key={index} gap={4} wrap="nowrap">
-            <Select aria-label={`Step ${index + 1}`} placeholder="Step" data={slugs} value={row.step || null} onChange={(slug) => change({ step: slug ?? "", result: "" })} />
-            <Select aria-label={`Result ${index + 1}`} placeholder="Result" data={results} value={row.result || null} onChange={(result) => change({ result: result ?? "" })} />
-            <TextInput aria-label={`Outputs ${index + 1}`} placeholder="Outputs, as JSON" value={row.outputsJson} onChange={(event) => change({ outputsJson: event.target.value })} />
-            <IconButton label={`Remove result ${index + 1}`} icon={IconX} onClick={() => onChange(forced.toSpliced(index, 1))} />
+            <Select
+              aria-label={`Step ${index + 1}`}
+              placeholder="Step"
+              data={slugs}
+              value={row.step || null}
+              onChange={(slug) => change({ step: slug ?? "", result: "" })}
+            />
+            <Select
+              aria-label={`Result ${index + 1}`}
+              placeholder="Result"
+              data={results}
+              value={row.result || null}
+              onChange={(result) => change({ result: result ?? "" })}
+            />
+            <TextInput
+              aria-label={`Outputs ${index + 1}`}
+              placeholder="Outputs, as JSON"
+              value={row.outputsJson}
+              onChange={(event) => change({ outputsJson: event.target.value })}
+            />
+            <IconButton
+              label={`Remove result ${index + 1}`}
+              icon={IconX}
+              onClick={() => onChange(forced.toSpliced(index, 1))}
+            />
           </Group>
         );
       })}
-      <AddButton what="the given results" onClick={() => onChange([...forced, { step: "", result: "", outputsJson: "" }])} />
+      <AddButton
+        what="the given results"
+        onClick={() => onChange([...forced, { step: "", result: "", outputsJson: "" }])}
+      />
     </Stack>
   );
 }
 
 function describeJob({ id, createdAt, mode, status, fileName }: Job) {
-  return { value: id, label: [createdAt && timestampDate(createdAt).toLocaleString(), mode, status, fileName].filter(Boolean).join(" · ") };
+  return {
+    value: id,
+    label: [createdAt && timestampDate(createdAt).toLocaleString(), mode, status, fileName]
+      .filter(Boolean)
+      .join(" · "),
+  };
 }
 
 interface Props {
@@ -78,31 +108,51 @@ export function TestDialog({ kind, plan, onPlan, onStarted, onClose }: Props) {
   const lastJob = useDesk((desk) => desk.lastTest?.job);
   const triggers = [...steps.values()].filter(({ type }) => type.startsWith("trigger."));
   const [trigger, setTrigger] = useState(triggers[0]?.slug ?? "");
-  const [rehearse, setRehearse] = useState(kind === "Rehearse" || (kind === "Replay" && lastJob?.mode === "rehearsal"));
-  const recent = useQuery(rpc.listJobs, { workflow: editor.id, pageSize: 30 }, { enabled: kind === "Replay" });
+  const [rehearse, setRehearse] = useState(
+    kind === "Rehearse" || (kind === "Replay" && lastJob?.mode === "rehearsal"),
+  );
+  const recent = useQuery(
+    rpc.listJobs,
+    { workflow: editor.id, pageSize: 30 },
+    { enabled: kind === "Replay" },
+  );
   const [pickedJob, setPickedJob] = useState(lastJob?.id);
   const replayJobId = kind === "Replay" ? (pickedJob ?? recent.data?.jobs[0]?.id) : undefined;
   const canListen = !NO_OUTSIDE_EVENT.includes(steps.get(trigger)?.type ?? "");
   const immediate = kind !== "Replay" && (plan.typed || !canListen);
 
   const start = async () => {
-    if (kind === "Replay" && !replayJobId) throw new Error("This workflow has no job to replay yet. Test it first.");
+    if (kind === "Replay" && !replayJobId)
+      throw new Error("This workflow has no job to replay yet. Test it first.");
     const forced = (rehearse ? plan.forced : []).flatMap(({ step: slug, result, outputsJson }) => {
       const step = steps.get(slug);
       if (!step || !result) return [];
-      return outcomesOf(editor.catalog, step).includes(result) ? { step: slug, outcome: result, outputsJson } : { step: slug, errorKind: result };
+      return outcomesOf(editor.catalog, step).includes(result)
+        ? { step: slug, outcome: result, outputsJson }
+        : { step: slug, errorKind: result };
     });
     const { source } = editor.draft.getState();
-    const input = kind === "Replay" ? { replayJobId } : { trigger, immediate, ...(immediate && toRequest(plan.input)) };
+    const input =
+      kind === "Replay" ? { replayJobId } : { trigger, immediate, ...(immediate && toRequest(plan.input)) };
     onStarted((await api.jobs.startTest({ source, workflow: editor.id, rehearse, forced, ...input })).test);
   };
 
   return (
-    <FormDialog title={`${kind} the draft`} size="540px" submit={kind !== "Replay" && !immediate ? "Start listening" : "Start"} onSubmit={start} onClose={onClose}>
+    <FormDialog
+      title={`${kind} the draft`}
+      size="540px"
+      submit={kind !== "Replay" && !immediate ? "Start listening" : "Start"}
+      onSubmit={start}
+      onClose={onClose}
+    >
       {rehearse ? (
-        <Notice tone="green">Reads are real. Nothing is written, sent or executed: each such step shows what it would have done.</Notice>
+        <Notice tone="green">
+          Reads are real. Nothing is written, sent or executed: each such step shows what it would have done.
+        </Notice>
       ) : (
-        <Notice tone="amber">This does real work: files are written, requests are sent and commands are run.</Notice>
+        <Notice tone="amber">
+          This does real work: files are written, requests are sent and commands are run.
+        </Notice>
       )}
       {kind === "Replay" ? (
         <>
@@ -112,17 +162,32 @@ export function TestDialog({ kind, plan, onPlan, onStarted, onClose }: Props) {
                 label="With the input of"
                 placeholder="There is no job yet"
                 allowDeselect={false}
-                data={(lastJob && !jobs.some(({ id }) => id === lastJob.id) ? [lastJob, ...jobs] : jobs).map(describeJob)}
+                data={(lastJob && !jobs.some(({ id }) => id === lastJob.id) ? [lastJob, ...jobs] : jobs).map(
+                  describeJob,
+                )}
                 value={replayJobId ?? null}
                 onChange={(id) => setPickedJob(id ?? undefined)}
               />
             )}
           </Loaded>
-          <Switch label="Only rehearse" withThumbIndicator={false} checked={rehearse} onChange={(event) => setRehearse(event.target.checked)} />
+          <Switch
+            label="Only rehearse"
+            withThumbIndicator={false}
+            checked={rehearse}
+            onChange={(event) => setRehearse(event.target.checked)}
+          />
         </>
       ) : (
         <>
-          {triggers.length > 1 && <Select label="Trigger" allowDeselect={false} data={triggers.map(({ slug }) => slug)} value={trigger} onChange={(slug) => setTrigger(slug ?? "")} />}
+          {triggers.length > 1 && (
+            <Select
+              label="Trigger"
+              allowDeselect={false}
+              data={triggers.map(({ slug }) => slug)}
+              value={trigger}
+              onChange={(slug) => setTrigger(slug ?? "")}
+            />
+          )}
           {canListen && (
             <SegmentedControl
               aria-label="Input"

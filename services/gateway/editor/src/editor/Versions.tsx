@@ -29,7 +29,10 @@ function Comparison({ versions, onClose }: { versions: Version[]; onClose(): voi
     tell(`Version ${from} is restored as version ${workflow?.version}. Undo brings back what you had.`);
     onClose();
   });
-  const choices = [{ value: String(DRAFT), label: "the draft" }, ...versions.map(({ version }) => ({ value: String(version), label: `version ${version}` }))];
+  const choices = [
+    { value: String(DRAFT), label: "the draft" },
+    ...versions.map(({ version }) => ({ value: String(version), label: `version ${version}` })),
+  ];
   return (
     <Group align="flex-start" wrap="nowrap">
       <ScrollArea h="62vh" w={230} type="auto" flex="none">
@@ -40,7 +43,11 @@ function Comparison({ versions, onClose }: { versions: Version[]; onClose(): voi
             active={version === from}
             style={{ borderRadius: 8 }}
             label={`Version ${version}`}
-            description={<>{author}, <When at={savedAt} /></>}
+            description={
+              <>
+                {author}, <When at={savedAt} />
+              </>
+            }
             rightSection={!valid && <Pill tone="amber">Draft</Pill>}
             onClick={() => setFrom(version)}
           />
@@ -49,9 +56,24 @@ function Comparison({ versions, onClose }: { versions: Version[]; onClose(): voi
       <Stack flex={1} miw={0} gap="sm">
         <Group gap="xs">
           <Text size="sm">What changed from version {from} to</Text>
-          <Select w={130} size="xs" aria-label="Compare with" allowDeselect={false} data={choices} value={String(to)} onChange={(value) => setTo(Number(value))} />
+          <Select
+            w={130}
+            size="xs"
+            aria-label="Compare with"
+            allowDeselect={false}
+            data={choices}
+            value={String(to)}
+            onChange={(value) => setTo(Number(value))}
+          />
           {!editor.readOnly && (
-            <Button ml="auto" size="xs" variant="default" disabled={from === newest} loading={restore.busy} onClick={() => restore.run()}>
+            <Button
+              ml="auto"
+              size="xs"
+              variant="default"
+              disabled={from === newest}
+              loading={restore.busy}
+              onClick={() => restore.run()}
+            >
               Restore version {from}
             </Button>
           )}
@@ -61,7 +83,11 @@ function Comparison({ versions, onClose }: { versions: Version[]; onClose(): voi
             <Loaded query={after} what="version" compact>
               {({ source }) => {
                 const text = to === DRAFT ? draft : source;
-                return text === old.source ? <Notice tone="grey">They are the same.</Notice> : <Difference before={old.source} after={text} />;
+                return text === old.source ? (
+                  <Notice tone="grey">They are the same.</Notice>
+                ) : (
+                  <Difference before={old.source} after={text} />
+                );
               }}
             </Loaded>
           )}

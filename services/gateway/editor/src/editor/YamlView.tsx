@@ -23,7 +23,11 @@ export function YamlView() {
     if (!view) return;
     const diagnostics = problems
       .filter(({ line }) => line > 0)
-      .map(({ line, blocking, message, fix }) => ({ ...lineAt(view, line), severity: blocking ? ("error" as const) : ("warning" as const), message: `${message} ${fix}` }));
+      .map(({ line, blocking, message, fix }) => ({
+        ...lineAt(view, line),
+        severity: blocking ? ("error" as const) : ("warning" as const),
+        message: `${message} ${fix}`,
+      }));
     view.dispatch(setDiagnostics(view.state, diagnostics));
   }, [view, problems]);
 
@@ -34,6 +38,18 @@ export function YamlView() {
     view.focus();
   }, [view, revealed]);
 
-  const onChange = editor.readOnly ? undefined : (text: string) => editor.draft.getState().setSource(text, "yaml");
-  return <Code label="Workflow file" lines="page" mono extensions={extensions} value={source} onChange={onChange} onView={setView} />;
+  const onChange = editor.readOnly
+    ? undefined
+    : (text: string) => editor.draft.getState().setSource(text, "yaml");
+  return (
+    <Code
+      label="Workflow file"
+      lines="page"
+      mono
+      extensions={extensions}
+      value={source}
+      onChange={onChange}
+      onView={setView}
+    />
+  );
 }

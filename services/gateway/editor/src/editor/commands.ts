@@ -1,5 +1,14 @@
 import { api } from "../api/client";
-import { addStep, connect, copySteps, type Edit, INSIDE, inTurn, pasteSteps, setStepKey } from "../draft/edits";
+import {
+  addStep,
+  connect,
+  copySteps,
+  type Edit,
+  INSIDE,
+  inTurn,
+  pasteSteps,
+  setStepKey,
+} from "../draft/edits";
 import { freeSlug, holdsSteps, type Step } from "../draft/workflow";
 import { outcomesOf } from "../steps/catalog";
 import type { Editor, Opening } from "./state";
@@ -14,7 +23,12 @@ export function freePort({ catalog }: Editor, step: Step | undefined): Opening["
 }
 
 /** Adds a step and selects it. Put on a route that is in use, it goes between the two steps. */
-export function add(editor: Editor, type: string, from: Opening["from"], place?: { parent: string | undefined; edit(slug: string): Edit }): void {
+export function add(
+  editor: Editor,
+  type: string,
+  from: Opening["from"],
+  place?: { parent: string | undefined; edit(slug: string): Edit },
+): void {
   const { workflow } = editor.draft.getState();
   const declared = editor.catalog.types.get(type);
   const slug = freeSlug(type.split(".").at(-1) as string, workflow.steps);
@@ -27,7 +41,8 @@ export function add(editor: Editor, type: string, from: Opening["from"], place?:
     if (after && outcome) edits.push(connect(slug, outcome, after));
   }
   const holder = workflow.steps.get(parent ?? "");
-  if (holder?.first.length === 0 && declared?.role !== "trigger") edits.push(connect(holder.slug, INSIDE, slug));
+  if (holder?.first.length === 0 && declared?.role !== "trigger")
+    edits.push(connect(holder.slug, INSIDE, slug));
   if (place && place.parent === parent) edits.push(place.edit(slug));
   editor.edit(inTurn(...edits));
   editor.select([slug]);
@@ -41,7 +56,11 @@ export function copy(editor: Editor, slugs: string[]): string {
 /** Pastes beside the selected step, so inside its loop if it is in one. */
 export function paste(editor: Editor, text: string): void {
   const { workflow } = editor.draft.getState();
-  const pasted = pasteSteps(text, workflow, workflow.steps.get(editor.desk.getState().selected[0] ?? "")?.parent);
+  const pasted = pasteSteps(
+    text,
+    workflow,
+    workflow.steps.get(editor.desk.getState().selected[0] ?? "")?.parent,
+  );
   if (!pasted) return;
   editor.edit(pasted.edit);
   editor.select(pasted.slugs);
@@ -60,7 +79,11 @@ export function toggleDisabled(editor: Editor, step: Step): void {
 export async function rename(editor: Editor, slug: string, to: string): Promise<void> {
   for (;;) {
     const { source, setSource } = editor.draft.getState();
-    const renamed = await api.workflows.editDraft({ source, step: slug, edit: { case: "renameTo", value: to } });
+    const renamed = await api.workflows.editDraft({
+      source,
+      step: slug,
+      edit: { case: "renameTo", value: to },
+    });
     // Something was typed while the answer was on its way, and must not be lost.
     if (editor.draft.getState().source !== source) continue;
     setSource(renamed.source);
@@ -81,7 +104,12 @@ export async function storeSecret(editor: Editor, slug: string): Promise<void> {
     const taken = new Set((await api.credentials.listCredentials({})).credentials.map(({ id }) => id));
     const id = typeof named === "string" ? named : freeSlug(`${editor.id}_${slug}`, taken);
     const valuesJson = JSON.stringify({ secret: pending.secret });
-    await api.credentials.setCredential({ id, kind: "webhook_secret", valuesJson, keepOldSeconds: pending.keepOldSeconds });
+    await api.credentials.setCredential({
+      id,
+      kind: "webhook_secret",
+      valuesJson,
+      keepOldSeconds: pending.keepOldSeconds,
+    });
     editor.edit(setStepKey(slug, "with", { ...stepNow()?.settings, auth: undefined, credential: id }));
   }
   editor.desk.setState(({ secrets: { [slug]: _stored, ...secrets } }) => ({ secrets }));

@@ -11,7 +11,10 @@ export function placesAmong(nodes: StepNode[]) {
     return node ? [node, ...lineage(node.parentId)] : [];
   };
   const originOf = (frame: string | undefined) =>
-    lineage(frame).reduce((sum, { position }) => ({ x: sum.x + position.x, y: sum.y + position.y }), { x: 0, y: 0 });
+    lineage(frame).reduce((sum, { position }) => ({ x: sum.x + position.x, y: sum.y + position.y }), {
+      x: 0,
+      y: 0,
+    });
 
   /** The innermost frame around a point. Nodes come after their frames, so that is the last one. */
   const frameAt = (point: Point, moving: string[] = []) =>
@@ -28,7 +31,8 @@ export function placesAmong(nodes: StepNode[]) {
   };
 
   // Placing one step by hand fixes the others where they are, or the automatic layout would shift them.
-  const pinAll = (moved: Iterable<[string, Point]>) => setPositions(new Map([...nodes.map(({ id, position }): [string, Point] => [id, position]), ...moved]));
+  const pinAll = (moved: Iterable<[string, Point]>) =>
+    setPositions(new Map([...nodes.map(({ id, position }): [string, Point] => [id, position]), ...moved]));
 
   return {
     /** For a new step that is dropped at a point. */

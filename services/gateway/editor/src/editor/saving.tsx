@@ -34,7 +34,9 @@ export function useSaving() {
     const blocking = workflow.problems.filter((problem) => problem.blocking);
     if (blocking.length === 0) return;
     const armed = workflow.enabled && workflow.validVersion > 0;
-    tell(`Saved as a draft with ${count(blocking.length, "problem")}. ${armed ? `Version ${workflow.validVersion} stays armed.` : "It cannot be enabled yet."}`);
+    tell(
+      `Saved as a draft with ${count(blocking.length, "problem")}. ${armed ? `Version ${workflow.validVersion} stays armed.` : "It cannot be enabled yet."}`,
+    );
     revealFirstProblem(editor, blocking);
   });
 
@@ -46,7 +48,10 @@ export function useSaving() {
   const conflict = newer && (
     <Modal opened title="Someone else saved first" size={820} onClose={() => setNewer(undefined)}>
       <Stack>
-        <Text size="sm">Your draft was not saved, and is still here. This is what version {newer.version} changed while you were editing.</Text>
+        <Text size="sm">
+          Your draft was not saved, and is still here. This is what version {newer.version} changed while you
+          were editing.
+        </Text>
         <Difference before={desk.getState().base.source} after={newer.source} />
         <Group justify="flex-end" gap="xs">
           <Button variant="default" onClick={() => takeTheirs(newer)}>
@@ -63,17 +68,25 @@ export function useSaving() {
     </Modal>
   );
   const save = () => {
-    if (!saving.busy && editor.hasUnsavedWork()) saving.run(desk.getState().base.version, { onError: () => revealFirstProblem(editor) });
+    if (!saving.busy && editor.hasUnsavedWork())
+      saving.run(desk.getState().base.version, { onError: () => revealFirstProblem(editor) });
   };
   return { save, busy: saving.busy, conflict };
 }
 
 export function AskBeforeLeaving() {
   const editor = useEditor();
-  const blocker = useBlocker(({ currentLocation: here, nextLocation: there }) => here.pathname !== there.pathname && !there.state?.discard && editor.hasUnsavedWork());
+  const blocker = useBlocker(
+    ({ currentLocation: here, nextLocation: there }) =>
+      here.pathname !== there.pathname && !there.state?.discard && editor.hasUnsavedWork(),
+  );
   useWindowEvent("beforeunload", (event) => editor.hasUnsavedWork() && event.preventDefault());
   return (
-    <Modal opened={blocker.state === "blocked"} title="Leave without saving?" onClose={() => blocker.reset?.()}>
+    <Modal
+      opened={blocker.state === "blocked"}
+      title="Leave without saving?"
+      onClose={() => blocker.reset?.()}
+    >
       <Text size="sm">This workflow has changes that are not saved.</Text>
       <Group justify="flex-end" gap="xs" mt="md">
         <Button variant="default" data-autofocus onClick={() => blocker.reset?.()}>

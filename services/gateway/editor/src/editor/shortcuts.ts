@@ -4,7 +4,11 @@ import { copy, duplicate, paste } from "./commands";
 import { useEditor } from "./state";
 
 const inDialog = () => document.activeElement?.closest("[role=dialog]");
-const isTyping = () => inDialog() || document.activeElement?.closest("input:not([type=radio], [type=checkbox]), textarea, [contenteditable=true]");
+const isTyping = () =>
+  inDialog() ||
+  document.activeElement?.closest(
+    "input:not([type=radio], [type=checkbox]), textarea, [contenteditable=true]",
+  );
 
 export function useShortcuts(save: () => void): void {
   const editor = useEditor();
@@ -15,7 +19,13 @@ export function useShortcuts(save: () => void): void {
     act();
   };
   const { undo, redo } = editor.draft.getState();
-  const keys = { "mod+S": save, "mod+Z": undo, "mod+shift+Z": redo, "mod+Y": redo, "mod+D": () => duplicate(editor, selected()) };
+  const keys = {
+    "mod+S": save,
+    "mod+Z": undo,
+    "mod+shift+Z": redo,
+    "mod+Y": redo,
+    "mod+D": () => duplicate(editor, selected()),
+  };
   useHotkeys(
     Object.entries(keys).map(([key, act]) => [key, unlessInDialog(act), { preventDefault: false }]),
     [],
@@ -31,5 +41,8 @@ export function useShortcuts(save: () => void): void {
   };
   useWindowEvent("copy", copySelected);
   useWindowEvent("cut", (event) => copySelected(event) && editor.edit(removeSteps(selected())));
-  useWindowEvent("paste", (event) => isTyping() || paste(editor, event.clipboardData?.getData("text/plain") ?? ""));
+  useWindowEvent(
+    "paste",
+    (event) => isTyping() || paste(editor, event.clipboardData?.getData("text/plain") ?? ""),
+  );
 }

@@ -61,18 +61,31 @@ export function createEditor(id: string, catalog: Catalog, base: Desk["base"], r
       }
     },
     select(slugs: string[]): void {
-      desk.setState({ selected: slugs, opening: undefined, revealed: undefined, side: readOnly ? "data" : "steps" });
+      desk.setState({
+        selected: slugs,
+        opening: undefined,
+        revealed: undefined,
+        side: readOnly ? "data" : "steps",
+      });
     },
     /** Opens the field at fault, or the line when no form has it. */
     reveal({ step = "", setting = "", line }: NonNullable<Desk["revealed"]>): void {
       const { workflow, syntaxError } = draft.getState();
-      const hasForm = workflow.steps.has(step) || /^(connections|name|on_error|concurrent_jobs)\b/.test(setting);
+      const hasForm =
+        workflow.steps.has(step) || /^(connections|name|on_error|concurrent_jobs)\b/.test(setting);
       const view = (syntaxError || !hasForm) && line ? "yaml" : desk.getState().view;
-      desk.setState({ view, selected: workflow.steps.has(step) ? [step] : [], revealed: { step, setting, line } });
+      desk.setState({
+        view,
+        selected: workflow.steps.has(step) ? [step] : [],
+        revealed: { step, setting, line },
+      });
     },
     hasUnsavedWork(): boolean {
       const { base, secrets } = desk.getState();
-      return !readOnly && (base.version === 0 || base.source !== draft.getState().source || Object.keys(secrets).length > 0);
+      return (
+        !readOnly &&
+        (base.version === 0 || base.source !== draft.getState().source || Object.keys(secrets).length > 0)
+      );
     },
   };
 }

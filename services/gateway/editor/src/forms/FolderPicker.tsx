@@ -20,10 +20,23 @@ function Browser({ from, onPick, onClose }: Props & { onClose(): void }) {
   const query = useQuery(rpc.listFolders, { path });
   const open = (name: string) => setPath(name.startsWith("/") ? name : `${path.replace(/\/$/, "")}/${name}`);
   return (
-    <FormDialog title="Choose a folder on the node" submit="Choose" onSubmit={async () => onPick(path)} onClose={onClose}>
+    <FormDialog
+      title="Choose a folder on the node"
+      submit="Choose"
+      onSubmit={async () => onPick(path)}
+      onClose={onClose}
+    >
       <div className="data">{path}</div>
       <ScrollArea h={300} type="auto">
-        {path !== "/" && <NavLink component="button" type="button" label="Up" leftSection={<IconArrowUp size={16} />} onClick={() => setPath(parentOf(path))} />}
+        {path !== "/" && (
+          <NavLink
+            component="button"
+            type="button"
+            label="Up"
+            leftSection={<IconArrowUp size={16} />}
+            onClick={() => setPath(parentOf(path))}
+          />
+        )}
         <Loaded query={query} what="folders" compact>
           {({ folders }) =>
             folders.length === 0 ? (
@@ -31,7 +44,16 @@ function Browser({ from, onPick, onClose }: Props & { onClose(): void }) {
                 There are no folders inside this one.
               </Text>
             ) : (
-              folders.map((name) => <NavLink key={name} component="button" type="button" label={name} leftSection={<IconFolder size={16} />} onClick={() => open(name)} />)
+              folders.map((name) => (
+                <NavLink
+                  key={name}
+                  component="button"
+                  type="button"
+                  label={name}
+                  leftSection={<IconFolder size={16} />}
+                  onClick={() => open(name)}
+                />
+              ))
             )
           }
         </Loaded>
@@ -44,7 +66,13 @@ export function FolderPicker(props: Props) {
   const [open, setOpen] = useState(false);
   return (
     <>
-      <IconButton label="Choose a folder" icon={IconFolderOpen} variant="default" size={36} onClick={() => setOpen(true)} />
+      <IconButton
+        label="Choose a folder"
+        icon={IconFolderOpen}
+        variant="default"
+        size={36}
+        onClick={() => setOpen(true)}
+      />
       {open && <Browser {...props} onClose={() => setOpen(false)} />}
     </>
   );

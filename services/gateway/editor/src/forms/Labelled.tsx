@@ -14,18 +14,32 @@ interface Props {
 }
 
 export function useProblems(name: string) {
-  return (use(FormSurroundings).problems ?? []).filter(({ setting }) => setting === name || setting.startsWith(`${name}.`));
+  return (use(FormSurroundings).problems ?? []).filter(
+    ({ setting }) => setting === name || setting.startsWith(`${name}.`),
+  );
 }
 
 /** Declarations mark names in their descriptions with backticks. */
 export function Prose({ text }: { text: string }) {
-  // biome-ignore lint/suspicious/noArrayIndexKey: the parts of one fixed text
-  return text.split("`").map((part, index) => (index % 2 ? <code key={index} className="mono">{part}</code> : part));
+  return text.split("`").map((part, index) =>
+    index % 2 ? (
+      <code key={index} className="mono">
+        {part}
+      </code>
+    ) : (
+      part
+    ),
+  );
 }
 
 export function ProblemLines({ name }: { name: string }) {
   return useProblems(name).map(({ message, fix, blocking, setting }) => (
-    <Text key={setting + message} size="xs" c={blocking ? "var(--red)" : "var(--amber)"} style={{ overflowWrap: "anywhere" }}>
+    <Text
+      key={setting + message}
+      size="xs"
+      c={blocking ? "var(--red)" : "var(--amber)"}
+      style={{ overflowWrap: "anywhere" }}
+    >
       {message} {fix}
     </Text>
   ));

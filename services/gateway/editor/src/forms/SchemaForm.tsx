@@ -1,15 +1,23 @@
 import { Button, Fieldset, Group, SegmentedControl, Stack } from "@mantine/core";
-import Form from "@rjsf/core";
-import type { ArrayFieldItemTemplateProps, ArrayFieldTemplateProps, FieldProps, ObjectFieldTemplateProps, RJSFSchema, ValidatorType } from "@rjsf/utils";
+// The package's index also loads a test helper, which needs the validator that this page cannot use.
+import Form from "@rjsf/core/lib/components/Form.js";
+import type {
+  ArrayFieldItemTemplateProps,
+  ArrayFieldTemplateProps,
+  FieldProps,
+  ObjectFieldTemplateProps,
+  RJSFSchema,
+  ValidatorType,
+} from "@rjsf/utils";
 import { IconArrowUp, IconChevronDown, IconX } from "@tabler/icons-react";
 import { createContext, type ReactNode, use, useId, useState } from "react";
 import { asObject, isObject, type Json, type JsonObject, writeJson } from "../api/json";
-import { IconButton } from "../ui/marks";
 import { count } from "../ui/format";
+import { IconButton } from "../ui/marks";
 import { FormSurroundings } from "./context";
 import { Labelled, useProblems } from "./Labelled";
 import { AddButton } from "./rows";
-import { type Setting, titleFor, toForm } from "./schema";
+import { describe, type Setting, titleFor, toForm } from "./schema";
 import { Widget } from "./widgets";
 
 /** The server's check is the one judge of settings. A validator here would also need `eval`, which the page may not use. */
@@ -59,14 +67,23 @@ function Fields({ properties, schema, fieldPathId: { path } }: ObjectFieldTempla
 
 function Items({ items, schema, required, fieldPathId: { path }, onAddClick }: ArrayFieldTemplateProps) {
   return (
-    <Labelled name={path.join(".")} label={schema.title ?? ""} description={schema.description} required={required}>
+    <Labelled
+      name={path.join(".")}
+      label={schema.title ?? ""}
+      description={schema.description}
+      required={required}
+    >
       {items}
       <AddButton what={schema.title ?? ""} onClick={onAddClick} />
     </Labelled>
   );
 }
 
-function Item({ children, index, buttonsProps: { hasMoveUp, onMoveUpItem, onRemoveItem } }: ArrayFieldItemTemplateProps) {
+function Item({
+  children,
+  index,
+  buttonsProps: { hasMoveUp, onMoveUpItem, onRemoveItem },
+}: ArrayFieldItemTemplateProps) {
   return (
     <Fieldset p="sm" pt={4} aria-label={`Item ${index + 1}`}>
       <Group gap={0} justify="flex-end">
@@ -89,7 +106,8 @@ const NO_DEFAULTS = { emptyObjectFields: "skipDefaults", arrayMinItems: { popula
 
 /** Drops what the form has emptied, so that the file keeps only what was set. */
 function withoutEmptied(values: JsonObject, before: JsonObject): JsonObject {
-  const isEmptied = (name: string, value: Json | undefined) => value === undefined || (isObject(value) && writeJson(value) === "{}" && writeJson(before[name]) !== "{}");
+  const isEmptied = (name: string, value: Json | undefined) =>
+    value === undefined || (isObject(value) && writeJson(value) === "{}" && writeJson(before[name]) !== "{}");
   return Object.fromEntries(Object.entries(values).filter(([name, value]) => !isEmptied(name, value)));
 }
 
@@ -109,16 +127,36 @@ export function SchemaForm({ schema, values, onChange }: Props) {
   const choosers: Record<string, ReactNode> = {};
   for (const modes of (schema["x-one-of"] ?? []) as string[][]) {
     const inUse = (mode: string) => values[mode] !== undefined;
-    const chosen = modes.find(inUse) ?? picked.findLast((mode) => modes.includes(mode)) ?? (modes[0] as string);
+    const chosen =
+      modes.find(inUse) ?? picked.findLast((mode) => modes.includes(mode)) ?? (modes[0] as string);
     hidden.push(...modes.filter((mode) => mode !== chosen && !inUse(mode)));
-    const data = modes.map((mode) => ({ value: mode, label: titleFor(mode, schema.properties?.[mode] as RJSFSchema) }));
+    const data = modes.map((mode) => ({
+      value: mode,
+      label: titleFor(mode, schema.properties?.[mode] as RJSFSchema),
+    }));
     const choose = (mode: string) => {
       setPicked([...picked, mode]);
-      onChange(Object.fromEntries(Object.entries(values).filter(([name]) => name === mode || !modes.includes(name))));
+      const { choices } = describe(schema.properties?.[mode] as RJSFSchema, schema);
+      const kept = Object.entries(values).filter(([name]) => name === mode || !modes.includes(name));
+      // A mode with only one possible value, such as `auth: none`, is set by choosing it.
+      onChange({ ...Object.fromEntries(kept), ...(choices.length === 1 && { [mode]: choices[0] }) });
     };
-    choosers[chosen] = <SegmentedControl fullWidth size="xs" aria-label={data.map(({ label }) => label).join(" or ")} data={data} value={chosen} onChange={choose} />;
+    choosers[chosen] = (
+      <SegmentedControl
+        fullWidth
+        size="xs"
+        aria-label={data.map(({ label }) => label).join(" or ")}
+        data={data}
+        value={chosen}
+        onChange={choose}
+      />
+    );
   }
-  const isRare = ([name, setting]: [string, unknown]) => (setting as RJSFSchema)["x-advanced"] && !(name in given) && !(name in values) && !problems.some((problem) => problem.setting === name);
+  const isRare = ([name, setting]: [string, unknown]) =>
+    (setting as RJSFSchema)["x-advanced"] &&
+    !(name in given) &&
+    !(name in values) &&
+    !problems.some((problem) => problem.setting === name);
   const folded = unfolded ? [] : Object.entries(schema.properties ?? {}).filter(isRare);
   hidden.push(...folded.map(([name]) => name));
   const form = toForm(schema, schema, values, hidden);
@@ -138,7 +176,14 @@ export function SchemaForm({ schema, values, onChange }: Props) {
         onChange={({ formData }, fieldId) => fieldId && onChange(withoutEmptied(asObject(formData), values))}
       />
       {folded.length > 0 && (
-        <Button variant="subtle" size="compact-xs" c="var(--iris)" w="fit-content" leftSection={<IconChevronDown size={13} />} onClick={() => setUnfolded(true)}>
+        <Button
+          variant="subtle"
+          size="compact-xs"
+          c="var(--iris)"
+          w="fit-content"
+          leftSection={<IconChevronDown size={13} />}
+          onClick={() => setUnfolded(true)}
+        >
           {count(folded.length, "more setting")}
         </Button>
       )}

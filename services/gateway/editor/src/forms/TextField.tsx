@@ -7,9 +7,15 @@ import { FormSurroundings, useLocal, type WidgetProps } from "./context";
 import type { Setting } from "./schema";
 
 /** How typed text becomes a value. What does not fit stays text, for the check to explain or `${…}` to fill. */
-export const READINGS: Record<Setting["inner"], { show(value: Json | undefined): string; read(text: string): Json }> = {
+export const READINGS: Record<
+  Setting["inner"],
+  { show(value: Json | undefined): string; read(text: string): Json }
+> = {
   text: { show: (value) => toText(value ?? ""), read: (text) => text },
-  number: { show: (value) => toText(value ?? ""), read: (text) => (/^-?\d+\.\d+$/.test(text.trim()) ? Number(text) : fromTyped(text)) },
+  number: {
+    show: (value) => toText(value ?? ""),
+    read: (text) => (/^-?\d+\.\d+$/.test(text.trim()) ? Number(text) : fromTyped(text)),
+  },
   any: { show: toTyped, read: fromTyped },
 };
 
@@ -17,7 +23,11 @@ export const READINGS: Record<Setting["inner"], { show(value: Json | undefined):
 export function TextBox(props: CodeProps) {
   const { references, onField } = use(FormSurroundings);
   const extensions = useMemo(
-    () => [references ?? [], props.extensions ?? [], EditorView.domEventHandlers({ focus: (_event, view) => void onField?.(view) })],
+    () => [
+      references ?? [],
+      props.extensions ?? [],
+      EditorView.domEventHandlers({ focus: (_event, view) => void onField?.(view) }),
+    ],
     [references, props.extensions, onField],
   );
   if (references || props.lines === "many") return <Code {...props} extensions={extensions} />;
@@ -39,10 +49,15 @@ export function placeholderOf({ schema }: Setting): string | undefined {
   return ["", "[]", "{}"].includes(text) ? undefined : text;
 }
 
-type Props = WidgetProps & Pick<CodeProps, "lines" | "mono" | "extensions" | "placeholder"> & { reading?: Setting["inner"] };
+type Props = WidgetProps &
+  Pick<CodeProps, "lines" | "mono" | "extensions" | "placeholder"> & { reading?: Setting["inner"] };
 
 export function TextField({ reading = "text", setting, value, onChange, placeholder, ...rest }: Props) {
   const { show, read } = READINGS[reading];
-  const [text, setText] = useLocal({ value, onChange }, show, (typed) => (typed === "" ? undefined : read(typed)));
-  return <TextBox {...rest} value={text} onChange={setText} placeholder={placeholderOf(setting) ?? placeholder} />;
+  const [text, setText] = useLocal({ value, onChange }, show, (typed) =>
+    typed === "" ? undefined : read(typed),
+  );
+  return (
+    <TextBox {...rest} value={text} onChange={setText} placeholder={placeholderOf(setting) ?? placeholder} />
+  );
 }

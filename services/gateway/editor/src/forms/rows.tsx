@@ -17,13 +17,22 @@ const newRow = (name = "", text = ""): Row => ({ id: ++lastRowId, name, text });
 
 export function AddButton({ what, onClick }: { what: string; onClick(): void }) {
   return (
-    <Button variant="subtle" size="compact-xs" c="var(--iris)" w="fit-content" leftSection={<IconPlus size={13} />} aria-label={`Add to ${what}`} onClick={onClick}>
+    <Button
+      variant="subtle"
+      size="compact-xs"
+      c="var(--iris)"
+      w="fit-content"
+      leftSection={<IconPlus size={13} />}
+      aria-label={`Add to ${what}`}
+      onClick={onClick}
+    >
       Add
     </Button>
   );
 }
 
-const changed = (rows: Row[], id: number, change: Partial<Row>) => rows.map((row) => (row.id === id ? { ...row, ...change } : row));
+const changed = (rows: Row[], id: number, change: Partial<Row>) =>
+  rows.map((row) => (row.id === id ? { ...row, ...change } : row));
 
 /** One row for each item. A single row that is wholly a reference stays one value where the setting allows it. */
 export function ListField(props: WidgetProps) {
@@ -49,7 +58,13 @@ export function ListField(props: WidgetProps) {
             value={row.text}
             onChange={(text) => setRows(changed(rows, row.id, { text }))}
           />
-          {rows.length > 1 && <IconButton label={`Remove ${label} ${index + 1}`} icon={IconX} onClick={() => setRows(rows.filter(({ id }) => id !== row.id))} />}
+          {rows.length > 1 && (
+            <IconButton
+              label={`Remove ${label} ${index + 1}`}
+              icon={IconX}
+              onClick={() => setRows(rows.filter(({ id }) => id !== row.id))}
+            />
+          )}
         </Group>
       ))}
       <AddButton what={label} onClick={() => setRows([...rows, newRow()])} />
@@ -64,8 +79,12 @@ function PairRows(props: WidgetProps) {
     props,
     (pairs) => Object.entries(asObject(pairs)).map(([name, item]) => newRow(name, show(item))),
     (local) => {
-      const named = local.filter(({ name }, index) => name !== "" && local.findIndex((row) => row.name === name) === index);
-      return named.length === 0 ? undefined : Object.fromEntries(named.map(({ name, text }) => [name, read(text)]));
+      const named = local.filter(
+        ({ name }, index) => name !== "" && local.findIndex((row) => row.name === name) === index,
+      );
+      return named.length === 0
+        ? undefined
+        : Object.fromEntries(named.map(({ name, text }) => [name, read(text)]));
     },
   );
   return (
@@ -77,12 +96,26 @@ function PairRows(props: WidgetProps) {
             aria-label={`${label}: name ${index + 1}`}
             placeholder="Name"
             autoFocus={row.name === ""}
-            error={row.name !== "" && rows.findIndex(({ name }) => name === row.name) < index && "Taken, so left out"}
+            error={
+              row.name !== "" &&
+              rows.findIndex(({ name }) => name === row.name) < index &&
+              "Taken, so left out"
+            }
             value={row.name}
             onChange={(event) => setRows(changed(rows, row.id, { name: event.target.value }))}
           />
-          <TextBox label={`${label}: value ${index + 1}`} placeholder="Value" value={row.text} onChange={(text) => setRows(changed(rows, row.id, { text }))} />
-          <IconButton mt={4} label={`Remove ${row.name || "this row"}`} icon={IconX} onClick={() => setRows(rows.filter(({ id }) => id !== row.id))} />
+          <TextBox
+            label={`${label}: value ${index + 1}`}
+            placeholder="Value"
+            value={row.text}
+            onChange={(text) => setRows(changed(rows, row.id, { text }))}
+          />
+          <IconButton
+            mt={4}
+            label={`Remove ${row.name || "this row"}`}
+            icon={IconX}
+            onClick={() => setRows(rows.filter(({ id }) => id !== row.id))}
+          />
         </Group>
       ))}
       <AddButton what={label} onClick={() => setRows([...rows, newRow()])} />

@@ -19,20 +19,29 @@ export interface Setting {
 
 function alternatives(schema: RJSFSchema, root: RJSFSchema): RJSFSchema[] {
   const { $ref, anyOf, oneOf, ...own } = schema;
-  if ($ref) return alternatives({ ...(root.$defs?.[$ref.replace("#/$defs/", "")] as RJSFSchema), title: undefined, ...own }, root);
+  if ($ref)
+    return alternatives(
+      { ...(root.$defs?.[$ref.replace("#/$defs/", "")] as RJSFSchema), title: undefined, ...own },
+      root,
+    );
   const union = (anyOf ?? oneOf) as RJSFSchema[] | undefined;
-  if (union) return union.flatMap((member) => alternatives(member, root)).map((member) => ({ ...member, ...own }));
+  if (union)
+    return union.flatMap((member) => alternatives(member, root)).map((member) => ({ ...member, ...own }));
   return [schema.type].flat().flatMap((type) => (type === "null" ? [] : { ...schema, type }));
 }
 
 function scalarShape(options: RJSFSchema[]): Setting["inner"] {
   const types = options.map(({ type }) => type);
   if (types.length > 0 && types.every((type) => type === "string")) return "text";
-  return types.length > 0 && types.every((type) => type === "integer" || type === "number") ? "number" : "any";
+  return types.length > 0 && types.every((type) => type === "integer" || type === "number")
+    ? "number"
+    : "any";
 }
 
 function choicesOf(options: RJSFSchema[]): Json[] {
-  const lists = options.map((option) => option.enum ?? (option.const === undefined ? undefined : [option.const]));
+  const lists = options.map(
+    (option) => option.enum ?? (option.const === undefined ? undefined : [option.const]),
+  );
   return lists.every(Boolean) ? (lists.flat() as Json[]) : [];
 }
 
@@ -50,12 +59,21 @@ export function describe(declared: RJSFSchema, root: RJSFSchema): Setting {
     if (choices.length > 0) return "choice";
     return options.length === 1 && schema.type === "boolean" ? "switch" : scalarShape(options);
   };
-  return { schema, shape: shape(), widget: schema["x-widget"] ?? "", choices, inner: scalarShape(inside), oneOrMany };
+  return {
+    schema,
+    shape: shape(),
+    widget: schema["x-widget"] ?? "",
+    choices,
+    inner: scalarShape(inside),
+    oneOrMany,
+  };
 }
 
 function isShown(schema: RJSFSchema, holder: RJSFSchema, values: JsonObject): boolean {
   return Object.entries((schema["x-shown-when"] ?? {}) as Record<string, Json[]>).every(([name, wanted]) =>
-    wanted.includes(values[name] ?? ((holder.properties?.[name] as RJSFSchema | undefined)?.default as Json) ?? null),
+    wanted.includes(
+      values[name] ?? ((holder.properties?.[name] as RJSFSchema | undefined)?.default as Json) ?? null,
+    ),
   );
 }
 
@@ -63,7 +81,10 @@ const ACRONYMS = /\b(url|json|mhl|csv|xml|tls|sqs|aws)\b/gi;
 
 /** Pydantic makes a title by capitalising every word of the name; one that an author wrote is kept. */
 export function titleFor(name: string, schema: RJSFSchema | undefined): string {
-  const written = schema?.title && schema.title !== name.replaceAll("_", " ").replace(/\b[a-z]|(?<=\d)[a-z]/g, (letter) => letter.toUpperCase());
+  const written =
+    schema?.title &&
+    schema.title !==
+      name.replaceAll("_", " ").replace(/\b[a-z]|(?<=\d)[a-z]/g, (letter) => letter.toUpperCase());
   return written ? (schema.title as string) : words(name).replace(ACRONYMS, (word) => word.toUpperCase());
 }
 
@@ -76,7 +97,12 @@ interface Form {
  * Reduces a declaration to groups and lists of groups, which the form library walks, and leaves, which
  * Relay's widgets draw. Defaults are left out, or the library would write them into the file.
  */
-export function toForm(holder: RJSFSchema, root: RJSFSchema, values: JsonObject, hidden: string[] = []): Form {
+export function toForm(
+  holder: RJSFSchema,
+  root: RJSFSchema,
+  values: JsonObject,
+  hidden: string[] = [],
+): Form {
   const declared = (holder.properties ?? {}) as Record<string, RJSFSchema>;
   const properties: Record<string, RJSFSchema> = {};
   const ui: UiSchema = {};
@@ -84,21 +110,38 @@ export function toForm(holder: RJSFSchema, root: RJSFSchema, values: JsonObject,
   for (const name of new Set([...Object.keys(declared), ...Object.keys(values)])) {
     const setting = describe(declared[name] ?? {}, root);
     const value = values[name];
-    if (hidden.includes(name) || (value === undefined && !(name in declared && isShown(setting.schema, holder, values)))) continue;
-    const form = groupForm(setting, declared[name] ?? {}, root, value) ?? { schema: {}, ui: { "ui:field": "Leaf", "ui:options": { setting } } };
-    properties[name] = { ...form.schema, title: titleFor(name, setting.schema), description: setting.schema.description };
+    if (
+      hidden.includes(name) ||
+      (value === undefined && !(name in declared && isShown(setting.schema, holder, values)))
+    )
+      continue;
+    const form = groupForm(setting, declared[name] ?? {}, root, value) ?? {
+      schema: {},
+      ui: { "ui:field": "Leaf", "ui:options": { setting } },
+    };
+    properties[name] = {
+      ...form.schema,
+      title: titleFor(name, setting.schema),
+      description: setting.schema.description,
+    };
     ui[name] = form.ui;
   }
   return { schema: { type: "object", properties, required: holder.required }, ui };
 }
 
-function groupForm(setting: Setting, declared: RJSFSchema, root: RJSFSchema, value: Json | undefined): Form | undefined {
+function groupForm(
+  setting: Setting,
+  declared: RJSFSchema,
+  root: RJSFSchema,
+  value: Json | undefined,
+): Form | undefined {
   const [only, ...others] = alternatives(declared, root);
   if (!only || others.length > 0 || setting.widget) return undefined;
   if (only.properties && (value === undefined || isObject(value))) return toForm(only, root, asObject(value));
   const [item, ...otherItems] = isObject(only.items) ? alternatives(only.items as RJSFSchema, root) : [];
   const items = value ?? [];
-  if (!item?.properties || otherItems.length > 0 || !Array.isArray(items) || !items.every(isObject)) return undefined;
+  if (!item?.properties || otherItems.length > 0 || !Array.isArray(items) || !items.every(isObject))
+    return undefined;
   const form = toForm(item, root, Object.assign({}, ...items));
   return { schema: { type: "array", items: form.schema }, ui: { items: form.ui } };
 }

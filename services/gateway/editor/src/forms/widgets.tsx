@@ -1,6 +1,15 @@
 import { json } from "@codemirror/lang-json";
 import { python } from "@codemirror/lang-python";
-import { Autocomplete, Group, Menu, MultiSelect, PasswordInput, Select, Switch, Textarea } from "@mantine/core";
+import {
+  Autocomplete,
+  Group,
+  Menu,
+  MultiSelect,
+  PasswordInput,
+  Select,
+  Switch,
+  Textarea,
+} from "@mantine/core";
 import { IconClock } from "@tabler/icons-react";
 import { type ComponentType, use } from "react";
 import { toText } from "../api/json";
@@ -15,10 +24,20 @@ import { placeholderOf, TextField } from "./TextField";
 
 const JSON_SYNTAX = json();
 const PYTHON_SYNTAX = python();
-const DURATIONS = { "2s": "2 seconds", "30s": "30 seconds", "5m": "5 minutes", "1h": "1 hour", "1d": "1 day" };
+const DURATIONS = {
+  "2s": "2 seconds",
+  "30s": "30 seconds",
+  "5m": "5 minutes",
+  "1h": "1 hour",
+  "1d": "1 day",
+};
 
 export function useText(props: WidgetProps) {
-  return useLocal(props, (value) => toText(value ?? ""), (text) => text || undefined);
+  return useLocal(
+    props,
+    (value) => toText(value ?? ""),
+    (text) => text || undefined,
+  );
 }
 
 function Choice(props: WidgetProps) {
@@ -48,7 +67,13 @@ function Choices(props: WidgetProps) {
       placeholder={chosen.length === 0 ? (placeholderOf(setting) ?? "Choose") : undefined}
       data={setting.choices.map((choice) => ({ value: toText(choice), label: words(toText(choice)) }))}
       value={chosen.map(toText)}
-      onChange={(picked) => onChange(picked.length === 0 ? undefined : setting.choices.filter((choice) => picked.includes(toText(choice))))}
+      onChange={(picked) =>
+        onChange(
+          picked.length === 0
+            ? undefined
+            : setting.choices.filter((choice) => picked.includes(toText(choice))),
+        )
+      }
     />
   );
 }
@@ -108,24 +133,52 @@ function Path(props: WidgetProps) {
 function Program(props: WidgetProps) {
   const [text, setText] = useText(props);
   const extensions = props.setting.schema["x-language"] === "python" ? PYTHON_SYNTAX : undefined;
-  return <Code label={props.label} invalid={props.invalid} lines="many" mono extensions={extensions} value={text} onChange={setText} />;
+  return (
+    <Code
+      label={props.label}
+      invalid={props.invalid}
+      lines="many"
+      mono
+      extensions={extensions}
+      value={text}
+      onChange={setText}
+    />
+  );
 }
 
 function Secret(props: WidgetProps) {
   const [text, setText] = useText(props);
-  const shared = { "aria-label": props.label, placeholder: use(FormSurroundings).secretPlaceholder, value: text };
+  const shared = {
+    "aria-label": props.label,
+    placeholder: use(FormSurroundings).secretPlaceholder,
+    value: text,
+  };
   // A password box would drop the line breaks of a key in PEM form.
   return props.setting.widget === "textarea" || /private key/i.test(props.label) ? (
     <Textarea {...shared} rows={3} spellCheck={false} onChange={(event) => setText(event.target.value)} />
   ) : (
-    <PasswordInput {...shared} autoComplete="new-password" onChange={(event) => setText(event.target.value)} />
+    <PasswordInput
+      {...shared}
+      autoComplete="new-password"
+      onChange={(event) => setText(event.target.value)}
+    />
   );
 }
 
 /** Free text with suggestions, so that a reference can be typed too. */
 export function Suggested({ data, ...props }: WidgetProps & { data: string[] }) {
   const [text, setText] = useText(props);
-  return <Autocomplete aria-label={props.label} error={props.invalid} placeholder={placeholderOf(props.setting)} limit={50} data={data} value={text} onChange={setText} />;
+  return (
+    <Autocomplete
+      aria-label={props.label}
+      error={props.invalid}
+      placeholder={placeholderOf(props.setting)}
+      limit={50}
+      data={data}
+      value={text}
+      onChange={setText}
+    />
+  );
 }
 
 const BY_SHAPE: Record<Shape, ComponentType<WidgetProps>> = {
@@ -153,6 +206,8 @@ const BY_NAME: Record<string, ComponentType<WidgetProps>> = {
 
 export function Widget(props: WidgetProps) {
   const { widget, shape, schema } = props.setting;
-  const Chosen = use(FormSurroundings).widgets?.[widget] ?? (schema.writeOnly ? Secret : (BY_NAME[widget] ?? BY_SHAPE[shape]));
+  const Chosen =
+    use(FormSurroundings).widgets?.[widget] ??
+    (schema.writeOnly ? Secret : (BY_NAME[widget] ?? BY_SHAPE[shape]));
   return <Chosen {...props} />;
 }

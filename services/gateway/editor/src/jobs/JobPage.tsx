@@ -32,7 +32,10 @@ function Actions({ job }: { job: Job }) {
   const again = useAction(async () => navigate(`/jobs/${(await api.jobs.runAgain({ id: job.id })).jobId}`));
   if (!canOperate) return null;
   if (isUnderWay(job)) {
-    const ask = () => confirmThen("Cancel job", "Stop this job, and the children that it waits for? This is final.", () => cancel.run([job.id]));
+    const ask = () =>
+      confirmThen("Cancel job", "Stop this job, and the children that it waits for? This is final.", () =>
+        cancel.run([job.id]),
+      );
     return (
       <Button variant="default" leftSection={<IconBan size={16} />} loading={cancel.busy} onClick={ask}>
         Cancel
@@ -46,11 +49,20 @@ function Actions({ job }: { job: Job }) {
           Open in the editor
         </Button>
       )}
-      <Button variant="default" leftSection={<IconReload size={16} />} loading={again.busy} onClick={() => again.run()}>
+      <Button
+        variant="default"
+        leftSection={<IconReload size={16} />}
+        loading={again.busy}
+        onClick={() => again.run()}
+      >
         Run again
       </Button>
       {job.resumable && (
-        <Button leftSection={<IconPlayerPlay size={16} />} loading={resume.busy} onClick={() => resume.run([job.id])}>
+        <Button
+          leftSection={<IconPlayerPlay size={16} />}
+          loading={resume.busy}
+          onClick={() => resume.run([job.id])}
+        >
           Resume
         </Button>
       )}
@@ -77,7 +89,16 @@ function Facts({ job }: { job: Job }) {
     Parent: job.parentId && <JobLink id={job.parentId} />,
   };
   return (
-    <Group component="dl" className="card" m={0} px={18} py={14} gap={44} align="flex-start" style={{ rowGap: 12 }}>
+    <Group
+      component="dl"
+      className="card"
+      m={0}
+      px={18}
+      py={14}
+      gap={44}
+      align="flex-start"
+      style={{ rowGap: 12 }}
+    >
       {Object.entries(facts).map(
         ([name, value]) =>
           value && (
@@ -91,7 +112,17 @@ function Facts({ job }: { job: Job }) {
   );
 }
 
-function PathTaken({ id, runs, slug, onPick }: { id: string; runs: StepRun[]; slug: string | undefined; onPick(slug?: string): void }) {
+function PathTaken({
+  id,
+  runs,
+  slug,
+  onPick,
+}: {
+  id: string;
+  runs: StepRun[];
+  slug: string | undefined;
+  onPick(slug?: string): void;
+}) {
   const catalog = useCatalog();
   const file = useQuery(rpc.getJob, { id, withSource: true }, { staleTime: "static" });
   const source = file.data?.source ?? "";
@@ -134,7 +165,11 @@ function JobView({ id }: { id: string }) {
   const attention = useQuery(rpc.listAttention, {}, LIVE).data?.entries.filter(({ jobId }) => jobId === id);
   const [open, setOpen] = useState<number>();
   return (
-    <Page title={`Job ${shortId(id)}`} hint={<span className="mono">{id}</span>} actions={record.data && <Actions job={record.data.job} />}>
+    <Page
+      title={`Job ${shortId(id)}`}
+      hint={<span className="mono">{id}</span>}
+      actions={record.data && <Actions job={record.data.job} />}
+    >
       <Loaded query={record} what="job">
         {({ job, steps, itemJson }) => (
           <>

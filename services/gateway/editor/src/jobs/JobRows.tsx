@@ -40,7 +40,16 @@ export function JobRows({ jobs, empty, chooser }: { jobs: Job[]; empty: EmptyPro
         chooser ?? false,
         { title: "Status", width: 130, cell: ({ status }) => <Status status={status} /> },
         { title: "Job", cell: (job) => <Summary job={job} /> },
-        { title: "Id", wide: true, width: 110, cell: ({ id }) => <Text span c="dimmed" size="xs" ff="monospace">{shortId(id)}</Text> },
+        {
+          title: "Id",
+          wide: true,
+          width: 110,
+          cell: ({ id }) => (
+            <Text span c="dimmed" size="xs" ff="monospace">
+              {shortId(id)}
+            </Text>
+          ),
+        },
         { title: "Accepted", wide: true, width: 170, cell: ({ createdAt }) => <When at={createdAt} /> },
         {
           title: "Took",

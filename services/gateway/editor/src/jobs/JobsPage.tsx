@@ -2,8 +2,8 @@ import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { useQuery } from "@connectrpc/connect-query";
 import { Button, Checkbox, Group, MultiSelect, Select, SimpleGrid, Text, TextInput } from "@mantine/core";
 import { useDebouncedCallback } from "@mantine/hooks";
-import { keepPreviousData } from "@tanstack/react-query";
 import { IconListDetails, IconSearch } from "@tabler/icons-react";
+import { keepPreviousData } from "@tanstack/react-query";
 import { useMemo, useState } from "react";
 import { useSearchParams } from "react-router";
 import { useRole } from "../access/session";
@@ -43,11 +43,19 @@ function useFilters() {
   };
   const [time, from, to] = [get("time"), get("from"), get("to")];
   const span = useMemo(
-    () => (time === "range" ? { since: instant(Date.parse(from)), until: instant(Date.parse(to)) } : { since: instant(Date.now() - Number.parseFloat(time) * 3_600_000) }),
+    () =>
+      time === "range"
+        ? { since: instant(Date.parse(from)), until: instant(Date.parse(to)) }
+        : { since: instant(Date.now() - Number.parseFloat(time) * 3_600_000) },
     [time, from, to],
   );
   const statuses = get("status").split(",").filter(Boolean);
-  return { get, set, key: params.toString(), request: { workflow: get("workflow"), fileName: get("file"), statuses, ...span } };
+  return {
+    get,
+    set,
+    key: params.toString(),
+    request: { workflow: get("workflow"), fileName: get("file"), statuses, ...span },
+  };
 }
 
 export function JobsPage() {
@@ -56,7 +64,11 @@ export function JobsPage() {
   const [fileName, setFileName] = useState(request.fileName);
   const searchSoon = useDebouncedCallback((text: string) => set("file", text.trim()), 250);
   const { pageToken, pager } = usePaging(key);
-  const list = useQuery(rpc.listJobs, { ...request, pageToken }, { ...LIVE, placeholderData: keepPreviousData });
+  const list = useQuery(
+    rpc.listJobs,
+    { ...request, pageToken },
+    { ...LIVE, placeholderData: keepPreviousData },
+  );
 
   // Whole jobs are kept, so that new arrivals which push one off the page do not drop it from the choice.
   const [picked, setPicked] = useState<Job[]>([]);
@@ -84,7 +96,9 @@ export function JobsPage() {
         size="xs"
         aria-label={`Choose job ${shortId(job.id)}`}
         checked={isChosen(job)}
-        onChange={() => setPicked(isChosen(job) ? chosen.filter(({ id }) => id !== job.id) : [...chosen, job])}
+        onChange={() =>
+          setPicked(isChosen(job) ? chosen.filter(({ id }) => id !== job.id) : [...chosen, job])
+        }
       />
     ),
   };
@@ -94,14 +108,23 @@ export function JobsPage() {
       <Text size="sm" c="dimmed">
         {chosen.length} chosen
       </Text>
-      <Button variant="default" disabled={resumable.length === 0} loading={resume.busy} onClick={() => resume.run(resumable)}>
+      <Button
+        variant="default"
+        disabled={resumable.length === 0}
+        loading={resume.busy}
+        onClick={() => resume.run(resumable)}
+      >
         Resume {resumable.length}
       </Button>
       <Button
         color="red"
         disabled={cancellable.length === 0}
         loading={cancel.busy}
-        onClick={() => confirmThen("Cancel jobs", `Cancel ${count(cancellable.length, "job")}? This is final.`, () => cancel.run(cancellable))}
+        onClick={() =>
+          confirmThen("Cancel jobs", `Cancel ${count(cancellable.length, "job")}? This is final.`, () =>
+            cancel.run(cancellable),
+          )
+        }
       >
         Cancel {cancellable.length}
       </Button>
@@ -127,9 +150,24 @@ export function JobsPage() {
           value={request.statuses}
           onChange={(statuses) => set("status", statuses.join())}
         />
-        <Select aria-label="Time" placeholder="Any time" clearable data={SPANS} value={get("time") || null} onChange={(span) => set("time", span ?? "")} />
+        <Select
+          aria-label="Time"
+          placeholder="Any time"
+          clearable
+          data={SPANS}
+          value={get("time") || null}
+          onChange={(span) => set("time", span ?? "")}
+        />
         {get("time") === "range" &&
-          ["from", "to"].map((end) => <TextInput key={end} type="datetime-local" label={words(end)} defaultValue={get(end)} onChange={(event) => set(end, event.target.value)} />)}
+          ["from", "to"].map((end) => (
+            <TextInput
+              key={end}
+              type="datetime-local"
+              label={words(end)}
+              defaultValue={get(end)}
+              onChange={(event) => set(end, event.target.value)}
+            />
+          ))}
       </SimpleGrid>
       <Loaded query={list} what="jobs">
         {({ nextPageToken }) => (
@@ -140,7 +178,11 @@ export function JobsPage() {
               empty={
                 key
                   ? { icon: IconSearch, title: "No job matches these filters" }
-                  : { icon: IconListDetails, title: "No jobs yet", hint: "A job appears here as soon as a trigger of an enabled workflow fires, or you test one." }
+                  : {
+                      icon: IconListDetails,
+                      title: "No jobs yet",
+                      hint: "A job appears here as soon as a trigger of an enabled workflow fires, or you test one.",
+                    }
               }
             />
             <Group justify="flex-end">{pager(nextPageToken)}</Group>

@@ -33,13 +33,28 @@ export function Data({ title, json }: { title: string; json: string }) {
 }
 
 function ProgressBar({ progress: { done, total, unit, perSecond, secondsLeft } }: { progress: Amount }) {
-  const amount = (value: number) => (unit === "bytes" ? formatBytes(value) : `${Math.round(value).toLocaleString()} ${unit}`);
+  const amount = (value: number) =>
+    unit === "bytes" ? formatBytes(value) : `${Math.round(value).toLocaleString()} ${unit}`;
   return (
     <Stack gap={4}>
-      <Progress aria-label="Progress" size="sm" color="var(--blue)" value={total ? (100 * done) / total : 100} animated={!total} transitionDuration={500} />
+      <Progress
+        aria-label="Progress"
+        size="sm"
+        color="var(--blue)"
+        value={total ? (100 * done) / total : 100}
+        animated={!total}
+        transitionDuration={500}
+      />
       <Group justify="space-between" c="dimmed" fz="xs">
         <span>{total ? `${amount(done)} of ${amount(total)}` : amount(done)}</span>
-        <span>{[perSecond > 0 && `${amount(perSecond)}/s`, secondsLeft > 0 && `${formatDuration(secondsLeft * 1000)} left`].filter(Boolean).join(" · ")}</span>
+        <span>
+          {[
+            perSecond > 0 && `${amount(perSecond)}/s`,
+            secondsLeft > 0 && `${formatDuration(secondsLeft * 1000)} left`,
+          ]
+            .filter(Boolean)
+            .join(" · ")}
+        </span>
       </Group>
     </Stack>
   );
@@ -54,7 +69,9 @@ export function RunState({ run }: { run: StepRun }) {
           <b>{words(run.error.kind)}.</b> {run.error.message}
         </Notice>
       )}
-      {run.message && run.message !== run.error?.message && <Notice tone={isUnderWay(run) ? "iris" : "grey"}>{run.message}</Notice>}
+      {run.message && run.message !== run.error?.message && (
+        <Notice tone={isUnderWay(run) ? "iris" : "grey"}>{run.message}</Notice>
+      )}
       {run.progress && isUnderWay(run) && <ProgressBar progress={run.progress} />}
     </>
   );
@@ -64,14 +81,14 @@ export function RunDetails({ run }: { run: StepRun }) {
   return (
     <>
       <Text size="xs" c="dimmed">
-        Queued {formatDuration(run.queuedSeconds * 1000)} · working {formatDuration(run.workingSeconds * 1000)} · waiting to retry{" "}
+        Queued {formatDuration(run.queuedSeconds * 1000)} · working{" "}
+        {formatDuration(run.workingSeconds * 1000)} · waiting to retry{" "}
         {formatDuration(run.retryWaitSeconds * 1000)}
       </Text>
       {run.attempts.length > 0 && (
         <Part title="Attempts">
           <ol className="data" style={{ paddingLeft: 36 }}>
             {run.attempts.map((attempt, index) => (
-              // biome-ignore lint/suspicious/noArrayIndexKey: attempts are only ever appended
               <li key={index}>
                 <When at={attempt.at} /> {attempt.what} → {attempt.result}
                 {attempt.retryInSeconds > 0 && `; again in ${formatDuration(attempt.retryInSeconds * 1000)}`}
@@ -85,7 +102,6 @@ export function RunDetails({ run }: { run: StepRun }) {
           {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so the keyboard must reach it */}
           <div className="data" tabIndex={0}>
             {run.logs.map((line, index) => (
-              // biome-ignore lint/suspicious/noArrayIndexKey: lines are only ever appended
               <div key={index}>
                 <Text span inherit c="dimmed">
                   <When at={line.at} /> {line.level}

@@ -14,7 +14,11 @@ const KINDS = { queued: "Queued", working: "Working", retry: "Waiting to retry",
 type Times = Partial<Record<keyof typeof KINDS, number>>;
 
 function timesOf(run: StepRun): Times {
-  const known = { queued: run.queuedSeconds * 1000, working: run.workingSeconds * 1000, retry: run.retryWaitSeconds * 1000 };
+  const known = {
+    queued: run.queuedSeconds * 1000,
+    working: run.workingSeconds * 1000,
+    retry: run.retryWaitSeconds * 1000,
+  };
   const rest = Math.max(0, elapsed(run.startedAt, run.endedAt) - known.queued - known.working - known.retry);
   if (run.status === "running") return { ...known, working: known.working + rest };
   if (run.status === "retrying") return { ...known, retry: known.retry + rest };
@@ -29,7 +33,13 @@ function Bar({ start, times, span }: { start: number; times: Times; span: number
   return (
     <>
       <div className="timeline-track" title={title}>
-        <div className="timeline-bar" style={{ marginLeft: `min(${share(start)}, 100% - max(4px, ${share(total)}))`, width: share(total) }}>
+        <div
+          className="timeline-bar"
+          style={{
+            marginLeft: `min(${share(start)}, 100% - max(4px, ${share(total)}))`,
+            width: share(total),
+          }}
+        >
           {parts.map(([kind, ms]) => (
             <div key={kind} data-time={kind} style={{ flexGrow: ms / total }} />
           ))}
@@ -75,9 +85,19 @@ export function Timeline({ job, runs, open, onOpen }: Props) {
       </div>
       {runs.map((run) => (
         <div key={run.visit} id={`visit-${run.visit}`}>
-          <UnstyledButton className="timeline-row" aria-expanded={open === run.visit} onClick={() => onOpen(open === run.visit ? undefined : run.visit)}>
+          <UnstyledButton
+            className="timeline-row"
+            aria-expanded={open === run.visit}
+            onClick={() => onOpen(open === run.visit ? undefined : run.visit)}
+          >
             <Group gap={10} wrap="nowrap">
-              <span className="tile" role="img" aria-label={words(run.status)} data-tone={statusTone(run.status)} style={{ width: 22, height: 22, borderRadius: 11 }}>
+              <span
+                className="tile"
+                role="img"
+                aria-label={words(run.status)}
+                data-tone={statusTone(run.status)}
+                style={{ width: 22, height: 22, borderRadius: 11 }}
+              >
                 <StatusIcon status={run.status} />
               </span>
               <div style={{ minWidth: 0 }}>
@@ -85,7 +105,13 @@ export function Timeline({ job, runs, open, onOpen }: Props) {
                   {run.slug}
                 </Text>
                 <Text size="xs" c="dimmed" truncate>
-                  {[run.position, run.type, run.status === "retrying" ? "waiting to retry" : run.outcome !== "success" && run.outcome].filter(Boolean).join(" · ")}
+                  {[
+                    run.position,
+                    run.type,
+                    run.status === "retrying" ? "waiting to retry" : run.outcome !== "success" && run.outcome,
+                  ]
+                    .filter(Boolean)
+                    .join(" · ")}
                 </Text>
               </div>
             </Group>
@@ -99,7 +125,13 @@ export function Timeline({ job, runs, open, onOpen }: Props) {
                 variant="default"
                 size="compact-xs"
                 ml="auto"
-                onClick={() => confirmThen("Cancel step", `Stop ${run.slug}? That ends the job, unless its workflow goes on after a cancelled step.`, () => cancelStep.run(run.visit))}
+                onClick={() =>
+                  confirmThen(
+                    "Cancel step",
+                    `Stop ${run.slug}? That ends the job, unless its workflow goes on after a cancelled step.`,
+                    () => cancelStep.run(run.visit),
+                  )
+                }
               >
                 Cancel step
               </Button>

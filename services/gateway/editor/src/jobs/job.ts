@@ -9,7 +9,16 @@ import type { Job, StepRun } from "../gen/relay/api/v1/jobs_pb";
 import { complain, tell } from "../ui/dialogs";
 import { count } from "../ui/format";
 
-export const JOB_STATUSES = ["queued", "running", "waiting", "succeeded", "warning", "failed", "cancelled", "blocked"];
+export const JOB_STATUSES = [
+  "queued",
+  "running",
+  "waiting",
+  "succeeded",
+  "warning",
+  "failed",
+  "cancelled",
+  "blocked",
+];
 
 export function isUnderWay({ status }: { status: string }): boolean {
   return ["queued", "running", "waiting", "retrying"].includes(status);
@@ -38,14 +47,26 @@ export function useJob(id: string | undefined) {
       refetchInterval({ state }) {
         const job = state.data?.pages[0]?.job;
         // Someone else may resume a job that has failed.
-        return job && isUnderWay(job) ? (job.status === "waiting" ? 1500 : 600) : job?.resumable ? 5000 : false;
+        return job && isUnderWay(job)
+          ? job.status === "waiting"
+            ? 1500
+            : 600
+          : job?.resumable
+            ? 5000
+            : false;
       },
     },
   );
   const pages = query.data?.pages;
   const data = useMemo((): JobRecord | undefined => {
     const first = pages?.[0];
-    return first?.job && { job: first.job, itemJson: first.itemJson, steps: pages?.flatMap(({ steps }) => steps) ?? [] };
+    return (
+      first?.job && {
+        job: first.job,
+        itemJson: first.itemJson,
+        steps: pages?.flatMap(({ steps }) => steps) ?? [],
+      }
+    );
   }, [pages]);
   const { error, refetch, hasNextPage, fetchNextPage } = query;
   return { data, error, refetch, hasNextPage, fetchNextPage };
@@ -59,8 +80,12 @@ export function marksOf(workflow: Workflow, runs: StepRun[]): Map<string, Mark> 
     // The steps of a block that the job called belong to another graph.
     if (step?.type !== run.type) continue;
     const before = marks.get(run.slug);
-    const outcome = [run.outcome, run.error?.kind ?? "", "error", "any"].find((name) => run.next !== "" && step.routes[name] === run.next);
-    const keeps = before?.status && (isUnderWay({ status: before.status }) || (before.status === "failed" && run.position !== ""));
+    const outcome = [run.outcome, run.error?.kind ?? "", "error", "any"].find(
+      (name) => run.next !== "" && step.routes[name] === run.next,
+    );
+    const keeps =
+      before?.status &&
+      (isUnderWay({ status: before.status }) || (before.status === "failed" && run.position !== ""));
     marks.set(run.slug, {
       status: keeps && !isUnderWay(run) ? before.status : run.status,
       runs: (before?.runs ?? 0) + 1,
@@ -78,7 +103,11 @@ export function useJobActions(onDone?: () => void) {
     onDone?.();
   };
   return {
-    cancel: useAction(async (ids: string[]) => report("Cancelled", ids, (await api.jobs.cancelJobs({ ids })).refused)),
-    resume: useAction(async (ids: string[]) => report("Resumed", ids, (await api.jobs.resumeJobs({ ids })).refused)),
+    cancel: useAction(async (ids: string[]) =>
+      report("Cancelled", ids, (await api.jobs.cancelJobs({ ids })).refused),
+    ),
+    resume: useAction(async (ids: string[]) =>
+      report("Resumed", ids, (await api.jobs.resumeJobs({ ids })).refused),
+    ),
   };
 }

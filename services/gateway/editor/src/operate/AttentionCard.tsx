@@ -1,5 +1,13 @@
 import { Button, Group, Stack, Text, Textarea, TextInput } from "@mantine/core";
-import { IconArmchair, IconBell, IconBoltOff, IconDatabaseOff, IconFileAlert, IconHelpHexagon, IconUserCheck } from "@tabler/icons-react";
+import {
+  IconArmchair,
+  IconBell,
+  IconBoltOff,
+  IconDatabaseOff,
+  IconFileAlert,
+  IconHelpHexagon,
+  IconUserCheck,
+} from "@tabler/icons-react";
 import { useState } from "react";
 import { Link } from "react-router";
 import { useRole } from "../access/session";
@@ -28,7 +36,11 @@ function Outcome({ entry }: Props) {
   const [applied, setApplied] = useState<boolean>();
   const [values, setValues] = useState<Record<string, string>>({});
   const resolve = async () => {
-    const { resumed } = await api.attention.resolveOutcome({ id: entry.id, applied, values: applied ? values : {} });
+    const { resumed } = await api.attention.resolveOutcome({
+      id: entry.id,
+      applied,
+      values: applied ? values : {},
+    });
     tell(resumed ? "The job goes on." : "Your answer is recorded.");
   };
   return (
@@ -40,7 +52,12 @@ function Outcome({ entry }: Props) {
         Applied
       </Button>
       {applied !== undefined && (
-        <FormDialog title={applied ? "It was applied" : "It was not applied"} submit="Confirm" onSubmit={resolve} onClose={() => setApplied(undefined)}>
+        <FormDialog
+          title={applied ? "It was applied" : "It was not applied"}
+          submit="Confirm"
+          onSubmit={resolve}
+          onClose={() => setApplied(undefined)}
+        >
           <Text size="sm">
             {applied
               ? "Relay will not send it again. If the job stopped here, it goes on after this request."
@@ -48,7 +65,13 @@ function Outcome({ entry }: Props) {
           </Text>
           {applied &&
             entry.needs.map((name) => (
-              <TextInput key={name} label={words(name)} required value={values[name] ?? ""} onChange={(event) => setValues({ ...values, [name]: event.target.value })} />
+              <TextInput
+                key={name}
+                label={words(name)}
+                required
+                value={values[name] ?? ""}
+                onChange={(event) => setValues({ ...values, [name]: event.target.value })}
+              />
             ))}
         </FormDialog>
       )}
@@ -69,9 +92,20 @@ function Approval({ entry }: Props) {
         Approve
       </Button>
       {approved !== undefined && (
-        <FormDialog title={verb} submit={verb} onSubmit={() => api.attention.decideApproval({ id: entry.id, approved, comment })} onClose={() => setApproved(undefined)}>
+        <FormDialog
+          title={verb}
+          submit={verb}
+          onSubmit={() => api.attention.decideApproval({ id: entry.id, approved, comment })}
+          onClose={() => setApproved(undefined)}
+        >
           <Text size="sm">{entry.message}</Text>
-          <Textarea label="Comment" placeholder="Optional" data-autofocus value={comment} onChange={(event) => setComment(event.target.value)} />
+          <Textarea
+            label="Comment"
+            placeholder="Optional"
+            data-autofocus
+            value={comment}
+            onChange={(event) => setComment(event.target.value)}
+          />
         </FormDialog>
       )}
     </>
@@ -80,7 +114,10 @@ function Approval({ entry }: Props) {
 
 function Seat({ entry }: Props) {
   const release = useAction((forget: boolean) => api.catdv.releaseSeat({ id: entry.id, forget }));
-  const ask = () => confirmThen("Forget seat", "Relay stops counting this seat. Do this once CatDV shows it as free.", () => release.run(true));
+  const ask = () =>
+    confirmThen("Forget seat", "Relay stops counting this seat. Do this once CatDV shows it as free.", () =>
+      release.run(true),
+    );
   return (
     <>
       <Button size="xs" variant="default" onClick={ask}>
@@ -102,7 +139,12 @@ function Other({ entry }: Props) {
         Dismiss
       </Button>
       {(isStorage || entry.workflow) && (
-        <Button size="xs" variant="default" component={Link} to={isStorage ? "/settings/storages" : `/workflows/${entry.workflow}?step=${entry.step}`}>
+        <Button
+          size="xs"
+          variant="default"
+          component={Link}
+          to={isStorage ? "/settings/storages" : `/workflows/${entry.workflow}?step=${entry.step}`}
+        >
           {isStorage ? "Open storages" : "Open trigger"}
         </Button>
       )}
@@ -112,7 +154,11 @@ function Other({ entry }: Props) {
 
 export function AttentionCard({ entry }: Props) {
   const { canOperate } = useRole();
-  const { title, ...look } = KINDS[entry.kind as keyof typeof KINDS] ?? { title: words(entry.kind), icon: IconBell, tone: "grey" };
+  const { title, ...look } = KINDS[entry.kind as keyof typeof KINDS] ?? {
+    title: words(entry.kind),
+    icon: IconBell,
+    tone: "grey",
+  };
   const Buttons = { outcome_unknown: Outcome, approval: Approval, seat: Seat }[entry.kind] ?? Other;
   return (
     <Group component="article" aria-label={title} className="card" p="md" align="flex-start">

@@ -14,7 +14,12 @@ export function AttentionPage() {
         {({ entries, total }) => (
           <Stack gap="xs">
             {entries.length === 0 && (
-              <Empty icon={IconCircleCheck} tone="green" title="Nothing needs you" hint="Approvals, unknown outcomes, broken triggers, incomplete deliveries and stuck seats appear here." />
+              <Empty
+                icon={IconCircleCheck}
+                tone="green"
+                title="Nothing needs you"
+                hint="Approvals, unknown outcomes, broken triggers, incomplete deliveries and stuck seats appear here."
+              />
             )}
             {entries.map((entry) => (
               <AttentionCard key={entry.id} entry={entry} />

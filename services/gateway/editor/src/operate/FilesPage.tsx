@@ -21,9 +21,21 @@ function Answers({ path }: { path: string }) {
     <Loaded query={query} what="answer">
       {({ answers }) => (
         <Stack gap="xs" component="section" aria-label="Answer">
-          {answers.length === 0 && <Empty icon={IconFileSearch} title="No watch folder has seen this file" hint="Try its full path." />}
+          {answers.length === 0 && (
+            <Empty
+              icon={IconFileSearch}
+              title="No watch folder has seen this file"
+              hint="Try its full path."
+            />
+          )}
           {answers.map((answer) => (
-            <Group key={`${answer.workflow} ${answer.trigger} ${answer.path}`} className="card" p="md" wrap="nowrap" align="flex-start">
+            <Group
+              key={`${answer.workflow} ${answer.trigger} ${answer.path}`}
+              className="card"
+              p="md"
+              wrap="nowrap"
+              align="flex-start"
+            >
               <Tile icon={IconFileSearch} tone={answer.jobId ? "green" : "amber"} size={36} />
               <Stack gap={3} style={{ overflowWrap: "anywhere" }}>
                 <Text fw={560}>{answer.message}</Text>
@@ -49,7 +61,10 @@ function FileJobs({ name }: { name: string }) {
       <Loaded query={query} what="jobs">
         {({ jobs, nextPageToken }) => (
           <>
-            <JobRows jobs={jobs} empty={{ icon: IconListDetails, title: "No job was started by a file of this name" }} />
+            <JobRows
+              jobs={jobs}
+              empty={{ icon: IconListDetails, title: "No job was started by a file of this name" }}
+            />
             {pager(nextPageToken)}
           </>
         )}
@@ -60,18 +75,34 @@ function FileJobs({ name }: { name: string }) {
 
 function Custody({ name }: { name: string }) {
   const { pageToken, pager } = usePaging(name);
-  const query = useQuery(rpc.searchCustody, { query: name, pageSize: 20, pageToken }, { refetchInterval: 5000 });
+  const query = useQuery(
+    rpc.searchCustody,
+    { query: name, pageSize: 20, pageToken },
+    { refetchInterval: 5000 },
+  );
   return (
-    <Section title="Custody record" hint="Every verified copy, move, upload and delete. It outlives the history of jobs.">
+    <Section
+      title="Custody record"
+      hint="Every verified copy, move, upload and delete. It outlives the history of jobs."
+    >
       <Loaded query={query} what="custody record">
         {({ entries, nextPageToken }) => (
           <>
             <Rows
               rows={entries}
               rowKey={(_entry, index) => String(index)}
-              empty={{ icon: IconFileCertificate, title: name ? "Nothing is recorded for this name or checksum" : "Nothing is recorded yet" }}
+              empty={{
+                icon: IconFileCertificate,
+                title: name ? "Nothing is recorded for this name or checksum" : "Nothing is recorded yet",
+              }}
               columns={[
-                { title: "What", width: 100, cell: ({ action }) => <Pill tone={action === "delete" ? "amber" : "green"}>{words(action)}</Pill> },
+                {
+                  title: "What",
+                  width: 100,
+                  cell: ({ action }) => (
+                    <Pill tone={action === "delete" ? "amber" : "green"}>{words(action)}</Pill>
+                  ),
+                },
                 {
                   title: "File",
                   cell: (entry) => (
@@ -105,7 +136,10 @@ export function FilesPage() {
   const [typed, setTyped] = useState(asked);
   const name = asked.split("/").findLast(Boolean) ?? "";
   return (
-    <Page title="Why has my file not started?" hint="Give a file's name or path. A checksum searches the custody record.">
+    <Page
+      title="Why has my file not started?"
+      hint="Give a file's name or path. A checksum searches the custody record."
+    >
       <Group
         component="form"
         role="search"
@@ -116,7 +150,14 @@ export function FilesPage() {
           setParams(typed.trim() ? { q: typed.trim() } : {});
         }}
       >
-        <Search label="File name or path" placeholder="A001_C003.mov" size="md" flex={1} value={typed} onChange={setTyped} />
+        <Search
+          label="File name or path"
+          placeholder="A001_C003.mov"
+          size="md"
+          flex={1}
+          value={typed}
+          onChange={setTyped}
+        />
         <Button type="submit" size="md">
           Ask
         </Button>

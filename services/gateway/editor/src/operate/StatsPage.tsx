@@ -2,8 +2,8 @@ import { timestampMs } from "@bufbuild/protobuf/wkt";
 import { useQuery } from "@connectrpc/connect-query";
 import { BarChart, LineChart } from "@mantine/charts";
 import { Center, Group, Progress, SegmentedControl, SimpleGrid, Stack, Text, Title } from "@mantine/core";
-import { keepPreviousData } from "@tanstack/react-query";
 import { IconArmchair, IconStack2 } from "@tabler/icons-react";
+import { keepPreviousData } from "@tanstack/react-query";
 import { type ReactNode, useState } from "react";
 import { LIVE, rpc } from "../api/client";
 import type { GetStatsResponse, StatsBucket } from "../gen/relay/api/v1/node_pb";
@@ -27,8 +27,16 @@ const COLOURS = {
   running: "#3d8be8",
   waiting: "#9b99f0",
 };
-const seriesOf = (names: string[]) => names.map((name) => ({ name, label: words(name), color: COLOURS[name as keyof typeof COLOURS] }));
-const CHART = { h: 220, withLegend: true, legendProps: { verticalAlign: "bottom" }, tickLine: "none", textColor: "var(--muted)", gridColor: "var(--line)" } as const;
+const seriesOf = (names: string[]) =>
+  names.map((name) => ({ name, label: words(name), color: COLOURS[name as keyof typeof COLOURS] }));
+const CHART = {
+  h: 220,
+  withLegend: true,
+  legendProps: { verticalAlign: "bottom" },
+  tickLine: "none",
+  textColor: "var(--muted)",
+  gridColor: "var(--line)",
+} as const;
 
 /** Adds up buckets: jobs by status, and times weighted by how many jobs each stands for. */
 function total(buckets: StatsBucket[]) {
@@ -51,9 +59,18 @@ function overTime(buckets: StatsBucket[], hours: number) {
   const startOf = (bucket: StatsBucket) => (bucket.start ? timestampMs(bucket.start) : 0);
   const known = buckets[0] ? startOf(buckets[0]) : 0;
   const last = known + Math.floor((Date.now() - known - 5000) / width) * width;
-  const label = new Intl.DateTimeFormat(undefined, hours > 24 ? { month: "short", day: "numeric", hour: "numeric" } : { timeStyle: "short" });
+  const label = new Intl.DateTimeFormat(
+    undefined,
+    hours > 24 ? { month: "short", day: "numeric", hour: "numeric" } : { timeStyle: "short" },
+  );
   return Array.from({ length: BUCKETS }, (_, index) => {
-    const { counts, ...times } = total(buckets.filter((bucket) => Math.min(BUCKETS - 1, Math.max(0, BUCKETS - 1 - Math.round((last - startOf(bucket)) / width))) === index));
+    const { counts, ...times } = total(
+      buckets.filter(
+        (bucket) =>
+          Math.min(BUCKETS - 1, Math.max(0, BUCKETS - 1 - Math.round((last - startOf(bucket)) / width))) ===
+          index,
+      ),
+    );
     return { time: label.format(last - (BUCKETS - 1 - index) * width), ...counts, ...times };
   });
 }
@@ -76,11 +93,24 @@ function Chart({ title, empty, children }: { title: string; empty: string | fals
 function Charts({ stats: { buckets, loads }, hours }: { stats: GetStatsResponse; hours: number }) {
   const all = total(buckets);
   const rows = overTime(buckets, hours);
-  const perWorkflow = [...Map.groupBy(buckets, ({ workflow }) => workflow)].map(([workflow, own]) => ({ workflow, ...total(own).counts }));
+  const perWorkflow = [...Map.groupBy(buckets, ({ workflow }) => workflow)].map(([workflow, own]) => ({
+    workflow,
+    ...total(own).counts,
+  }));
   const statuses = seriesOf(Object.keys(COLOURS).filter((status) => all.counts[status]));
   const busy = loads.filter((load) => load.queued + load.running + load.waiting > 0);
   const quiet = all.jobs === 0 && "No jobs in this span of time";
-  const sideways = (bars: number) => ({ type: "stacked", orientation: "vertical", dataKey: "workflow", h: Math.max(CHART.h, bars * 30), maxBarWidth: 18, gridAxis: "y", yAxisProps: { width: 130 }, xAxisProps: { allowDecimals: false } }) as const;
+  const sideways = (bars: number) =>
+    ({
+      type: "stacked",
+      orientation: "vertical",
+      dataKey: "workflow",
+      h: Math.max(CHART.h, bars * 30),
+      maxBarWidth: 18,
+      gridAxis: "y",
+      yAxisProps: { width: 130 },
+      xAxisProps: { allowDecimals: false },
+    }) as const;
   const figures = {
     Jobs: all.jobs.toLocaleString(),
     Failed: (all.counts.failed ?? 0).toLocaleString(),
@@ -101,7 +131,15 @@ function Charts({ stats: { buckets, loads }, hours }: { stats: GetStatsResponse;
       </SimpleGrid>
       <SimpleGrid cols={{ base: 1, md: 2 }}>
         <Chart title="Jobs by status" empty={quiet}>
-          <BarChart {...CHART} type="stacked" data={rows} dataKey="time" series={statuses} xAxisProps={{ minTickGap: 40 }} yAxisProps={{ allowDecimals: false }} />
+          <BarChart
+            {...CHART}
+            type="stacked"
+            data={rows}
+            dataKey="time"
+            series={statuses}
+            xAxisProps={{ minTickGap: 40 }}
+            yAxisProps={{ allowDecimals: false }}
+          />
         </Chart>
         <Chart title="Mean duration" empty={quiet}>
           <LineChart
@@ -121,7 +159,12 @@ function Charts({ stats: { buckets, loads }, hours }: { stats: GetStatsResponse;
           <BarChart {...CHART} {...sideways(perWorkflow.length)} data={perWorkflow} series={statuses} />
         </Chart>
         <Chart title="Queue length now" empty={busy.length === 0 && "No job is queued, running or waiting"}>
-          <BarChart {...CHART} {...sideways(busy.length)} data={busy} series={seriesOf(["queued", "running", "waiting"])} />
+          <BarChart
+            {...CHART}
+            {...sideways(busy.length)}
+            data={busy}
+            series={seriesOf(["queued", "running", "waiting"])}
+          />
         </Chart>
       </SimpleGrid>
     </>
@@ -135,7 +178,12 @@ function InUse({ used, size, waiting }: { used: number; size: number; waiting: n
         {used} of {size}
         {waiting > 0 && `, ${waiting} waiting`}
       </span>
-      <Progress aria-label="In use" size="sm" value={(100 * used) / size} color={used >= size ? COLOURS.warning : COLOURS.running} />
+      <Progress
+        aria-label="In use"
+        size="sm"
+        value={(100 * used) / size}
+        color={used >= size ? COLOURS.warning : COLOURS.running}
+      />
     </Stack>
   );
 }
@@ -150,10 +198,23 @@ function Holders({ stats }: { stats: GetStatsResponse }) {
             <Rows
               rows={credentials}
               rowKey={({ credential }) => credential}
-              empty={{ icon: IconArmchair, title: "No CatDV credential", hint: "The seats that Relay holds appear here." }}
+              empty={{
+                icon: IconArmchair,
+                title: "No CatDV credential",
+                hint: "The seats that Relay holds appear here.",
+              }}
               columns={[
                 { title: "Credential", cell: ({ credential }) => credential },
-                { title: "In use", cell: (use) => <InUse used={use.seats.length} size={use.cap} waiting={stats.waitingForSeats[use.credential] ?? 0} /> },
+                {
+                  title: "In use",
+                  cell: (use) => (
+                    <InUse
+                      used={use.seats.length}
+                      size={use.cap}
+                      waiting={stats.waitingForSeats[use.credential] ?? 0}
+                    />
+                  ),
+                },
                 {
                   title: "Held by",
                   cell: (use) =>
@@ -161,7 +222,8 @@ function Holders({ stats }: { stats: GetStatsResponse }) {
                       ? "Nobody"
                       : use.seats.map((seat) => (
                           <div key={seat.id}>
-                            {seat.jobId ? <JobLink id={seat.jobId} /> : "Relay"}, {seat.state} since <When at={seat.since} />
+                            {seat.jobId ? <JobLink id={seat.jobId} /> : "Relay"}, {seat.state} since{" "}
+                            <When at={seat.since} />
                           </div>
                         )),
                 },
@@ -174,13 +236,28 @@ function Holders({ stats }: { stats: GetStatsResponse }) {
         <Rows
           rows={stats.pools}
           rowKey={({ name }) => name}
-          empty={{ icon: IconStack2, title: "No pools", hint: "Add one under Settings, Performance, to cap heavy steps." }}
+          empty={{
+            icon: IconStack2,
+            title: "No pools",
+            hint: "Add one under Settings, Performance, to cap heavy steps.",
+          }}
           columns={[
             { title: "Pool", cell: ({ name }) => name },
-            { title: "In use", cell: (pool) => <InUse used={pool.holderJobIds.length} size={pool.size} waiting={pool.waiting} /> },
+            {
+              title: "In use",
+              cell: (pool) => (
+                <InUse used={pool.holderJobIds.length} size={pool.size} waiting={pool.waiting} />
+              ),
+            },
             {
               title: "Held by",
-              cell: ({ holderJobIds }) => <Group gap="xs">{holderJobIds.length === 0 ? "Nobody" : [...new Set(holderJobIds)].map((id) => <JobLink key={id} id={id} />)}</Group>,
+              cell: ({ holderJobIds }) => (
+                <Group gap="xs">
+                  {holderJobIds.length === 0
+                    ? "Nobody"
+                    : [...new Set(holderJobIds)].map((id) => <JobLink key={id} id={id} />)}
+                </Group>
+              ),
             },
           ]}
         />
@@ -192,8 +269,15 @@ function Holders({ stats }: { stats: GetStatsResponse }) {
 export function StatsPage() {
   const [workflow, setWorkflow] = useState("");
   const [hours, setHours] = useState(24);
-  const query = useQuery(rpc.getStats, { workflow, hours }, { refetchInterval: 5000, placeholderData: keepPreviousData });
-  const spans = Object.entries({ 1: "Hour", 24: "Day", 168: "Week", 720: "Month" }).map(([value, label]) => ({ value, label }));
+  const query = useQuery(
+    rpc.getStats,
+    { workflow, hours },
+    { refetchInterval: 5000, placeholderData: keepPreviousData },
+  );
+  const spans = Object.entries({ 1: "Hour", 24: "Day", 168: "Week", 720: "Month" }).map(([value, label]) => ({
+    value,
+    label,
+  }));
   return (
     <Page
       title="Stats"
@@ -201,7 +285,12 @@ export function StatsPage() {
       actions={
         <>
           <WorkflowSelect value={workflow} onChange={setWorkflow} />
-          <SegmentedControl aria-label="Span of time" data={spans} value={String(hours)} onChange={(value) => setHours(Number(value))} />
+          <SegmentedControl
+            aria-label="Span of time"
+            data={spans}
+            value={String(hours)}
+            onChange={(value) => setHours(Number(value))}
+          />
         </>
       }
     >

@@ -31,8 +31,20 @@ function RoleSelect({ role, onChange }: { role: Role; onChange(role: Role): void
 }
 
 const HOLDER_COLUMNS = [
-  { title: "Name", cell: ({ name }: User | Token) => <Text size="sm" fw={560}>{name}</Text> },
-  { title: "Role", cell: ({ role }: User | Token) => <Pill tone={role === Role.ADMIN ? "iris" : "grey"}>{ROLE_NAMES[role]}</Pill> },
+  {
+    title: "Name",
+    cell: ({ name }: User | Token) => (
+      <Text size="sm" fw={560}>
+        {name}
+      </Text>
+    ),
+  },
+  {
+    title: "Role",
+    cell: ({ role }: User | Token) => (
+      <Pill tone={role === Role.ADMIN ? "iris" : "grey"}>{ROLE_NAMES[role]}</Pill>
+    ),
+  },
   { title: "Created", wide: true, cell: ({ createdAt }: User | Token) => <When at={createdAt} /> },
 ];
 
@@ -41,14 +53,29 @@ function UserDialog({ original, taken, onClose }: { original?: User; taken: stri
   const [role, setRole] = useState(original?.role ?? Role.OPERATOR);
   const [password, setPassword] = useState("");
   const save = async () => {
-    if (!original && taken.includes(name.trim().toLowerCase())) throw new Error(`There is a user named ${name} already.`);
+    if (!original && taken.includes(name.trim().toLowerCase()))
+      throw new Error(`There is a user named ${name} already.`);
     await api.access.saveUser({ name, role, password });
   };
   return (
     <FormDialog title={original ? `Edit ${original.name}` : "New user"} onSubmit={save} onClose={onClose}>
-      <TextInput label="Name" autoComplete="off" required data-autofocus disabled={Boolean(original)} value={name} onChange={(event) => setName(event.target.value)} />
+      <TextInput
+        label="Name"
+        autoComplete="off"
+        required
+        data-autofocus
+        disabled={Boolean(original)}
+        value={name}
+        onChange={(event) => setName(event.target.value)}
+      />
       <RoleSelect role={role} onChange={setRole} />
-      <PasswordInput label="Password" autoComplete="new-password" required={!original} placeholder={original && "Unchanged"} onChange={(event) => setPassword(event.target.value)} />
+      <PasswordInput
+        label="Password"
+        autoComplete="new-password"
+        required={!original}
+        placeholder={original && "Unchanged"}
+        onChange={(event) => setPassword(event.target.value)}
+      />
     </FormDialog>
   );
 }
@@ -64,11 +91,28 @@ export function Users() {
     warning: "They can no longer sign in.",
   });
   return (
-    <Section title="Users" hint="The people who can sign in." actions={<NewButton onClick={() => setEditing("new")}>New user</NewButton>}>
+    <Section
+      title="Users"
+      hint="The people who can sign in."
+      actions={<NewButton onClick={() => setEditing("new")}>New user</NewButton>}
+    >
       <Loaded query={list} what="users">
-        {({ users }) => <Rows rows={users} rowKey={({ name }) => name} empty={{ icon: IconUsers, title: "No users" }} columns={[...HOLDER_COLUMNS, changes]} />}
+        {({ users }) => (
+          <Rows
+            rows={users}
+            rowKey={({ name }) => name}
+            empty={{ icon: IconUsers, title: "No users" }}
+            columns={[...HOLDER_COLUMNS, changes]}
+          />
+        )}
       </Loaded>
-      {editing && <UserDialog original={editing === "new" ? undefined : editing} taken={list.data?.users.map(({ name }) => name.toLowerCase()) ?? []} onClose={() => setEditing(undefined)} />}
+      {editing && (
+        <UserDialog
+          original={editing === "new" ? undefined : editing}
+          taken={list.data?.users.map(({ name }) => name.toLowerCase()) ?? []}
+          onClose={() => setEditing(undefined)}
+        />
+      )}
     </Section>
   );
 }
@@ -77,8 +121,20 @@ function TokenDialog({ onMade, onClose }: { onMade(secret: string): void; onClos
   const [name, setName] = useState("");
   const [role, setRole] = useState(Role.VIEWER);
   return (
-    <FormDialog title="New token" submit="Create" onSubmit={async () => onMade((await api.access.createToken({ name, role })).secret)} onClose={onClose}>
-      <TextInput label="Name" placeholder="What will use it" required data-autofocus value={name} onChange={(event) => setName(event.target.value)} />
+    <FormDialog
+      title="New token"
+      submit="Create"
+      onSubmit={async () => onMade((await api.access.createToken({ name, role })).secret)}
+      onClose={onClose}
+    >
+      <TextInput
+        label="Name"
+        placeholder="What will use it"
+        required
+        data-autofocus
+        value={name}
+        onChange={(event) => setName(event.target.value)}
+      />
       <RoleSelect role={role} onChange={setRole} />
     </FormDialog>
   );
@@ -96,19 +152,32 @@ export function Tokens() {
     warning: "Whatever uses it is refused from now on.",
   });
   return (
-    <Section title="Tokens" hint="For scripts and other machines, over HTTP or gRPC." actions={<NewButton onClick={() => setAdding(true)}>New token</NewButton>}>
+    <Section
+      title="Tokens"
+      hint="For scripts and other machines, over HTTP or gRPC."
+      actions={<NewButton onClick={() => setAdding(true)}>New token</NewButton>}
+    >
       <Loaded query={list} what="tokens">
         {({ tokens }) => (
           <Rows
             rows={tokens}
             rowKey={({ id }) => id}
-            empty={{ icon: IconKey, title: "No tokens yet", hint: "The relay command on another machine takes one as RELAY_TOKEN." }}
+            empty={{
+              icon: IconKey,
+              title: "No tokens yet",
+              hint: "The relay command on another machine takes one as RELAY_TOKEN.",
+            }}
             columns={[...HOLDER_COLUMNS, { title: "By", cell: ({ createdBy }) => createdBy }, changes]}
           />
         )}
       </Loaded>
       {adding && <TokenDialog onMade={setSecret} onClose={() => setAdding(false)} />}
-      <Modal opened={secret !== ""} title="Your new token" closeOnClickOutside={false} onClose={() => setSecret("")}>
+      <Modal
+        opened={secret !== ""}
+        title="Your new token"
+        closeOnClickOutside={false}
+        onClose={() => setSecret("")}
+      >
         <Stack>
           <Text size="sm">Copy it now. It is shown only this once.</Text>
           <Copyable what="token" text={secret} />
@@ -134,7 +203,11 @@ export function Audit() {
               columns={[
                 { title: "When", width: 170, cell: ({ at }) => <When at={at} /> },
                 { title: "Who", cell: ({ who }) => who },
-                { title: "Did", cell: ({ action }) => words(action.replace(/(?<=[a-z])[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`)) },
+                {
+                  title: "Did",
+                  cell: ({ action }) =>
+                    words(action.replace(/(?<=[a-z])[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`)),
+                },
                 { title: "To", cell: ({ subject }) => <span className="mono">{subject}</span> },
                 { title: "Result", cell: ({ result }) => words(result) },
               ]}

@@ -18,24 +18,64 @@ import { Records } from "./Records";
 const FIELD_TYPES = ["text", "integer", "decimal", "boolean", "datetime"];
 const BLANK_FIELD = { name: "", type: "text", unique: false };
 
-function CollectionDialog({ original, taken, onClose }: { original?: Collection; taken: string[]; onClose(): void }) {
+function CollectionDialog({
+  original,
+  taken,
+  onClose,
+}: {
+  original?: Collection;
+  taken: string[];
+  onClose(): void;
+}) {
   const [name, setName] = useState(original?.name ?? "");
-  const [fields, list] = useListState(original?.fields.map(({ name, type, unique }) => ({ name, type, unique })) ?? [BLANK_FIELD]);
+  const [fields, list] = useListState(
+    original?.fields.map(({ name, type, unique }) => ({ name, type, unique })) ?? [BLANK_FIELD],
+  );
   const save = async () => {
     if (!original && taken.includes(name)) throw new Error(`There is a collection named ${name} already.`);
     await api.collections.saveCollection({ collection: { name, fields } });
   };
   return (
-    <FormDialog title={original ? `Edit ${original.name}` : "New collection"} size="540px" onSubmit={save} onClose={onClose}>
-      <TextInput label="Name" placeholder="deliveries" required data-autofocus disabled={Boolean(original)} value={name} onChange={(event) => setName(event.target.value)} />
+    <FormDialog
+      title={original ? `Edit ${original.name}` : "New collection"}
+      size="540px"
+      onSubmit={save}
+      onClose={onClose}
+    >
+      <TextInput
+        label="Name"
+        placeholder="deliveries"
+        required
+        data-autofocus
+        disabled={Boolean(original)}
+        value={name}
+        onChange={(event) => setName(event.target.value)}
+      />
       <Stack gap={6}>
         <div className="eyebrow">Fields</div>
         {fields.map((field, index) => (
-          // biome-ignore lint/suspicious/noArrayIndexKey: the inputs are controlled, and a name changes as it is typed
           <Group key={index} gap="xs" wrap="nowrap">
-            <TextInput flex={1} aria-label={`Name of field ${index + 1}`} placeholder="Name" required value={field.name} onChange={(event) => list.setItemProp(index, "name", event.target.value)} />
-            <Select w={130} aria-label={`Type of field ${index + 1}`} allowDeselect={false} data={FIELD_TYPES} value={field.type} onChange={(type) => list.setItemProp(index, "type", type ?? "text")} />
-            <Checkbox label="Unique" checked={field.unique} onChange={(event) => list.setItemProp(index, "unique", event.target.checked)} />
+            <TextInput
+              flex={1}
+              aria-label={`Name of field ${index + 1}`}
+              placeholder="Name"
+              required
+              value={field.name}
+              onChange={(event) => list.setItemProp(index, "name", event.target.value)}
+            />
+            <Select
+              w={130}
+              aria-label={`Type of field ${index + 1}`}
+              allowDeselect={false}
+              data={FIELD_TYPES}
+              value={field.type}
+              onChange={(type) => list.setItemProp(index, "type", type ?? "text")}
+            />
+            <Checkbox
+              label="Unique"
+              checked={field.unique}
+              onChange={(event) => list.setItemProp(index, "unique", event.target.checked)}
+            />
             <IconButton label={`Remove field ${index + 1}`} icon={IconX} onClick={() => list.remove(index)} />
           </Group>
         ))}
@@ -59,13 +99,21 @@ export function Collections() {
   const open = list.data?.collections.find(({ name }) => name === item);
   if (open) return <Records collection={open} />;
   return (
-    <Section title="Collections" hint="Small typed tables that workflows share." actions={<NewButton onClick={() => setEditing("new")}>New collection</NewButton>}>
+    <Section
+      title="Collections"
+      hint="Small typed tables that workflows share."
+      actions={<NewButton onClick={() => setEditing("new")}>New collection</NewButton>}
+    >
       <Loaded query={list} what="collections">
         {({ collections }) => (
           <Rows
             rows={collections}
             rowKey={({ name }) => name}
-            empty={{ icon: IconTable, title: "No collections yet", hint: "A collection lets one job leave a note for another, such as which deliveries have been handled." }}
+            empty={{
+              icon: IconTable,
+              title: "No collections yet",
+              hint: "A collection lets one job leave a note for another, such as which deliveries have been handled.",
+            }}
             columns={[
               {
                 title: "Collection",
@@ -94,7 +142,13 @@ export function Collections() {
           />
         )}
       </Loaded>
-      {editing && <CollectionDialog original={editing === "new" ? undefined : editing} taken={list.data?.collections.map(({ name }) => name) ?? []} onClose={() => setEditing(undefined)} />}
+      {editing && (
+        <CollectionDialog
+          original={editing === "new" ? undefined : editing}
+          taken={list.data?.collections.map(({ name }) => name) ?? []}
+          onClose={() => setEditing(undefined)}
+        />
+      )}
     </Section>
   );
 }

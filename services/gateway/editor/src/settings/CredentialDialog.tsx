@@ -43,12 +43,21 @@ export function CredentialDialog({ credential, kinds, onSaved, onClose }: Props)
   const surroundings = useMemo(() => ({ secretPlaceholder: credential && "Unchanged" }), [credential]);
 
   const save = async () => {
-    if (!credential && (await api.credentials.listCredentials({})).credentials.some((other) => other.id === id)) {
+    if (
+      !credential &&
+      (await api.credentials.listCredentials({})).credentials.some((other) => other.id === id)
+    ) {
       throw new Error(`There is a credential with the id ${id} already.`);
     }
     // A value that is left out keeps what it had, so one that was cleared must be sent as null.
     const cleared = Object.fromEntries(Object.keys(stored).map((key) => [key, null]));
-    await api.credentials.setCredential({ id, kind, name, valuesJson: writeJson({ ...cleared, ...values }), keepOldSeconds: Number(grace) });
+    await api.credentials.setCredential({
+      id,
+      kind,
+      name,
+      valuesJson: writeJson({ ...cleared, ...values }),
+      keepOldSeconds: Number(grace),
+    });
     onSaved?.(id);
   };
   const generate = () => {
@@ -58,7 +67,12 @@ export function CredentialDialog({ credential, kinds, onSaved, onClose }: Props)
   };
 
   return (
-    <FormDialog title={credential ? `Edit ${credential.id}` : "New credential"} size="520px" onSubmit={save} onClose={onClose}>
+    <FormDialog
+      title={credential ? `Edit ${credential.id}` : "New credential"}
+      size="520px"
+      onSubmit={save}
+      onClose={onClose}
+    >
       <Loaded query={allKinds} what="kinds of credential" compact>
         {() => (
           <Select
@@ -77,8 +91,22 @@ export function CredentialDialog({ credential, kinds, onSaved, onClose }: Props)
         )}
       </Loaded>
       <SimpleGrid cols={2}>
-        <TextInput label="Id" description="Workflows name it by this." placeholder="house" required disabled={Boolean(credential)} value={id} onChange={(event) => setId(event.target.value.trim())} />
-        <TextInput label="Label" description="Can change at any time." placeholder="Optional" value={name} onChange={(event) => setName(event.target.value)} />
+        <TextInput
+          label="Id"
+          description="Workflows name it by this."
+          placeholder="house"
+          required
+          disabled={Boolean(credential)}
+          value={id}
+          onChange={(event) => setId(event.target.value.trim())}
+        />
+        <TextInput
+          label="Label"
+          description="Can change at any time."
+          placeholder="Optional"
+          value={name}
+          onChange={(event) => setName(event.target.value)}
+        />
       </SimpleGrid>
       {schema && (
         <FormSurroundings value={surroundings}>
@@ -94,7 +122,13 @@ export function CredentialDialog({ credential, kinds, onSaved, onClose }: Props)
           </Button>
         ))}
       {kind === WEBHOOK_SECRET && credential && values.secret && (
-        <Select label="The old secret stays valid" allowDeselect={false} data={GRACE_PERIODS} value={grace} onChange={(seconds) => setGrace(seconds ?? "0")} />
+        <Select
+          label="The old secret stays valid"
+          allowDeselect={false}
+          data={GRACE_PERIODS}
+          value={grace}
+          onChange={(seconds) => setGrace(seconds ?? "0")}
+        />
       )}
     </FormDialog>
   );

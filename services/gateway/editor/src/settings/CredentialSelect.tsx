@@ -8,7 +8,10 @@ import { Loaded } from "../ui/Loaded";
 import { IconButton } from "../ui/marks";
 import { CredentialDialog } from "./CredentialDialog";
 
-type Props = { kinds: string[]; value: string; onChange(id: string): void } & Omit<SelectProps, "value" | "onChange">;
+type Props = { kinds: string[]; value: string; onChange(id: string): void } & Omit<
+  SelectProps,
+  "value" | "onChange"
+>;
 
 export function CredentialSelect({ kinds, value, onChange, ...rest }: Props) {
   const { isAdmin } = useRole();
@@ -17,7 +20,9 @@ export function CredentialSelect({ kinds, value, onChange, ...rest }: Props) {
   return (
     <Loaded query={list} what="credentials" compact>
       {({ credentials }) => {
-        const data = credentials.filter(({ kind }) => kinds.includes(kind)).map(({ id, name }) => ({ value: id, label: name && name !== id ? `${name} (${id})` : id }));
+        const data = credentials
+          .filter(({ kind }) => kinds.includes(kind))
+          .map(({ id, name }) => ({ value: id, label: name && name !== id ? `${name} (${id})` : id }));
         const isGone = value !== "" && !data.some((option) => option.value === value);
         return (
           <Group gap={4} wrap="nowrap" align="flex-end">
@@ -32,7 +37,15 @@ export function CredentialSelect({ kinds, value, onChange, ...rest }: Props) {
               value={value || null}
               onChange={(id) => onChange(id ?? "")}
             />
-            {isAdmin && <IconButton label="New credential" icon={IconPlus} variant="default" size={36} onClick={() => setAdding(true)} />}
+            {isAdmin && (
+              <IconButton
+                label="New credential"
+                icon={IconPlus}
+                variant="default"
+                size={36}
+                onClick={() => setAdding(true)}
+              />
+            )}
             {adding && <CredentialDialog kinds={kinds} onSaved={onChange} onClose={() => setAdding(false)} />}
           </Group>
         );

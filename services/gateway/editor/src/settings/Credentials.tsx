@@ -17,7 +17,13 @@ import { NewButton, useChangeColumn } from "./parts";
 function VerifyButton({ id }: { id: string }) {
   const verify = useAction(() => api.credentials.verifyCredential({ id }));
   return (
-    <Button size="compact-sm" variant="default" aria-label={`Verify ${id}`} loading={verify.busy} onClick={() => verify.run()}>
+    <Button
+      size="compact-sm"
+      variant="default"
+      aria-label={`Verify ${id}`}
+      loading={verify.busy}
+      onClick={() => verify.run()}
+    >
       Verify
     </Button>
   );
@@ -36,19 +42,29 @@ export function Credentials() {
     more: ({ id }) => <VerifyButton id={id} />,
   });
   return (
-    <Section title="Credentials" hint="Kept encrypted. A secret can be replaced, never read back." actions={<NewButton onClick={() => setEditing("new")}>New credential</NewButton>}>
+    <Section
+      title="Credentials"
+      hint="Kept encrypted. A secret can be replaced, never read back."
+      actions={<NewButton onClick={() => setEditing("new")}>New credential</NewButton>}
+    >
       <Loaded query={list} what="credentials">
         {({ credentials }) => (
           <Rows
             rows={credentials}
             rowKey={({ id }) => id}
-            empty={{ icon: IconKey, title: "No credentials yet", hint: "Add one for each system that workflows talk to: CatDV, Iconik, S3, mail and more." }}
+            empty={{
+              icon: IconKey,
+              title: "No credentials yet",
+              hint: "Add one for each system that workflows talk to: CatDV, Iconik, S3, mail and more.",
+            }}
             columns={[
               {
                 title: "Credential",
                 cell: ({ id, name }) => (
                   <>
-                    <Text size="sm" fw={560}>{id}</Text>
+                    <Text size="sm" fw={560}>
+                      {id}
+                    </Text>
                     <Text size="xs" c="dimmed">
                       {name !== id && name}
                     </Text>
@@ -60,7 +76,9 @@ export function Credentials() {
                 title: "State",
                 cell: ({ state, stateMessage }) => (
                   <>
-                    <Pill tone={state === "verified" ? "green" : state === "failed" ? "red" : "grey"}>{words(state)}</Pill>
+                    <Pill tone={state === "verified" ? "green" : state === "failed" ? "red" : "grey"}>
+                      {words(state)}
+                    </Pill>
                     <Text size="xs" c="dimmed" maw={420}>
                       {stateMessage}
                     </Text>
@@ -73,7 +91,12 @@ export function Credentials() {
           />
         )}
       </Loaded>
-      {editing && <CredentialDialog credential={editing === "new" ? undefined : editing} onClose={() => setEditing(undefined)} />}
+      {editing && (
+        <CredentialDialog
+          credential={editing === "new" ? undefined : editing}
+          onClose={() => setEditing(undefined)}
+        />
+      )}
     </Section>
   );
 }

@@ -19,20 +19,48 @@ import { CredentialSelect } from "./CredentialSelect";
 import { generateSecret, NewSecret } from "./NewSecret";
 import { NewButton, useChangeColumn } from "./parts";
 
-function IconikJobDialog({ original, taken, onClose }: { original: IconikJob; taken: string[]; onClose(): void }) {
+function IconikJobDialog({
+  original,
+  taken,
+  onClose,
+}: {
+  original: IconikJob;
+  taken: string[];
+  onClose(): void;
+}) {
   const [job, setJob] = useState(original);
   const [secret] = useState(generateSecret);
   const change = (values: Partial<IconikJob>) => setJob({ ...job, ...values });
   const isNew = original.jobType === "";
   const save = async () => {
-    if (isNew && taken.includes(job.jobType)) throw new Error(`There is an Iconik Job with the key ${job.jobType} already.`);
+    if (isNew && taken.includes(job.jobType))
+      throw new Error(`There is an Iconik Job with the key ${job.jobType} already.`);
     await api.hooks.saveIconikJob({ job, secret: job.secretCredential ? "" : secret });
   };
   return (
-    <FormDialog title={isNew ? "New Iconik Job" : `Edit ${original.name}`} size="520px" onSubmit={save} onClose={onClose}>
+    <FormDialog
+      title={isNew ? "New Iconik Job" : `Edit ${original.name}`}
+      size="520px"
+      onSubmit={save}
+      onClose={onClose}
+    >
       <SimpleGrid cols={2}>
-        <TextInput label="Name" description="Shown in Iconik's menu." required data-autofocus value={job.name} onChange={(event) => change({ name: event.target.value })} />
-        <TextInput label="Job type key" description="The end of its address." required disabled={!isNew} value={job.jobType} onChange={(event) => change({ jobType: event.target.value })} />
+        <TextInput
+          label="Name"
+          description="Shown in Iconik's menu."
+          required
+          data-autofocus
+          value={job.name}
+          onChange={(event) => change({ name: event.target.value })}
+        />
+        <TextInput
+          label="Job type key"
+          description="The end of its address."
+          required
+          disabled={!isNew}
+          value={job.jobType}
+          onChange={(event) => change({ jobType: event.target.value })}
+        />
       </SimpleGrid>
       <Checkbox.Group label="Offered for" value={job.contexts} onChange={(contexts) => change({ contexts })}>
         <Group mt={6}>
@@ -40,17 +68,43 @@ function IconikJobDialog({ original, taken, onClose }: { original: IconikJob; ta
           <Checkbox value="BULK" label="A selection" />
         </Group>
       </Checkbox.Group>
-      <WorkflowSelect label="Workflow" placeholder="None yet" value={job.workflow} onChange={(workflow) => change({ workflow })} />
-      <CredentialSelect label="Iconik credential" placeholder="The workflow's" kinds={["iconik"]} value={job.iconikCredential} onChange={(iconikCredential) => change({ iconikCredential })} />
-      <CredentialSelect label="Secret" placeholder="The new one below" kinds={[WEBHOOK_SECRET]} value={job.secretCredential} onChange={(secretCredential) => change({ secretCredential })} />
+      <WorkflowSelect
+        label="Workflow"
+        placeholder="None yet"
+        value={job.workflow}
+        onChange={(workflow) => change({ workflow })}
+      />
+      <CredentialSelect
+        label="Iconik credential"
+        placeholder="The workflow's"
+        kinds={["iconik"]}
+        value={job.iconikCredential}
+        onChange={(iconikCredential) => change({ iconikCredential })}
+      />
+      <CredentialSelect
+        label="Secret"
+        placeholder="The new one below"
+        kinds={[WEBHOOK_SECRET]}
+        value={job.secretCredential}
+        onChange={(secretCredential) => change({ secretCredential })}
+      />
       {!job.secretCredential && <NewSecret secret={secret} />}
-      <Switch label="Switched on" withThumbIndicator={false} checked={job.enabled} onChange={(event) => change({ enabled: event.target.checked })} />
+      <Switch
+        label="Switched on"
+        withThumbIndicator={false}
+        checked={job.enabled}
+        onChange={(event) => change({ enabled: event.target.checked })}
+      />
     </FormDialog>
   );
 }
 
 function RegisterButton({ jobType }: { jobType: string }) {
-  const register = useAction(async () => tell(`Registered ${count((await api.hooks.registerIconikJob({ jobType })).actionIds.length, "custom action")} in Iconik.`));
+  const register = useAction(async () =>
+    tell(
+      `Registered ${count((await api.hooks.registerIconikJob({ jobType })).actionIds.length, "custom action")} in Iconik.`,
+    ),
+  );
   return (
     <Button size="compact-sm" variant="default" loading={register.busy} onClick={() => register.run()}>
       Register in Iconik
@@ -61,7 +115,9 @@ function RegisterButton({ jobType }: { jobType: string }) {
 export function IconikJobState({ job }: { job: IconikJob }) {
   return (
     <div>
-      <Pill tone={!job.enabled ? "grey" : job.problem ? "amber" : "green"}>{!job.enabled ? "Off" : job.problem ? "Cannot run" : "Ready"}</Pill>
+      <Pill tone={!job.enabled ? "grey" : job.problem ? "amber" : "green"}>
+        {!job.enabled ? "Off" : job.problem ? "Cannot run" : "Ready"}
+      </Pill>
       <Text size="xs" c="dimmed" maw={320}>
         {job.enabled && job.problem}
       </Text>
@@ -82,13 +138,21 @@ export function IconikJobs() {
   });
   const add = () => setEditing(create(IconikJobSchema, { contexts: ["ASSET"], enabled: true }));
   return (
-    <Section title="Iconik Jobs" hint="Entries in Iconik's menus that start a workflow." actions={<NewButton onClick={add}>New Iconik Job</NewButton>}>
+    <Section
+      title="Iconik Jobs"
+      hint="Entries in Iconik's menus that start a workflow."
+      actions={<NewButton onClick={add}>New Iconik Job</NewButton>}
+    >
       <Loaded query={list} what="Iconik Jobs">
         {({ jobs }) => (
           <Rows
             rows={jobs}
             rowKey={({ jobType }) => jobType}
-            empty={{ icon: IconPhotoVideo, title: "No Iconik Jobs yet", hint: "Define one, point it at a workflow with an Iconik Job trigger, and register it in Iconik." }}
+            empty={{
+              icon: IconPhotoVideo,
+              title: "No Iconik Jobs yet",
+              hint: "Define one, point it at a workflow with an Iconik Job trigger, and register it in Iconik.",
+            }}
             columns={[
               {
                 title: "Name",
@@ -103,15 +167,28 @@ export function IconikJobs() {
                   </>
                 ),
               },
-              { title: "Contexts", wide: true, cell: ({ contexts }) => contexts.map((context) => words(context.toLowerCase())).join(", ") },
-              { title: "Workflow", cell: ({ workflow }) => (workflow ? <WorkflowLink id={workflow} /> : "None") },
+              {
+                title: "Contexts",
+                wide: true,
+                cell: ({ contexts }) => contexts.map((context) => words(context.toLowerCase())).join(", "),
+              },
+              {
+                title: "Workflow",
+                cell: ({ workflow }) => (workflow ? <WorkflowLink id={workflow} /> : "None"),
+              },
               { title: "State", cell: (job) => <IconikJobState job={job} /> },
               changes,
             ]}
           />
         )}
       </Loaded>
-      {editing && <IconikJobDialog original={editing} taken={list.data?.jobs.map(({ jobType }) => jobType) ?? []} onClose={() => setEditing(undefined)} />}
+      {editing && (
+        <IconikJobDialog
+          original={editing}
+          taken={list.data?.jobs.map(({ jobType }) => jobType) ?? []}
+          onClose={() => setEditing(undefined)}
+        />
+      )}
     </Section>
   );
 }

@@ -15,12 +15,25 @@ import { Rows } from "../ui/Rows";
 import { Search } from "../ui/Search";
 import { NewButton, useChangeColumn } from "./parts";
 
-const textOf = (record: StoredRecord | undefined, field: string) => toText(asObject(readJson(record?.valuesJson))[field] ?? "");
+const textOf = (record: StoredRecord | undefined, field: string) =>
+  toText(asObject(readJson(record?.valuesJson))[field] ?? "");
 
-function RecordDialog({ collection, record, onClose }: { collection: Collection; record?: StoredRecord; onClose(): void }) {
+function RecordDialog({
+  collection,
+  record,
+  onClose,
+}: {
+  collection: Collection;
+  record?: StoredRecord;
+  onClose(): void;
+}) {
   // Only what was changed is sent, so a job's change to another field meanwhile is kept.
   const [changed, setChanged] = useState<Record<string, string | null>>({});
-  const save = () => api.collections.saveRecord({ collection: collection.name, record: { id: record?.id, valuesJson: writeJson(changed) } });
+  const save = () =>
+    api.collections.saveRecord({
+      collection: collection.name,
+      record: { id: record?.id, valuesJson: writeJson(changed) },
+    });
   return (
     <FormDialog title={record ? `Edit record ${record.id}` : "New record"} onSubmit={save} onClose={onClose}>
       {collection.fields.map(({ name, type }) => {
@@ -29,7 +42,12 @@ function RecordDialog({ collection, record, onClose }: { collection: Collection;
         return type === "boolean" ? (
           <Select key={name} {...shared} data={["true", "false"]} onChange={set} />
         ) : (
-          <TextInput key={name} {...shared} placeholder={type === "datetime" ? "2027-03-01T06:00:00Z" : undefined} onChange={(event) => set(event.target.value)} />
+          <TextInput
+            key={name}
+            {...shared}
+            placeholder={type === "datetime" ? "2027-03-01T06:00:00Z" : undefined}
+            onChange={(event) => set(event.target.value)}
+          />
         );
       })}
     </FormDialog>
@@ -52,10 +70,22 @@ export function Records({ collection }: { collection: Collection }) {
   });
   const actions = (
     <>
-      <Button component={Link} to="/settings/collections" variant="default" leftSection={<IconArrowLeft size={16} />}>
+      <Button
+        component={Link}
+        to="/settings/collections"
+        variant="default"
+        leftSection={<IconArrowLeft size={16} />}
+      >
         Collections
       </Button>
-      <Select w={140} aria-label="Field to search" allowDeselect={false} data={collection.fields.map(({ name }) => name)} value={field} onChange={(name) => setField(name ?? field)} />
+      <Select
+        w={140}
+        aria-label="Field to search"
+        allowDeselect={false}
+        data={collection.fields.map(({ name }) => name)}
+        value={field}
+        onChange={(name) => setField(name ?? field)}
+      />
       <Search label="Is exactly" value={wanted} onChange={setWanted} />
       <NewButton onClick={() => setEditing("new")}>New record</NewButton>
     </>
@@ -71,7 +101,10 @@ export function Records({ collection }: { collection: Collection }) {
               empty={{ icon: IconTable, title: whereJson ? "No record matches" : "No records yet" }}
               columns={[
                 { title: "Record id", cell: ({ id }) => <span className="mono">{id}</span> },
-                ...collection.fields.map(({ name }) => ({ title: name, cell: (record: StoredRecord) => textOf(record, name) })),
+                ...collection.fields.map(({ name }) => ({
+                  title: name,
+                  cell: (record: StoredRecord) => textOf(record, name),
+                })),
                 changes,
               ]}
             />
@@ -79,7 +112,13 @@ export function Records({ collection }: { collection: Collection }) {
           </>
         )}
       </Loaded>
-      {editing && <RecordDialog collection={collection} record={editing === "new" ? undefined : editing} onClose={() => setEditing(undefined)} />}
+      {editing && (
+        <RecordDialog
+          collection={collection}
+          record={editing === "new" ? undefined : editing}
+          onClose={() => setEditing(undefined)}
+        />
+      )}
     </Section>
   );
 }

@@ -20,10 +20,23 @@ import { NewButton, useChangeColumn } from "./parts";
 const STORAGE: Record<string, RJSFSchema> = {
   name: { type: "string", title: "Name" },
   path: { type: "string", title: "Path", "x-widget": "folder" },
-  marker: { type: "string", title: "Marker file", description: "A file inside the path. While it is missing, the storage counts as away." },
-  mountPoint: { type: "string", title: "Mount point", description: "Or a folder that must be a mount point.", "x-widget": "folder" },
+  marker: {
+    type: "string",
+    title: "Marker file",
+    description: "A file inside the path. While it is missing, the storage counts as away.",
+  },
+  mountPoint: {
+    type: "string",
+    title: "Mount point",
+    description: "Or a folder that must be a mount point.",
+    "x-widget": "folder",
+  },
   minFreeGb: { type: "number", title: "Free space to keep, in GB" },
-  fileMode: { type: "string", title: "Permissions of new files", description: "Such as 0664. Empty follows the umask." },
+  fileMode: {
+    type: "string",
+    title: "Permissions of new files",
+    description: "Such as 0664. Empty follows the umask.",
+  },
   aliases: {
     type: "object",
     additionalProperties: { type: "string" },
@@ -33,7 +46,11 @@ const STORAGE: Record<string, RJSFSchema> = {
 };
 
 const CONFINE: Record<string, RJSFSchema> = {
-  confineToStorages: { type: "boolean", title: "Confine file actions to these storages", description: "A step that reads or writes anywhere else fails." },
+  confineToStorages: {
+    type: "boolean",
+    title: "Confine file actions to these storages",
+    description: "A step that reads or writes anywhere else fails.",
+  },
 };
 
 /** Replaces or removes one storage in the list as the node has it now. */
@@ -45,14 +62,25 @@ async function replaceStorage(name: string | undefined, values?: JsonObject): Pr
 }
 
 function StorageDialog({ original, onClose }: { original?: Storage; onClose(): void }) {
-  const [values, setValues] = useState(Object.fromEntries(Object.entries(original ?? {}).filter(([name]) => name in STORAGE)) as JsonObject);
+  const [values, setValues] = useState(
+    Object.fromEntries(Object.entries(original ?? {}).filter(([name]) => name in STORAGE)) as JsonObject,
+  );
   const save = async () => {
     requireNumbers(STORAGE, values);
     await replaceStorage(original?.name, values);
   };
   return (
-    <FormDialog title={original ? `Edit ${original.name}` : "New storage"} size="520px" onSubmit={save} onClose={onClose}>
-      <SchemaForm schema={{ properties: STORAGE, required: ["name", "path"] }} values={values} onChange={setValues} />
+    <FormDialog
+      title={original ? `Edit ${original.name}` : "New storage"}
+      size="520px"
+      onSubmit={save}
+      onClose={onClose}
+    >
+      <SchemaForm
+        schema={{ properties: STORAGE, required: ["name", "path"] }}
+        values={values}
+        onChange={setValues}
+      />
     </FormDialog>
   );
 }
@@ -85,7 +113,9 @@ export function Storages() {
     if (!state) return <Pill>Not known</Pill>;
     return (
       <>
-        <Pill tone={!state.present ? "red" : state.problem ? "amber" : "green"}>{state.present ? "Mounted" : "Away"}</Pill>
+        <Pill tone={!state.present ? "red" : state.problem ? "amber" : "green"}>
+          {state.present ? "Mounted" : "Away"}
+        </Pill>
         <Text size="xs" c="dimmed" maw={340}>
           {state.problem}
         </Text>
@@ -93,16 +123,31 @@ export function Storages() {
     );
   };
   return (
-    <Section title="Storages" hint="A step waits while its storage is away, so an unmounted share never fills the boot disk." actions={<NewButton onClick={() => setEditing("new")}>New storage</NewButton>}>
+    <Section
+      title="Storages"
+      hint="A step waits while its storage is away, so an unmounted share never fills the boot disk."
+      actions={<NewButton onClick={() => setEditing("new")}>New storage</NewButton>}
+    >
       <Loaded query={settings} what="storages">
         {({ settings }) => (
           <>
             <Rows
               rows={settings?.storages ?? []}
               rowKey={({ name }) => name}
-              empty={{ icon: IconDatabase, title: "No storages yet", hint: "Name each share or drive that workflows write to, and say how to tell that it is mounted." }}
+              empty={{
+                icon: IconDatabase,
+                title: "No storages yet",
+                hint: "Name each share or drive that workflows write to, and say how to tell that it is mounted.",
+              }}
               columns={[
-                { title: "Storage", cell: ({ name }) => <Text size="sm" fw={560}>{name}</Text> },
+                {
+                  title: "Storage",
+                  cell: ({ name }) => (
+                    <Text size="sm" fw={560}>
+                      {name}
+                    </Text>
+                  ),
+                },
                 { title: "Path", cell: ({ path }) => <span className="mono">{path}</span> },
                 { title: "State", cell: health },
                 { title: "Space", wide: true, cell: (storage) => <Space state={stateOf(storage)} /> },
@@ -113,7 +158,12 @@ export function Storages() {
           </>
         )}
       </Loaded>
-      {editing && <StorageDialog original={editing === "new" ? undefined : editing} onClose={() => setEditing(undefined)} />}
+      {editing && (
+        <StorageDialog
+          original={editing === "new" ? undefined : editing}
+          onClose={() => setEditing(undefined)}
+        />
+      )}
     </Section>
   );
 }

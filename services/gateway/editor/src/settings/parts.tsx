@@ -29,7 +29,15 @@ interface Changes<Row> {
 }
 
 /** The last column of a settings table: Edit and Delete, for administrators. */
-export function useChangeColumn<Row>({ noun, name, edit, remove, warning, verb = "Delete", more }: Changes<Row>): Column<Row> | false {
+export function useChangeColumn<Row>({
+  noun,
+  name,
+  edit,
+  remove,
+  warning,
+  verb = "Delete",
+  more,
+}: Changes<Row>): Column<Row> | false {
   const removing = useAction(remove);
   return (
     useRole().isAdmin && {
@@ -39,7 +47,13 @@ export function useChangeColumn<Row>({ noun, name, edit, remove, warning, verb =
         <Group gap={4} justify="flex-end" wrap="nowrap">
           {more?.(row)}
           {edit && <IconButton label={`Edit ${name(row)}`} icon={IconPencil} onClick={() => edit(row)} />}
-          <IconButton label={`${verb} ${name(row)}`} icon={IconTrash} onClick={() => confirmThen(`${verb} ${noun}`, `${verb} ${name(row)}? ${warning}`, () => removing.run(row))} />
+          <IconButton
+            label={`${verb} ${name(row)}`}
+            icon={IconTrash}
+            onClick={() =>
+              confirmThen(`${verb} ${noun}`, `${verb} ${name(row)}? ${warning}`, () => removing.run(row))
+            }
+          />
         </Group>
       ),
     }

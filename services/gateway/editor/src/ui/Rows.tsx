@@ -23,7 +23,10 @@ interface Props<Row> {
 export function Rows<Row>({ rows, columns, rowKey, empty }: Props<Row>) {
   if (rows.length === 0) return <Empty {...empty} />;
   const shown = columns.filter((column) => column !== false);
-  const look = ({ right, wide }: Column<Row>) => ({ ta: right ? ("right" as const) : undefined, visibleFrom: wide ? "sm" : undefined });
+  const look = ({ right, wide }: Column<Row>) => ({
+    ta: right ? ("right" as const) : undefined,
+    visibleFrom: wide ? "sm" : undefined,
+  });
   return (
     <div className="card" style={{ overflowX: "auto" }}>
       <Table highlightOnHover>
@@ -31,7 +34,11 @@ export function Rows<Row>({ rows, columns, rowKey, empty }: Props<Row>) {
           <Table.Tr>
             {shown.map((column) => (
               <Table.Th key={column.title} w={column.width} {...look(column)}>
-                {column.header === null ? <VisuallyHidden>{column.title}</VisuallyHidden> : (column.header ?? column.title)}
+                {column.header === null ? (
+                  <VisuallyHidden>{column.title}</VisuallyHidden>
+                ) : (
+                  (column.header ?? column.title)
+                )}
               </Table.Th>
             ))}
           </Table.Tr>

@@ -1,7 +1,10 @@
 import { TextInput, type TextInputProps } from "@mantine/core";
 import { IconSearch } from "@tabler/icons-react";
 
-type Props = { label: string; value: string; onChange(value: string): void } & Omit<TextInputProps, "onChange">;
+type Props = { label: string; value: string; onChange(value: string): void } & Omit<
+  TextInputProps,
+  "onChange"
+>;
 
 export function Search({ label, onChange, ...rest }: Props) {
   return (
@@ -19,5 +22,8 @@ export function Search({ label, onChange, ...rest }: Props) {
 /** Whether every word of the search is somewhere in the texts. */
 export function matches(search: string, ...texts: string[]): boolean {
   const haystack = texts.join(" ").toLowerCase();
-  return search.toLowerCase().split(/\s+/).every((word) => haystack.includes(word));
+  return search
+    .toLowerCase()
+    .split(/\s+/)
+    .every((word) => haystack.includes(word));
 }

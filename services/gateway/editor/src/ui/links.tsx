@@ -3,7 +3,14 @@ import { Link } from "react-router";
 
 export function JobLink({ id }: { id: string }) {
   return (
-    <Anchor component={Link} to={`/jobs/${id}`} underline="always" className="mono" title={id} style={{ whiteSpace: "nowrap" }}>
+    <Anchor
+      component={Link}
+      to={`/jobs/${id}`}
+      underline="always"
+      className="mono"
+      title={id}
+      style={{ whiteSpace: "nowrap" }}
+    >
       {shortId(id)}
     </Anchor>
   );

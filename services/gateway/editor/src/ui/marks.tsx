@@ -21,7 +21,12 @@ export function Tile({ icon: Glyph, tone, size = 32 }: { icon: Icon; tone: Tone;
 }
 
 export function Notice({ tone, action, children }: { tone: Tone; action?: ReactNode; children: ReactNode }) {
-  const Glyph = tone === "red" || tone === "amber" ? IconAlertTriangle : tone === "green" ? IconCircleCheck : IconInfoCircle;
+  const Glyph =
+    tone === "red" || tone === "amber"
+      ? IconAlertTriangle
+      : tone === "green"
+        ? IconCircleCheck
+        : IconInfoCircle;
   return (
     <div className="notice" data-tone={tone} role={tone === "red" ? "alert" : "status"}>
       <Glyph size={16} aria-hidden />
@@ -31,12 +36,21 @@ export function Notice({ tone, action, children }: { tone: Tone; action?: ReactN
   );
 }
 
-type IconButtonProps = { label: string; icon: Icon } & ActionIconProps & ElementProps<"button", keyof ActionIconProps>;
+type IconButtonProps = { label: string; icon: Icon } & ActionIconProps &
+  ElementProps<"button", keyof ActionIconProps>;
 
 export function IconButton({ label, icon: Glyph, ...rest }: IconButtonProps) {
   return (
     <Tooltip label={label}>
-      <ActionIcon variant="subtle" color="gray" c="dimmed" bg={rest.disabled ? "none" : undefined} opacity={rest.disabled ? 0.4 : 1} aria-label={label} {...rest}>
+      <ActionIcon
+        variant="subtle"
+        color="gray"
+        c="dimmed"
+        bg={rest.disabled ? "none" : undefined}
+        opacity={rest.disabled ? 0.4 : 1}
+        aria-label={label}
+        {...rest}
+      >
         <Glyph size={17} stroke={1.8} aria-hidden />
       </ActionIcon>
     </Tooltip>

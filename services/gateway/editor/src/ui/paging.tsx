@@ -10,10 +10,20 @@ export function usePaging(filter = "") {
     pager: (nextToken: string) =>
       (tokens.length > 0 || nextToken !== "") && (
         <Group justify="flex-end" gap="xs">
-          <Button variant="default" size="xs" disabled={tokens.length === 0} onClick={() => setState({ filter, tokens: tokens.slice(0, -1) })}>
+          <Button
+            variant="default"
+            size="xs"
+            disabled={tokens.length === 0}
+            onClick={() => setState({ filter, tokens: tokens.slice(0, -1) })}
+          >
             Previous
           </Button>
-          <Button variant="default" size="xs" disabled={!nextToken} onClick={() => setState({ filter, tokens: [...tokens, nextToken] })}>
+          <Button
+            variant="default"
+            size="xs"
+            disabled={!nextToken}
+            onClick={() => setState({ filter, tokens: [...tokens, nextToken] })}
+          >
             Next
           </Button>
         </Group>

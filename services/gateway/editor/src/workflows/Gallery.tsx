@@ -14,7 +14,8 @@ export function Gallery() {
   const openDraft = useOpenDraft();
   const open = async (example: Example) => {
     let id = example.id;
-    for (let count = 2; workflows.some((workflow) => workflow.id === id); count++) id = `${example.id}-${count}`;
+    for (let count = 2; workflows.some((workflow) => workflow.id === id); count++)
+      id = `${example.id}-${count}`;
     const { underNewId } = await import("../draft/document");
     await openDraft(id, underNewId(example.source, id));
   };

@@ -23,7 +23,8 @@ import { TriggerPill } from "./TriggerPill";
 function Health({ workflow, triggers }: { workflow: Workflow; triggers: TriggerState[] }) {
   const blocking = workflow.problems.filter((problem) => problem.blocking);
   const own = triggers.filter((trigger) => trigger.workflow === workflow.id);
-  const worst = own.find(({ state }) => state === "problem") ?? own.find(({ state }) => state !== "armed") ?? own[0];
+  const worst =
+    own.find(({ state }) => state === "problem") ?? own.find(({ state }) => state !== "armed") ?? own[0];
   return (
     <>
       <Group gap={6}>
@@ -42,7 +43,9 @@ export function WorkflowsPage() {
   const list = useQuery(rpc.listWorkflows, {}, { refetchInterval: 10_000 });
   const triggers = useQuery(rpc.listTriggerStates, {}, LIVE).data?.triggers ?? [];
   const actions = useWorkflowActions();
-  const exporting = useAction(async (id: string) => download(id, (await api.workflows.getWorkflow({ id })).source));
+  const exporting = useAction(async (id: string) =>
+    download(id, (await api.workflows.getWorkflow({ id })).source),
+  );
   const [search, setSearch] = useState("");
   const [creating, setCreating] = useState(false);
   const workflows = list.data?.workflows ?? [];
@@ -75,7 +78,12 @@ export function WorkflowsPage() {
         <>
           {workflows.length > 0 && <Search label="Search workflows" value={search} onChange={setSearch} />}
           {workflows.length > 0 && (
-            <Button component={Link} to="/examples" variant="default" leftSection={<IconLayoutGrid size={16} />}>
+            <Button
+              component={Link}
+              to="/examples"
+              variant="default"
+              leftSection={<IconLayoutGrid size={16} />}
+            >
               Examples
             </Button>
           )}
@@ -114,7 +122,11 @@ export function WorkflowsPage() {
                     </>
                   ),
                 },
-                { title: "Triggers", wide: true, cell: ({ triggerTypes }) => <TypeTiles types={triggerTypes} /> },
+                {
+                  title: "Triggers",
+                  wide: true,
+                  cell: ({ triggerTypes }) => <TypeTiles types={triggerTypes} />,
+                },
                 { title: "State", cell: (workflow) => <Health workflow={workflow} triggers={triggers} /> },
                 { title: "Version", wide: true, width: 80, cell: ({ version }) => version },
                 { title: "Saved", wide: true, width: 170, cell: ({ updatedAt }) => <When at={updatedAt} /> },
@@ -125,11 +137,16 @@ export function WorkflowsPage() {
         }
       </Loaded>
       {list.data && workflows.length <= 1 && (
-        <Section title="Start from an example" hint="Each opens as a draft. Nothing is saved or run until you say so.">
+        <Section
+          title="Start from an example"
+          hint="Each opens as a draft. Nothing is saved or run until you say so."
+        >
           <Gallery />
         </Section>
       )}
-      {creating && <NewWorkflowDialog taken={workflows.map(({ id }) => id)} onClose={() => setCreating(false)} />}
+      {creating && (
+        <NewWorkflowDialog taken={workflows.map(({ id }) => id)} onClose={() => setCreating(false)} />
+      )}
     </Page>
   );
 }

@@ -29,8 +29,14 @@ async function readWorkflowFile(file: File): Promise<string> {
 export function useWorkflowActions() {
   const navigate = useNavigate();
   const importing = useAction(async (file: File) => {
-    const { workflow, repairDraft } = await api.workflows.importWorkflow({ source: await readWorkflowFile(file) });
-    tell(repairDraft ? `Imported as the draft ${workflow?.id}: the file has problems, or its id is taken.` : `Imported ${workflow?.id}.`);
+    const { workflow, repairDraft } = await api.workflows.importWorkflow({
+      source: await readWorkflowFile(file),
+    });
+    tell(
+      repairDraft
+        ? `Imported as the draft ${workflow?.id}: the file has problems, or its id is taken.`
+        : `Imported ${workflow?.id}.`,
+    );
     await navigate(`/workflows/${workflow?.id}`);
   });
   const picker = useFileDialog({
@@ -50,7 +56,10 @@ export function useWorkflowActions() {
   return {
     importFile: picker.open,
     duplicate: duplicating.run,
-    remove: (id: string) => confirmThen("Delete workflow", `Delete ${id} and all its versions? Its jobs stay in the history.`, () => removing.run(id)),
+    remove: (id: string) =>
+      confirmThen("Delete workflow", `Delete ${id} and all its versions? Its jobs stay in the history.`, () =>
+        removing.run(id),
+      ),
   };
 }
 
@@ -82,7 +91,12 @@ export function EnabledSwitch({ workflow, labelled, onRefused }: SwitchProps) {
 }
 
 export function idFrom(name: string): string {
-  return name.normalize("NFKD").toLowerCase().replace(/\p{M}/gu, "").replace(/[^a-z0-9_]+/g, "-").replace(/^-|-$/g, "");
+  return name
+    .normalize("NFKD")
+    .toLowerCase()
+    .replace(/\p{M}/gu, "")
+    .replace(/[^a-z0-9_]+/g, "-")
+    .replace(/^-|-$/g, "");
 }
 
 /** Opens the editor on a file that is not saved yet. */
@@ -103,7 +117,14 @@ export function NewWorkflowDialog({ taken, onClose }: { taken: string[]; onClose
   };
   return (
     <FormDialog title="New workflow" submit="Create" onSubmit={create} onClose={onClose}>
-      <TextInput label="Name" placeholder="Ingest camera files" required data-autofocus value={name} onChange={(event) => setName(event.target.value)} />
+      <TextInput
+        label="Name"
+        placeholder="Ingest camera files"
+        required
+        data-autofocus
+        value={name}
+        onChange={(event) => setName(event.target.value)}
+      />
       <TextInput
         label="Id"
         description="Letters, digits, - and _. Addresses and commands use it, so it cannot change later."
