@@ -96,7 +96,7 @@ class Consumer:
         return None
 
     async def _keep_hidden(self, message: Message) -> None:
-        # Nearly every message is gone sooner. Until then the queue's own timeout holds, so a kill costs little.
+        # Nearly every message is gone sooner. Until then the queue's own timeout holds.
         pause = 0.5
         while True:
             await clock.sleep(pause)

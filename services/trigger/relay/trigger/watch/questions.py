@@ -45,7 +45,7 @@ class _Recollection:
     rules: Rules
     memory: Memory
     arrivals: Arrivals
-    clock: Callable[[], float] = clock.monotonic
+    clock: Callable[[], float]
     refusal: Hold | None = None
 
 
@@ -153,7 +153,8 @@ class Questions:
 
         def recall() -> _Recollection:
             memory.load()
-            return _Recollection(folder.rules, memory, Arrivals(folder.rules, memory, clock.monotonic))
+            arrivals = Arrivals(folder.rules, memory, clock.monotonic)
+            return _Recollection(folder.rules, memory, arrivals, clock.monotonic)
 
         return recall
 
