@@ -94,7 +94,7 @@ class Transcode(MediaSettings):
     burn_timecode: bool = Field(False, description="Draws the running timecode on the picture.")
     audio_map: list[Channel | Annotated[list[Channel], Field(min_length=1, max_length=64)]] | None = Field(
         None,
-        description="The new tracks, by source channel: [[1, 2], 3] is a stereo and a mono one. 0 is silence.",
+        description="New tracks by source channel: [[1, 2], 3] is a stereo and a mono one. 0 is silence.",
     )
     frame_rate: Annotated[str, AfterValidator(_frame_rate)] | None = Field(
         None, description="The rate of an image sequence. With it, one frame stands for its whole run."

@@ -1,0 +1,104 @@
+"""What `if_exists` makes of a name that may be taken."""
+
+import itertools
+import os
+import stat
+from dataclasses import dataclass, field
+
+from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.files.checksums import holds
+from relay.shared.files.disk import naming, rename_new
+from relay.shared.files.paths import numbered, refuse_links
+from relay.shared.files.sources import SourceFile, Tree, scan
+from relay.shared.files.work import Work
+
+
+@dataclass
+class Placement:
+    final: str
+    # The files to write. The others are there already, or are skipped.
+    needed: list[SourceFile] = field(default_factory=list)
+    # By name: those whose place holds other content.
+    replaced: set[str] = field(default_factory=set)
+    skipped: set[str] = field(default_factory=set)
+
+    def put(self, file: SourceFile, staged: str, place: str) -> None:
+        """Raises FileExistsError if someone else has taken the name since it was chosen."""
+        with naming(place):
+            (os.replace if file.name in self.replaced else rename_new)(staged, place)
+
+
+def choose(work: Work, tree: Tree, wanted: str, if_exists: str, algorithm: str) -> Placement:
+    """Looks, and writes nothing. A place that has the same content is never in the way."""
+    renames = (numbered(wanted, number, tree.is_folder) for number in itertools.count(2))
+    for final in itertools.chain([wanted], renames):
+        missing, differing, obstacle = _compare(work, tree, final, algorithm)
+        if if_exists == "rename" and (
+            obstacle or differing or (missing and _holds_others(work, tree, final))
+        ):
+            continue
+        names = {file.name for file in differing}
+        if if_exists == "skip" and (obstacle or (not tree.is_folder and tree.files[-1].name in names)):
+            return Placement(final, skipped={file.name for file in tree.files})
+        if obstacle:
+            raise StepFailed(ErrorKind.CONFLICT, obstacle)
+        if if_exists == "skip" or not differing:
+            return Placement(final, missing, skipped=names)
+        if if_exists == "overwrite":
+            wanted_names = names | {file.name for file in missing}
+            return Placement(
+                final, [file for file in tree.files if file.name in wanted_names], replaced=names
+            )
+        break
+    raise StepFailed(
+        ErrorKind.CONFLICT,
+        f"{tree.place(differing[-1], final)} already exists with other content. "
+        "Set if_exists to skip, rename or overwrite.",
+    )
+
+
+def is_same_file(one: os.stat_result, other: os.stat_result) -> bool:
+    """A share that is mounted twice shows one file on two devices, so the device alone cannot tell."""
+    times = [(each.st_mtime_ns, each.st_ctime_ns) for each in (one, other)]
+    return one.st_ino == other.st_ino and (one.st_dev == other.st_dev or times[0] == times[1])
+
+
+def _compare(
+    work: Work, tree: Tree, final: str, algorithm: str
+) -> tuple[list[SourceFile], list[SourceFile], str]:
+    """The files that are not there, those that differ, and what no setting could get past."""
+    refuse_links(work.step.context, final)
+    if tree.is_folder and not os.path.lexists(final):
+        return list(tree.files), [], ""
+    for below in tree.folders:
+        folder = os.path.normpath(os.path.join(final, below))
+        if os.path.islink(folder):
+            refuse_links(work.step.context, folder)
+        if os.path.lexists(folder) and not os.path.isdir(folder):
+            return [], [], f"{folder} is a file, so a folder cannot go there."
+    missing, differing = [], []
+    for file in tree.files:
+        work.check()
+        place = tree.place(file, final)
+        try:
+            status = os.lstat(place)
+        except FileNotFoundError:
+            missing.append(file)
+            continue
+        if stat.S_ISLNK(status.st_mode):
+            refuse_links(work.step.context, place)
+        if not stat.S_ISREG(status.st_mode):
+            return [], [], f"{place} exists and is not a file. To write into a folder, end `to` with a /."
+        if is_same_file(status, os.lstat(file.path)):
+            raise StepFailed(ErrorKind.INVALID_REQUEST, f"{place} is the source itself, not another copy.")
+        if not holds(work, place, file, algorithm):
+            differing.append(file)
+    return missing, differing, ""
+
+
+def _holds_others(work: Work, tree: Tree, final: str) -> bool:
+    """Two cards of one name must not be mixed in one folder just because their files' names differ."""
+    if not tree.is_folder or not os.path.isdir(final):
+        return False
+    own = {file.name for file in tree.files}
+    return any(file.name not in own and not file.is_disposable for file in scan(work, final, True).files)

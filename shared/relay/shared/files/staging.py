@@ -1,0 +1,94 @@
+"""The hidden names under which files and folders are written until they are whole."""
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+
+from relay.shared.files.disk import apply_mode, make_folders, naming
+from relay.shared.files.work import Work
+
+_TEMPORARY = re.compile(r"\.relay-[0-9a-f]{24}(-[0-9]+\.part.*|\.gone)", re.DOTALL)
+# Up to this many earlier claims, trying each name is quicker than listing a large folder.
+_FEW_CLAIMS = 50
+
+
+def is_temporary(name: str) -> bool:
+    return _TEMPORARY.fullmatch(name) is not None
+
+
+def hidden_name(work: Work, label: str) -> str:
+    """The same whenever this step run asks, and no other's."""
+    return ".relay-" + hashlib.sha256(os.fsencode(f"{work.step.key}/{label}")).hexdigest()[:24]
+
+
+class Stage:
+    """One temporary name. It carries the claim, so a frozen former owner never writes into the new one's."""
+
+    def __init__(self, work: Work, folder: str, label: str, extension: str = "") -> None:
+        self._work = work
+        self._folder = folder
+        self._prefix = hidden_name(work, label)
+        self._suffix = f".part{extension}"
+        self._made: list[str] = []
+        self.path = self._name(work.step.claim)
+
+    def sweep(self) -> None:
+        """Removes what earlier runs of the step left."""
+        _remove(self.path)
+        for leftover in self._older():
+            # Renamed first: its owner may wake and publish it, which must not catch it half deleted.
+            with suppress(FileNotFoundError, NotADirectoryError):
+                os.rename(leftover, self.path)
+                _remove(self.path)
+
+    def create_file(self) -> None:
+        """The storage's permissions are left for when it has been written, as they may forbid writing."""
+        self._create(lambda: os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)))
+
+    def create_folder(self) -> None:
+        self._create(lambda: os.mkdir(self.path))
+        apply_mode(self._work.node, self.path, is_folder=True)
+
+    def discard(self) -> None:
+        """Also removes the folders that were made for it, if nothing has been put in them."""
+        with suppress(OSError):
+            _remove(self.path)
+            while self._made:
+                os.rmdir(self._made.pop())
+
+    def _create(self, create: Callable[[], None]) -> None:
+        # A job that fails removes the empty folders that it made, perhaps just as this one needs them.
+        for tries_left in (2, 1, 0):
+            try:
+                self._made += make_folders(self._work, self._folder)
+                with naming(self._folder):
+                    return create()
+            except FileNotFoundError:
+                if not tries_left:
+                    raise
+        return None
+
+    def _name(self, claim: int) -> str:
+        return os.path.join(self._folder, f"{self._prefix}-{claim}{self._suffix}")
+
+    def _older(self) -> list[str]:
+        claim = self._work.step.claim
+        if claim <= _FEW_CLAIMS:
+            return [path for path in map(self._name, range(claim)) if os.path.lexists(path)]
+        try:
+            names = os.listdir(self._folder)
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            return []
+        found = (re.match(rf"{re.escape(self._prefix)}-([0-9]+)\.part", name) for name in names)
+        return [self._name(int(match[1])) for match in found if match and int(match[1]) < claim]
+
+
+def _remove(path: str) -> None:
+    if os.path.isdir(path) and not os.path.islink(path):
+        shutil.rmtree(path, ignore_errors=True)
+    elif os.path.lexists(path):
+        with suppress(FileNotFoundError):
+            os.unlink(path)
