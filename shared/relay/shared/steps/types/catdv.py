@@ -14,6 +14,7 @@ from relay.shared.steps.declare import (
     StepType,
     widget,
 )
+from relay.shared.steps.types.http import RetryWindow
 
 MOST_CLIPS = 10_000
 _LARGEST_ID = 2**63 - 1
@@ -25,7 +26,7 @@ def _action(name: str, title: str, description: str, settings: type[S], **more: 
     )
 
 
-def _clip_id(value: object) -> int:
+def clip_number(value: object) -> int:
     if isinstance(value, str) and value.isascii() and value.strip().isdigit():
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, int) or not 0 < value <= _LARGEST_ID:
@@ -49,16 +50,10 @@ def _field_value(value: object) -> object:
     return value
 
 
-def _within_an_hour(seconds: float) -> float:
-    if not 1 <= seconds <= 3600:
-        raise ValueError("should be between 1s and 1h")
-    return seconds
-
-
 Text = Annotated[str, BeforeValidator(_spelled)]
 ClipId = Annotated[
     int,
-    BeforeValidator(_clip_id),
+    BeforeValidator(clip_number),
     WithJsonSchema({"type": ["integer", "string"], "x-widget": "text"}),
     Field(title="Clip ID", description="The clip's number in CatDV."),
 ]
@@ -72,11 +67,7 @@ Catalog = Annotated[int | str, widget("text")]
 
 
 class CatdvSettings(Settings):
-    retry_window: Annotated[Duration, AfterValidator(_within_an_hour)] = Field(
-        120,
-        description="How long to keep trying while CatDV is away or has no free seat.",
-        json_schema_extra={"x-advanced": True},
-    )
+    retry_window: RetryWindow = 120
 
 
 class PublishedMarker(Outputs):

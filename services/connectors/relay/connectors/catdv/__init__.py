@@ -1,0 +1,1 @@
+"""CatDV: its actions, and the licence seats that they share."""
