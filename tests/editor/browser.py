@@ -41,7 +41,9 @@ class Tab:
     @classmethod
     async def open(cls, browser, url, width=1280, height=800, **options):
         viewport = {"width": width, "height": height}
-        context = await browser.new_context(base_url=url, viewport=viewport, reduced_motion="reduce", **options)
+        context = await browser.new_context(
+            base_url=url, viewport=viewport, reduced_motion="reduce", **options
+        )
         return cls(await context.new_page(), url)
 
     def _on_console(self, message):
@@ -66,7 +68,9 @@ class Tab:
 
     def field(self, label, within=None):
         named = re.compile(rf"^{re.escape(label)}( \*)?$")
-        return (within or self.page).get_by_label(named).and_(self.page.locator("input, textarea, .cm-content"))
+        return (
+            (within or self.page).get_by_label(named).and_(self.page.locator("input, textarea, .cm-content"))
+        )
 
     async def type(self, label, text, within=None):
         """Replaces what the field holds."""
@@ -129,7 +133,9 @@ class Tab:
         """What axe finds on the page as it is now."""
         if not await self.page.evaluate("'axe' in window"):
             await self.page.evaluate((EDITOR / "node_modules/axe-core/axe.min.js").read_text() + ";0")
-        found = await self.page.evaluate("axe.run({resultTypes: ['violations']}).then((all) => all.violations)")
+        found = await self.page.evaluate(
+            "axe.run({resultTypes: ['violations']}).then((all) => all.violations)"
+        )
         return [
             f"{self.page.url} {rule['id']}: {node['html'][:200]} {node['failureSummary']}"
             for rule in found

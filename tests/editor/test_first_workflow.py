@@ -20,7 +20,7 @@ async def add_catdv_credential(tab, catdv):
     await tab.click("New credential")
     await tab.choose("Kind", "CatDV")
     await tab.type("Id", "house")
-    await tab.type("URL", catdv.url)
+    await tab.type("Server", catdv.url)
     await tab.type("Username", catdv.username)
     await tab.type("Password", catdv.password)
     await tab.click("Save")
