@@ -147,24 +147,28 @@ class Ledger:
 
     async def recall(self, key: SendKey) -> Any:
         """The stored answer, or None."""
-        row = await self._database.read(lambda tx: self._row(tx, key))
-        return self._open(row) if row and row.state == State.ANSWERED else None
+        return await self._database.read(lambda tx: self.stored(tx, key))
+
+    async def remember(self, key: SendKey, value: Any) -> None:
+        """Stores a value that decides later writes, replacing any before it."""
+        await self._database.write_patiently(lambda tx: self.store(tx, key, value))
 
     async def is_settled(self, key: SendKey) -> bool:
         return bool(await self._database.read(lambda tx: self.settled(tx, [key])))
 
-    async def remember(self, key: SendKey, value: Any) -> None:
-        """Stores a value that decides later writes, replacing any before it."""
-        row = key._asdict() | {"state": State.ANSWERED, "round": 0, "answer": self._seal({"value": value})}
-        await self._database.write_patiently(lambda tx: upsert(tx, self._sends, row))
+    def stored(self, tx: Tx, key: SendKey) -> Any:
+        row = self._row(tx, key)
+        return self._open(row) if row and row.state == State.ANSWERED else None
+
+    def store(self, tx: Tx, key: SendKey, value: Any) -> None:
+        answer = {"state": State.ANSWERED, "round": 0, "answer": self._seal({"value": value})}
+        upsert(tx, self._sends, key._asdict() | answer)
 
     def once(self, tx: Tx, key: SendKey, change: Callable[[], Any]) -> Any:
         """For a change to Relay's own tables, whose answer can be committed with it."""
         if row := self._row(tx, key):
             return self._open(row)
-        value = change()
-        answer = {"state": State.ANSWERED, "round": 0, "answer": self._seal({"value": value})}
-        insert_new(tx, self._sends, key._asdict() | answer)
+        self.store(tx, key, value := change())
         return value
 
     def resolve(self, tx: Tx, key: SendKey, applied: bool, values: dict[str, str]) -> None:

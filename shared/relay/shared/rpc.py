@@ -193,6 +193,10 @@ def caller(context: Context) -> str:
     return next((unquote(value) for key, value in metadata if key == _CALLER), "relay")
 
 
+def page_size(asked: int) -> int:
+    return min(asked, 1000) if asked > 0 else 50
+
+
 def stamp(moment: float | None) -> Timestamp | None:
     return None if moment is None else Timestamp(seconds=int(moment), nanos=int(moment % 1 * 1e6) * 1000)
 

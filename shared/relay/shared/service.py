@@ -10,7 +10,7 @@ import grpc
 import structlog
 from sqlalchemy import Table
 
-from relay.shared import rpc
+from relay.shared import clock, rpc
 from relay.shared.config import Config, ServiceName
 from relay.shared.database import Database
 from relay.shared.encryption import Keyring
@@ -34,8 +34,13 @@ class Loops:
         task.add_done_callback(self._ended)
         return task
 
-    def every(self, seconds: float, name: str, work: Callable[[], Awaitable[object]]) -> asyncio.Task[Any]:
-        """Runs now and after each pause, and sits out a database or peer that is away."""
+    def every(
+        self, seconds: float, name: str, work: Callable[[], Awaitable[object]], sooner: asyncio.Event | None = None
+    ) -> asyncio.Task[Any]:
+        """Runs now and after each pause, and sits out a database or peer that is away.
+
+        With `sooner`, that event ends the pause, and the pause runs on Relay's clock.
+        """
 
         async def loop() -> None:
             while True:
@@ -43,7 +48,7 @@ class Loops:
                     await work()
                 except (Unavailable, grpc.aio.AioRpcError) as error:
                     log.debug("Will try again", loop=name, cause=rpc.explain(error)[1])
-                await asyncio.sleep(seconds)
+                await (clock.wait(sooner, seconds) if sooner else asyncio.sleep(seconds))
 
         return self.start(name, loop())
 

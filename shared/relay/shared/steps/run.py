@@ -29,6 +29,8 @@ class StepContext(BaseModel):
     scratch: str = ""
     job_url: str = ""
     rehearsal: bool = False
+    # The job runs a test's input again, so the click behind it has been answered already.
+    replay: bool = False
     # The step's `timeout`, in seconds.
     timeout: float | None = None
     # False while another job has been waiting longer for a seat of this step's connection.

@@ -1,6 +1,6 @@
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AwareDatetime, Field, model_validator
+from pydantic import AwareDatetime, ConfigDict, Field, model_validator
 
 from relay.shared.expressions import Mode
 from relay.shared.steps.declare import (
@@ -127,6 +127,8 @@ TRIGGER_BLOCK = StepType(
 
 
 class Wait(Settings):
+    model_config = ConfigDict(json_schema_extra={"x-one-of": [["for", "until"]]})
+
     for_: Duration | None = Field(None, alias="for", title="For", description="How long to wait.")
     until: AwareDatetime | None = Field(None, description="An instant with its offset: 2027-03-01T06:00Z.")
 

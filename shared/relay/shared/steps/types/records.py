@@ -131,7 +131,7 @@ RECORD_GET = _step("record.get", "Get a record", "Reads one record.", OneRecord,
 RECORD_FIND = _step(
     "record.find",
     "Find records",
-    "Lists the records that match. None is `not_found`.",
+    "Lists the records that match, which may be none.",
     Find,
     outputs=Found,
     effect=Effect.READ,
