@@ -41,6 +41,8 @@ class PathInterpolation(Interpolation):
         if not self._alone:
             return self._path([expression.text(scope) for expression, _ in self.parts], scope)
         value = self._first.value(scope)
+        if isinstance(value, Mapping) and not self._opens_with_payload and not _in_a_payload(scope, value):
+            return value  # Such as an upload's outputs, given as proof. Other settings refuse it.
         if isinstance(value, list):
             return [self._path([self._first.as_text(item)], scope) for item in value]
         return self._path([self._first.as_text(value)], scope)
@@ -68,7 +70,7 @@ class PathInterpolation(Interpolation):
         if not climbs and any(_lies_in(path, storage["path"]) for storage in scope.get("_storages", ())):
             return
         # A payload's value is still that after a trip through `vars` or a loop.
-        if self._opens_with_payload or _holds([descend(scope, payload) for payload in _PAYLOADS], opening):
+        if self._opens_with_payload or _in_a_payload(scope, opening):
             raise self._first.refusal(
                 f"{shorten(path)!r} comes from a payload and lies in none of the node's storages",
                 "Write a fixed folder before it, or add the storage under Settings.",
@@ -79,13 +81,14 @@ def _lies_in(path: str, folder: str) -> bool:
     return PurePosixPath(posixpath.normpath(path)).is_relative_to(posixpath.normpath(folder))
 
 
-def _holds(pending: list[Any], text: str) -> bool:
+def _in_a_payload(scope: Scope, wanted: Any) -> bool:
+    pending = [descend(scope, payload) for payload in _PAYLOADS]
     while pending:
         value = pending.pop()
+        if value == wanted:
+            return True
         if isinstance(value, Mapping):
             pending += value.values()
         elif isinstance(value, list):
             pending += value
-        elif value == text:
-            return True
     return False

@@ -1,6 +1,7 @@
 """Checks a workflow file, and reports all of its problems at once."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -26,8 +27,11 @@ __all__ = ["Checked", "CredentialFacts", "NodeFacts", "Problem", "check"]
 _WRITTEN_ID = re.compile(r"""^(?:id|\{?\s{0,8}"id")\s*:\s*["']?([A-Za-z0-9_-]{1,100})\b""", re.MULTILINE)
 
 
-def check(source: str | bytes, node: NodeFacts | None = None) -> Checked:
-    """It may take a second or more for a large file, so call it off the event loop."""
+def check(source: str | bytes, node: NodeFacts | None = None, beside: Iterable[Workflow] = ()) -> Checked:
+    """With no node, blocks are looked for among the workflows `beside` this one.
+
+    It may take a second or more for a large file, so call it off the event loop.
+    """
     try:
         document = load(source)
     except LoadError as error:
@@ -40,11 +44,11 @@ def check(source: str | bytes, node: NodeFacts | None = None) -> Checked:
         if readable := read_workflow(report):
             with suppress(ValidationError):
                 workflow = Workflow.model_validate(document.data)
-            _check_graph(report, Graph(readable), node)
+            _check_graph(report, Graph(readable), node, beside)
     return Checked(workflow, _id(document.data), report.problems, report.skipped, document.data)
 
 
-def _check_graph(report: Report, graph: Graph, node: NodeFacts | None) -> None:
+def _check_graph(report: Report, graph: Graph, node: NodeFacts | None, beside: Iterable[Workflow]) -> None:
     check_steps(report, graph)
     history = History(graph)
     check_routes(report, graph, history)
@@ -54,7 +58,7 @@ def _check_graph(report: Report, graph: Graph, node: NodeFacts | None) -> None:
             references.check(placed, place, reference)
     check_destinations(report, graph)
     check_credentials(report, graph, node)
-    check_neighbours(report, graph, node)
+    check_neighbours(report, graph, node, beside)
 
 
 def _id(data: Any) -> str | None:

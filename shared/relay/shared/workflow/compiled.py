@@ -7,7 +7,7 @@ from typing import Any
 from relay.shared.expressions import ExpressionError, Key, Mode, Template, compile_value, spell_path
 from relay.shared.expressions.conversion import as_text
 from relay.shared.expressions.errors import Unusable
-from relay.shared.steps.declare import Role, StepType, setting_modes
+from relay.shared.steps.declare import Role, Settings, StepType, setting_modes
 from relay.shared.workflow.shapes import ANYTHING, Shape, shape_of
 
 _Refusal = Callable[[tuple[Key, ...], Unusable], ExpressionError]
@@ -29,12 +29,9 @@ def compile_settings(step_type: StepType[Any], written: Mapping[str, Any]) -> Co
 
 
 def setting_mode(step_type: StepType[Any], name: str) -> Mode:
+    model: type[Settings] = step_type.settings
     # A trigger is armed before there is any job to take values from.
-    return (
-        Mode.RAW
-        if step_type.role is Role.TRIGGER
-        else setting_modes(step_type.settings).get(name, Mode.VALUE)
-    )
+    return Mode.RAW if step_type.role is Role.TRIGGER else setting_modes(model).get(name, Mode.VALUE)
 
 
 def compile_setting(step_type: StepType[Any], name: str, written: Any) -> Template:
@@ -42,7 +39,7 @@ def compile_setting(step_type: StepType[Any], name: str, written: Any) -> Templa
     mode = setting_mode(step_type, name)
     template = compile_value(written, mode)
     shape = shape_of(step_type.settings).child(name) or ANYTHING
-    if mode not in (Mode.VALUE, Mode.JSON) or "any" in shape.types:
+    if mode not in (Mode.VALUE, Mode.JSON, Mode.PATH) or "any" in shape.types:
         return template
     if template.constant:
         # What does not fit is left for the declaration to refuse, in its own words.

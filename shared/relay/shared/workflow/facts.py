@@ -40,9 +40,8 @@ class Problem:
     fix: str = ""
 
     def __str__(self) -> str:
-        place = filter(
-            None, [self.line and f"line {self.line}", self.step and f"step {self.step}", self.setting]
-        )
+        parts = (f"line {self.line}" if self.line else "", self.step and f"step {self.step}", self.setting)
+        place = filter(None, parts)
         return f"{', '.join(place)}: {self.message} {self.fix}".strip(": ")
 
 

@@ -64,7 +64,8 @@ def is_flow(document: Document, location: Location) -> bool:
 
 
 def apply_edits(text: str, edits: list[Edit]) -> str:
-    pieces, position = [], 0
+    pieces: list[str] = []
+    position = 0
     for span, replacement in sorted(set(edits)):
         pieces += (text[position : span.start], replacement)
         position = max(position, span.end)

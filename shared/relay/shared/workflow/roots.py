@@ -53,6 +53,7 @@ FIXED_ROOTS = {
             "From a CatDV step.", kind=_field("The kind of failure."), outcome=_field("How a sign-in failed.")
         ),
         iconik=_details("From an Iconik step."),
+        mhl=_details("From a hash list that did not verify: the files that are missing, changed and new."),
     ),
     "loop": object_of(
         value=_field("The current item.", "any"), index=_field("Its number, from 0.", "integer")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 from pydantic import BaseModel
@@ -105,10 +105,14 @@ def _below(choice: Schema, key: Key) -> Iterator[Schema]:
         yield choice.get("items", {})
 
 
-@cache
+_SHAPES: dict[type[BaseModel], Shape] = {}
+
+
 def shape_of(model: type[BaseModel]) -> Shape:
-    schema = model.model_json_schema()
-    return Shape((schema,), schema.get("$defs"))
+    if model not in _SHAPES:
+        schema = model.model_json_schema()
+        _SHAPES[model] = Shape((schema,), schema.get("$defs"))
+    return _SHAPES[model]
 
 
 def object_of(**members: Schema) -> Shape:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from relay.shared.steps.declare import CredentialOf, setting_marks
+from relay.shared.steps.declare import CredentialOf, Settings, setting_marks
 from relay.shared.workflow.checks.report import Report, suggest
 from relay.shared.workflow.facts import CredentialFacts, NodeFacts
 from relay.shared.workflow.graph import Graph, Placed
@@ -20,7 +20,8 @@ def check_credentials(report: Report, graph: Graph, node: NodeFacts | None) -> N
             continue
         if placed.type.system and not only_a_block:
             need_connection(report, graph, credentials, placed.type.system, placed)
-        for name, marks in setting_marks(placed.type.settings).items():
+        model: type[Settings] = placed.type.settings
+        for name, marks in setting_marks(model).items():
             kinds = next((mark.kinds for mark in marks if isinstance(mark, CredentialOf)), ())
             for place, id in _ids(placed, name) if kinds else ():
                 _check_credential(report, credentials, place, id, kinds)

@@ -1,6 +1,6 @@
 """What else on the node a workflow counts on: blocks, other workflows, collections, pools and programs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from relay.shared.workflow.checks.credentials import need_connection
@@ -8,11 +8,14 @@ from relay.shared.workflow.checks.report import Report, suggest
 from relay.shared.workflow.facts import NodeFacts
 from relay.shared.workflow.graph import Graph, Placed
 from relay.shared.workflow.load import Location
+from relay.shared.workflow.model import Workflow
 from relay.shared.workflow.roots import block_inputs
 
 
-def check_neighbours(report: Report, graph: Graph, node: NodeFacts | None) -> None:
-    blocks = _Blocks(graph, node)
+def check_neighbours(
+    report: Report, graph: Graph, node: NodeFacts | None, beside: Iterable[Workflow]
+) -> None:
+    blocks = _Blocks(graph, node, beside)
     for placed in graph.active:
         kind = placed.step.type
         if kind == "flow.block" and (id := placed.text_setting("block")):
@@ -31,14 +34,15 @@ def check_neighbours(report: Report, graph: Graph, node: NodeFacts | None) -> No
 class _Blocks:
     """The node's blocks, with this file in place of its own saved version."""
 
-    def __init__(self, own: Graph, node: NodeFacts | None) -> None:
+    def __init__(self, own: Graph, node: NodeFacts | None, beside: Iterable[Workflow]) -> None:
         self.node = node
+        self._known = node.workflows if node else {each.id: each for each in beside}
         self._graphs = {own.workflow.id: own}
         self._reached: dict[str, dict[str, list[str]]] = {}
 
     def graph(self, id: str) -> Graph | None:
-        if id not in self._graphs and self.node and id in self.node.workflows:
-            self._graphs[id] = Graph(self.node.workflows[id])
+        if id not in self._graphs and id in self._known:
+            self._graphs[id] = Graph(self._known[id])
         return self._graphs.get(id)
 
     def reached_from(self, id: str) -> dict[str, list[str]]:
@@ -62,11 +66,11 @@ def _check_block(report: Report, graph: Graph, placed: Placed, id: str, blocks: 
         way = " → ".join([own_id, *reached[own_id]])
         report.block(place, f"A block cannot call itself: {way}.", "Use flow.for_each, or workflow.start.")
         return
-    if node is None:
-        report.skip(f"that the block '{id}' exists and takes these inputs")
-        return
     for each in reached:
         if (called := blocks.graph(each)) is None:
+            if node is None:
+                report.skip(f"that the block '{each}' exists and takes its inputs")
+                continue
             known = [name for name, other in node.workflows.items() if Graph(other).of_type("trigger.block")]
             report.block(
                 place, f"There is no block '{each}'.", suggest(each, known) or "Apply its file first."
@@ -78,7 +82,7 @@ def _check_block(report: Report, graph: Graph, placed: Placed, id: str, blocks: 
                 _check_inputs(report, placed, entries[0], id)
             systems = {step.type.system for step in called.active if step.type and not step.is_trigger}
             for system in sorted(filter(None, systems)) if _runs_jobs(graph) else ():
-                need_connection(report, graph, node.credentials, system, placed)
+                need_connection(report, graph, node.credentials if node else None, system, placed)
 
 
 def _runs_jobs(graph: Graph) -> bool:
