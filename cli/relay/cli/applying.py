@@ -1,21 +1,52 @@
 """Applying files to a node, each after whatever it names."""
 
+from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
 
 from relay.cli.client import Client
-from relay.cli.inputs import read_source
-from relay.cli.output import Row, problem_line
+from relay.cli.inputs import read_source, source_files
+from relay.cli.output import Row, file_problem, problem_line
+from relay.shared.errors import Invalid, NotNow
 from relay.shared.workflow.load import LoadError, load
 
 
 def apply_files(node: Client, files: list[Path]) -> list[Row]:
-    sources = {file: read_source(file) for file in files}
-    return [
-        {"file": str(file), **node.call("workflows.Apply", source=sources[file])}
-        for file in in_dependency_order(sources)
-    ]
+    """A file that cannot be read is refused like one with problems, and the others are still applied."""
+    sources, results = {}, []
+    for file in files:
+        try:
+            sources[file] = read_source(file)
+        except Invalid as error:
+            results.append(_refused(file, error))
+    for file in _in_dependency_order(sources):
+        try:
+            results.append({"file": str(file), **node.call("workflows.Apply", source=sources[file])})
+        except (Invalid, NotNow) as error:
+            results.append(_refused(file, error))
+    return results
+
+
+def _refused(file: Path, error: Exception) -> Row:
+    nothing = {"kind": "", "id": "", "version": 0, "enabled": False}
+    return {"file": str(file), **nothing, "result": "refused", "problems": [file_problem(error)]}
+
+
+def files_named_by(file: Path, source: str) -> list[Path]:
+    """The files beside this one that declare the blocks, workflows and collections it names, and theirs."""
+    wanted = _named(_data(source))
+    holders: dict[tuple[str, str], tuple[Path, dict[str, Any]]] = {}
+    for other in source_files([file.parent]) if wanted else ():
+        with suppress(Invalid):
+            data = _data(read_source(other))
+            holders = dict.fromkeys(_declared(data), (other, data)) | holders
+    found: list[Path] = []
+    for name in wanted:
+        if name in holders and holders[name][0] not in found:
+            found.append(holders[name][0])
+            wanted += _named(holders[name][1])
+    return found
 
 
 def describe_applied(applied: Row) -> list[str]:
@@ -29,7 +60,7 @@ def describe_applied(applied: Row) -> list[str]:
     ]
 
 
-def in_dependency_order(sources: dict[Path, str]) -> list[Path]:
+def _in_dependency_order(sources: dict[Path, str]) -> list[Path]:
     contents = {file: _data(source) for file, source in sources.items()}
     holders = {name: file for file, data in contents.items() for name in _declared(data)}
     needs = {

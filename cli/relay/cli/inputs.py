@@ -2,6 +2,7 @@
 
 import os
 import sys
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +30,7 @@ def read_source(file: Path) -> str:
     try:
         return decode(read_bytes(file, MAX_BYTES))
     except LoadError as error:
-        place = f"{file}:{error.line}" if error.line else file
-        raise Invalid(f"{place}: error: {error.message} {error.fix}".rstrip()) from None
+        raise Invalid(f"Relay cannot read {file}. {error}") from None
 
 
 def source_files(paths: list[Path]) -> list[Path]:
@@ -75,3 +75,31 @@ def pairs(written: list[str] | None) -> dict[str, str]:
         if "=" not in each:
             raise Invalid(f"Write '{each}' as NAME=VALUE.")
     return dict(each.split("=", 1) for each in written or [])
+
+
+def ask_secret(what: str) -> str:
+    """From a hidden prompt, or else from standard input, so that it is in no shell history."""
+    import typer
+
+    if sys.stdin.isatty():
+        return str(typer.prompt(what, hide_input=True, confirmation_prompt=True, err=True))
+    return os.fsdecode(sys.stdin.buffer.readline()).removeprefix("\ufeff").rstrip("\r\n")
+
+
+def duration(written: str, option: str) -> float:
+    from relay.shared.durations import parse_duration
+
+    try:
+        return parse_duration(written)
+    except ValueError as error:
+        raise Invalid(f"{option} {error}.") from None
+
+
+def instant(written: str, option: str) -> datetime:
+    """With no offset, it is on this machine's clock."""
+    try:
+        return datetime.fromisoformat(written).astimezone()
+    except (ValueError, OverflowError):
+        raise Invalid(
+            f"{option} should be an instant such as 2027-03-14T02:30:00Z, not '{written}'."
+        ) from None

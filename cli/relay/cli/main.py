@@ -5,25 +5,44 @@ import sys
 
 import typer
 
-from relay.cli.commands import serving
-from relay.cli.options import command_group
+from relay.cli.commands import (
+    access,
+    attention,
+    credentials,
+    drafts,
+    files,
+    iconik,
+    jobs,
+    records,
+    serving,
+    settings,
+    trials,
+    triggers,
+    workflows,
+)
 from relay.cli.output import complain
+from relay.cli.sections import Sections
 from relay.shared.errors import Invalid, RelayError
 
-app = command_group("Workflow automation for media facilities.")
-for subject in (serving,):
-    app.add_typer(subject.app)
+SECTIONS = {
+    "Run Relay": [serving.app],
+    "Write and try workflows": [drafts.app, trials.app],
+    "Workflows on a node": [workflows.app, triggers.app],
+    "Jobs": [jobs.app, attention.app, files.app],
+    "Set up a node": [credentials.app, settings.app, records.app, iconik.app, access.app],
+}
 
 
 def run(arguments: list[str]) -> int:
     """Gives the exit status: 0, 1 when something failed, or 2 when the input is at fault."""
     try:
-        status = app(arguments or ["--help"], prog_name="relay", standalone_mode=False)
+        relay = Sections("Workflow automation for media facilities.", SECTIONS)
+        status = relay.main(arguments or ["--help"], prog_name="relay", standalone_mode=False)
         sys.stdout.flush()
     except RelayError as error:
         complain(str(error))
         return 2 if isinstance(error, Invalid) else 1
-    except typer.Abort:
+    except (typer.Abort, KeyboardInterrupt):
         return 130
     except typer.TyperException as error:
         complain(error.format_message())

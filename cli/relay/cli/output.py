@@ -1,4 +1,4 @@
-"""What commands print. Text from files, payloads and servers cannot move the cursor or recolour a terminal."""
+"""What commands print. Text from files, payloads and servers cannot move or recolour the cursor."""
 
 import json
 import re
@@ -73,9 +73,19 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def byte_size(size: float) -> str:
+    unit = min((len(str(int(size))) - 1) // 3, 4)
+    return f"{round(size / 1000**unit, 1):g} {('bytes', 'kB', 'MB', 'GB', 'TB')[unit]}"
+
+
 def problem_line(file: object, problem: Row) -> str:
     """In the form that compilers use, which code editors can follow."""
     place = f"{file}:{problem['line']}" if problem["line"] else str(file)
     subject = ", ".join(filter(None, [problem["step"] and f"step {problem['step']}", problem["setting"]]))
     parts = [place, "error" if problem["blocking"] else "warning", subject, problem["message"]]
     return f"{': '.join(filter(None, parts))} {problem['fix']}".rstrip()
+
+
+def file_problem(error: Exception) -> Row:
+    """A problem that is the whole file's."""
+    return {"blocking": True, "message": str(error), "step": "", "setting": "", "line": 0, "fix": ""}
