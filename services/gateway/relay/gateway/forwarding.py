@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import grpc
@@ -33,15 +34,14 @@ class Forwarder:
                 method.path, method.request.SerializeToString, method.response.FromString
             )
 
-        def send() -> Awaitable[Message]:
-            call = self._calls[method.path]
-            return call(request, metadata=rpc.as_caller(caller), timeout=_LONGEST_CALL_SECONDS)  # type: ignore[no-any-return]
-
-        if method.only_reads or getattr(request, "request_id", ""):
+        send: Callable[[], Awaitable[Message]] = partial(
+            self._calls[method.path], request, metadata=rpc.as_caller(caller), timeout=_LONGEST_CALL_SECONDS
+        )
+        if method.only_reads or getattr(request, "request_id", None):
             return await self.repeating(method.home, send)
         if self._host.separate:
             # A change is sent only once, so the waiting is done before it leaves.
-            health = health_pb2_grpc.HealthStub(self._host.channel(method.home))
+            health: Any = health_pb2_grpc.HealthStub(self._host.channel(method.home))
             await self.repeating(method.home, lambda: health.Check(health_pb2.HealthCheckRequest()))
         return await _once(method.home, send)
 
