@@ -10,6 +10,9 @@ import sys
 from functools import cache
 from pathlib import Path
 
+# Whether file events tell when a writer closes a file.
+ANNOUNCES_CLOSING = sys.platform == "linux"
+
 _NETWORK_FILE_SYSTEMS = frozenset(
     {"nfs", "nfs4", "cifs", "smb3", "ceph", "9p", "afs", "lustre", "fuse.sshfs"}
 )

@@ -51,6 +51,7 @@ def test_a_reserved_file_that_stalls_while_open_starts_once_after_its_last_write
     assert bench.jobs.started[0].stamps["a.mov"].changed_ns == (folder / "a.mov").stat().st_ctime_ns
 
 
+@linux_only
 def test_without_the_kernels_word_a_write_with_no_close_event_holds_the_file(watch, monkeypatch):
     monkeypatch.setattr(system, "is_open_for_writing", lambda path: None)
     bench = watch()

@@ -3,12 +3,13 @@
 import errno
 import os
 import shutil
+import sys
 import threading
 import time
 
 import pytest
 
-from relay.trigger.watch import events, scan
+from relay.trigger.watch import scan
 from relay.trigger.watch.rules import Rules
 from relay.trigger.watch.runner import Runner
 from relay.trigger.watch.watcher import Watcher
@@ -79,16 +80,22 @@ def test_a_deleted_folder_is_reported_and_heals_when_it_is_made_again(run, folde
     until(lambda: started() == ["a.mov"] and runner.problem() is None)
 
 
-def test_at_the_kernels_watch_limit_the_cause_is_reported_and_polling_carries_on(run, folder, monkeypatch):
-    def refuse(observer):
+@pytest.mark.skipif(sys.platform != "linux", reason="the limit is Linux's")
+@pytest.mark.parametrize("when", ["at the start", "later"])
+def test_at_the_kernels_watch_limit_the_cause_is_reported_and_polling_carries_on(
+    run, folder, monkeypatch, when
+):
+    def refuse(*_):
         raise OSError(errno.ENOSPC, "inotify watch limit reached")
 
+    running = run(folder) if when == "later" else None
     # The real limit is shared by the whole machine, so a test must not use it up.
-    monkeypatch.setattr(events.Observer, "start", refuse)
-    runner, started = run(folder)
-    (folder / "a.mov").write_bytes(b"clip")
-    until(lambda: started() == ["a.mov"])
-    assert "max_user_watches" in runner.remarks()[0]
+    monkeypatch.setattr("watchdog.observers.inotify_c.InotifyFD.add_callback", refuse)
+    runner, started = running or run(folder)
+    (folder / "day").mkdir()
+    until(lambda: "max_user_watches" in "".join(runner.remarks()))
+    (folder / "day/a.mov").write_bytes(b"clip")
+    until(lambda: started() == ["day/a.mov"])
 
 
 def test_a_scan_that_hangs_is_reported_and_holds_up_no_other_folder(run, folder, tmp_path, monkeypatch):

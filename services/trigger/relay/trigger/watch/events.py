@@ -1,7 +1,9 @@
 """File system events, which make a local folder quick. They are hints: polling finds whatever they miss."""
 
 import errno
+import logging
 import os
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -27,6 +29,9 @@ _CURES = {
     errno.ENOSPC: "the kernel's watch limit is reached (raise fs.inotify.max_user_watches)",
     errno.EMFILE: "the kernel's limit on watchers is reached (raise fs.inotify.max_user_instances)",
 }
+# Each attempt walks the whole tree, and takes every free watch on the machine while it lasts.
+_RETRY_SECONDS = 60
+_WATCHDOG_LOG = logging.getLogger("watchdog.observers.inotify")
 
 
 @dataclass
@@ -46,6 +51,7 @@ class Listener(events.FileSystemEventHandler):
         self._root_inode: tuple[int, int] | None = None
         self.failure: str | None = None
         self.has_overflowed = False
+        self._failed_at = 0.0
 
     @property
     def is_listening(self) -> bool:
@@ -59,7 +65,10 @@ class Listener(events.FileSystemEventHandler):
         except OSError:
             self.stop()
             return
-        if self.is_listening and self._root_inode == (status.st_dev, status.st_ino):
+        is_as_good_as_it_gets = (
+            time.monotonic() - self._failed_at < _RETRY_SECONDS if self.failure else self.is_listening
+        )
+        if is_as_good_as_it_gets and self._root_inode == (status.st_dev, status.st_ino):
             return
         self.stop()
         self._root_inode = (status.st_dev, status.st_ino)
@@ -70,14 +79,28 @@ class Listener(events.FileSystemEventHandler):
             observer.schedule(self, self._real_root, recursive=deep, event_filter=_WANTED)
             observer.start()
         except OSError as exc:
-            self.failure = _CURES.get(exc.errno or 0, exc.strerror or str(exc))
+            self._fail(exc)
         else:
             self._observer, self.failure = observer, None
+            _WATCHDOG_LOG.addFilter(self._overhear)
 
     def stop(self) -> None:
+        _WATCHDOG_LOG.removeFilter(self._overhear)
         observer, self._observer = self._observer, None
         if observer:
             observer.stop()
+
+    def _fail(self, error: OSError) -> None:
+        self.failure = _CURES.get(error.errno or 0, error.strerror or str(error))
+        self._failed_at = time.monotonic()
+
+    def _overhear(self, record: logging.LogRecord) -> bool:
+        """When a new subfolder takes it past the kernel's limit, watchdog only logs the path and error."""
+        match record.args:
+            case (bytes() as path, OSError() as error) if os.fsdecode(path).startswith(f"{self._real_root}/"):
+                self._fail(error)
+                self._on_loss()
+        return True
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
         source, destination = (

@@ -3,6 +3,7 @@
 One thread scans. The other owns the watcher, and so is free to start a new file while a long scan goes on.
 """
 
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -80,12 +81,17 @@ class Runner:
             remarks.append("The kernel's event queue overflowed; polling has found what it dropped.")
         if self._is_share:
             remarks.append("This is a network share, so set 'mode: network'.")
-        if self.scan_seconds > self._rules.poll and not (listener and listener.is_listening):
+        if self.scan_seconds > self._rules.poll and not self._hears_everything:
             remarks.append(
                 f"A scan takes {self.scan_seconds:.1f}s, longer than the poll interval, so the folder is "
                 f"polled less often: about every {self.scan_seconds + self._breather:.1f}s."
             )
         return remarks
+
+    @property
+    def _hears_everything(self) -> bool:
+        listener = self._listener
+        return bool(listener and listener.is_listening and not listener.failure and not self._is_share)
 
     @property
     def _breather(self) -> float:
@@ -177,11 +183,22 @@ class Runner:
         with self._changed:
             self._finished_scan = found
             self._changed.notify_all()
-            self._changed.wait_for(lambda: self._stopping or self._finished_scan is None)
+        self._wait_until_taken()
         poll = self._rules.poll
-        if self._listener and self._listener.is_listening and not self._is_share:
+        if self._hears_everything:
             return max(poll, work * _REST_PER_WORK)
         return self._breather if self.scan_seconds > poll else poll - self.scan_seconds
+
+    def _wait_until_taken(self) -> None:
+        while True:
+            with self._changed:
+                if self._changed.wait_for(lambda: self._stopping or self._finished_scan is None, 5):
+                    return
+            # If the watcher is stuck in a dead share then this will be too, and that gets reported.
+            self._note_progress()
+            with suppress(OSError):
+                os.statvfs(self._rules.root)
+            self._scan_moved_at = None
 
     def _note_progress(self) -> None:
         if self._stopping:

@@ -78,7 +78,9 @@ class Watcher:
             # Lost even if a file is there again: that one may have the old one's inode number.
             self.arrivals.lose(path)
         paths = (path for path in touched if self.rules.tracks(path))
-        self.arrivals.look((p for p in paths if self.rules.reaches(posixpath.dirname(p))), announced=True)
+        self.arrivals.look(
+            (p for p in paths if self.rules.reaches(posixpath.dirname(p))), announced=system.ANNOUNCES_CLOSING
+        )
         for folder in folders:
             if self.rules.reaches(folder):
                 self.arrivals.look(scan(self.rules, self.arrivals, folder).differing)
