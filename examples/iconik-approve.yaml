@@ -13,7 +13,7 @@ steps:
     next: each
   each:
     type: flow.for_each
-    with: {items: "${steps.selected.ids}", concurrency: 4, on_item_error: continue}
+    with: {items: "${steps.selected.asset_ids}", concurrency: 4, on_item_error: continue}
     first: approve
     steps:
       approve:
