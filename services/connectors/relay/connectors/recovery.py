@@ -1,5 +1,6 @@
 """The one recovery policy: what is sent again, when, and how often."""
 
+import asyncio
 import random
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -114,7 +115,14 @@ class Recovery:
         return await self.read(what, send, describe=describe)
 
     async def repeatable_write(
-        self, name: str, what: str, attempt: Attempt[Any], *, describe: Callable[[Any], str] = _ok
+        self,
+        name: str,
+        what: str,
+        attempt: Attempt[Any],
+        *,
+        interruptible: bool = False,
+        describe: Callable[[Any], str] = _ok,
+        before: Attempt[object] | None = None,
     ) -> Any:
         """A write with a key against duplicates. It recovers like a read, and its answer is stored."""
         step = self._job_step()
@@ -130,10 +138,16 @@ class Recovery:
                 raise _SendAgain(failure) from None
 
         async def send() -> Any:
+            if before:
+                await before()
             try:
                 return _usable(await step.ledger.send(Send(key, step.round, step.claim, transmit, lost)))
             except _SendAgain as again:
                 raise again.failure from None
+            except asyncio.CancelledError:
+                if interruptible and step.stopping:
+                    await step.ledger.interrupt(key)
+                raise
             except StepFailed as failure:
                 if failure is not lost:
                     raise

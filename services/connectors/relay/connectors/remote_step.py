@@ -1,11 +1,14 @@
 """What an action that runs in connectors is given."""
 
+import asyncio
 from dataclasses import dataclass
 
 from relay.connectors.credentials.store import Credential, CredentialMissing, V
 from relay.connectors.subject import Core
 from relay.shared.steps.perform import Actions
 from relay.shared.steps.run import StepRun
+
+_HEAD_START_SECONDS = 0.1
 
 
 @dataclass(kw_only=True)
@@ -21,6 +24,11 @@ class RemoteStep(StepRun):
         if not (credential_id := self.context.connections.get(kind.kind)):
             raise CredentialMissing(f"The workflow names no credential under connections.{kind.kind}.")
         return await self.credential(credential_id, kind)
+
+    async def produces(self, path: str, size: int, modified_ns: int) -> None:
+        await super().produces(path, size, modified_ns)
+        # The stream carries no acknowledgement, so the report is given a head start on the rename.
+        await asyncio.sleep(_HEAD_START_SECONDS)
 
 
 actions: Actions[RemoteStep] = Actions("relay.connectors")

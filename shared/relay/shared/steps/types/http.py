@@ -46,6 +46,16 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
     return headers
 
 
+def _fields(fields: dict[str, Any]) -> dict[str, Any]:
+    for name, value in fields.items():
+        if any(isinstance(each, dict | list) for each in (value if isinstance(value, list) else [value])):
+            raise ValueError(
+                f"{name} should be text, a number, a boolean or a list of those; "
+                "use `| tojson` for a structure, and multipart_files for a file"
+            )
+    return fields
+
+
 def _upper(method: object) -> object:
     return method.upper() if isinstance(method, str) else method
 
@@ -57,6 +67,7 @@ RetryWindow = Annotated[
     _ADVANCED,
     Field(description="How long Relay may go on sending again, from the first send: 1s to 1h."),
 ]
+Fields = Annotated[dict[str, Any], AfterValidator(_fields)]
 Method = Annotated[
     Literal["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"], BeforeValidator(_upper)
 ]
@@ -67,7 +78,7 @@ class HttpRequest(Settings):
 
     method: Method = Field("GET", description="GET, HEAD and OPTIONS are reads; the others are writes.")
     url: Url = Field(title="URL", description="Values placed in its path or query are percent-encoded.")
-    query: dict[str, Any] = Field({}, description="Added to the URL's query. A list repeats its name.")
+    query: Fields = Field({}, description="Added to the URL's query. A list repeats its name.")
     headers: Annotated[dict[str, str], AfterValidator(_headers)] = Field(
         {}, description="Keep secrets out of these: use a credential."
     )
@@ -75,14 +86,15 @@ class HttpRequest(Settings):
         None, description="An HTTP credential that was made for the URL's origin."
     )
     json_body: JsonValue = Field(None, alias="json", title="JSON", description="A body of any JSON.")
-    form: dict[str, Any] | None = Field(None, description="A URL-encoded form. A list repeats its name.")
+    form: Fields | None = Field(None, description="A URL-encoded form. A list repeats its name.")
     text: LongText | None = Field(None, description="A body of text, sent as UTF-8.")
     file: PathText | None = Field(None, description="A file to stream as the body.")
-    multipart: dict[str, Any] | None = Field(
-        None,
-        description="A multipart form. A part is a value, a list of parts, or "
-        "{file, text or json, with an optional filename and content_type}.",
+    multipart: Fields | None = Field(None, description="The text fields of a multipart form.")
+    # Apart from the text fields, so that the rules for paths apply to these and not to those.
+    multipart_files: dict[str, PathText] = Field(
+        {}, description="The files of a multipart form, by field name. They are streamed."
     )
+    allow_empty: Annotated[bool, _ADVANCED] = Field(False, description="Sends a file even if it is empty.")
     timeout: Annotated[Duration, _ADVANCED] = Field(
         30, gt=0, description="The limit on one attempt or, while a file is moving, on each silence."
     )
@@ -109,7 +121,7 @@ class HttpRequest(Settings):
 
     @model_validator(mode="after")
     def _has_one_body_at_most(self) -> Self:
-        bodies = (self.json_body, self.form, self.text, self.file, self.multipart)
+        bodies = (self.json_body, self.form, self.text, self.file, self.multipart_files or self.multipart)
         given = [name for name, body in zip(BODIES, bodies, strict=True) if body is not None]
         if len(given) > 1:
             raise ValueError(f"a request has one body, but {' and '.join(given)} are given")

@@ -1,0 +1,145 @@
+"""A request's address, headers and body as they go on the wire."""
+
+import os
+import stat
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import ExitStack
+from functools import lru_cache
+from mimetypes import guess_type
+from typing import Any, BinaryIO
+from urllib.parse import quote, urlencode
+
+import httpx
+
+from relay.connectors.failures import MaybeApplied, Refused
+from relay.connectors.remote_step import RemoteStep
+from relay.shared import jsontext
+from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.files.threads import start_thread
+from relay.shared.steps.types.http import HttpRequest
+
+Content = bytes | AsyncIterator[bytes] | None
+_PIECE = 1 << 20
+
+
+def address(settings: HttpRequest) -> httpx.URL:
+    url = _parsed(settings.url.strip())
+    if query := _form_encoded(settings.query):
+        return url.copy_with(query=b"&".join(filter(None, [url.query, query])))
+    return url
+
+
+@lru_cache(maxsize=256)
+def _parsed(text: str) -> httpx.URL:
+    try:
+        url = httpx.URL(text)
+        whole = url.scheme in ("http", "https") and url.host
+    except (httpx.InvalidURL, ValueError) as error:
+        raise StepFailed(ErrorKind.CONFIGURATION, f"The url cannot be used: {error}.") from None
+    if not whole:
+        raise StepFailed(ErrorKind.CONFIGURATION, "The url must start with http:// or https:// and a host.")
+    if url.userinfo:
+        raise StepFailed(ErrorKind.CONFIGURATION, "The url holds a name or password. Use a credential.")
+    return url
+
+
+def as_bytes(text: str) -> bytes:
+    """A file name that is not UTF-8 goes out as the bytes that it is."""
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        message = "A value holds half of a Unicode character, which only a json body can carry."
+        raise StepFailed(ErrorKind.INVALID_REQUEST, message) from None
+
+
+def sends_files(settings: HttpRequest) -> bool:
+    return settings.file is not None or bool(settings.multipart_files)
+
+
+def plain_body(settings: HttpRequest) -> tuple[dict[str, str], Content]:
+    """The headers and content of a body that holds no file."""
+    if settings.form is not None:
+        return {"Content-Type": "application/x-www-form-urlencoded"}, _form_encoded(settings.form)
+    if settings.text is not None:
+        return {"Content-Type": "text/plain; charset=utf-8"}, as_bytes(settings.text)
+    if settings.multipart is not None:
+        headers, pieces = _multipart(settings, {})
+        return headers, b"".join(pieces)
+    if settings.json_body is not None or ("json_body" in settings.model_fields_set and not settings.reads):
+        return {"Content-Type": "application/json"}, jsontext.dumps(settings.json_body).encode()
+    return {}, None
+
+
+async def file_body(settings: HttpRequest, step: RemoteStep, files: ExitStack) -> tuple[dict[str, str], Content]:
+    """The same for a body that is streamed from files. They stay open until `files` is closed."""
+
+    def prepare() -> tuple[dict[str, str], Iterator[bytes]]:
+        if settings.file is None:
+            named = settings.multipart_files.items()
+            return _multipart(settings, {name: _open(path, settings, files) for name, path in named})
+        file = _open(settings.file, settings, files)
+        headers = {
+            "Content-Type": guess_type(settings.file)[0] or "application/octet-stream",
+            "Content-Length": str(os.fstat(file.fileno()).st_size),
+        }
+        return headers, iter(lambda: file.read(_PIECE), b"")
+
+    headers, pieces = await start_thread(prepare)
+    return headers, _streamed(pieces, int(headers["Content-Length"]), step)
+
+
+def _open(path: str, settings: HttpRequest, files: ExitStack) -> BinaryIO:
+    try:
+        found = os.lstat(path)
+        if not stat.S_ISREG(found.st_mode):
+            raise Refused(ErrorKind.INVALID_REQUEST, f"{path} is a folder, a link or a device, not a file.")
+        if not found.st_size and not settings.allow_empty:
+            raise Refused(ErrorKind.EMPTY_SOURCE, f"{path} is empty. Set allow_empty to send it even so.")
+        return files.enter_context(
+            open(path, "rb", buffering=0, opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW))
+        )
+    except (OSError, ValueError) as error:
+        kind = ErrorKind.PERMISSION if isinstance(error, PermissionError) else ErrorKind.NOT_FOUND
+        raise Refused(kind, f"{path} cannot be read: {getattr(error, 'strerror', error)}.") from None
+
+
+def _multipart(settings: HttpRequest, files: dict[str, BinaryIO]) -> tuple[dict[str, str], Iterator[bytes]]:
+    parts: list[Any] = [
+        (jsontext.printable(name), (None, as_bytes(value))) for name, value in _pairs(settings.multipart or {})
+    ]
+    for name, file in files.items():
+        parts.append((jsontext.printable(name), (jsontext.printable(os.path.basename(file.name)), file)))
+    # Only its encoder is used.
+    encoded = httpx.Request("POST", "/", files=parts)
+    assert isinstance(encoded.stream, Iterable)
+    return {name.title(): value for name, value in encoded.headers.items()}, iter(encoded.stream)
+
+
+async def _streamed(pieces: Iterator[bytes], size: int, step: RemoteStep) -> AsyncIterator[bytes]:
+    def gather() -> bytes:
+        gathered = bytearray()
+        while len(gathered) < _PIECE and (piece := next(pieces, None)) is not None:
+            gathered += piece
+        return bytes(gathered)
+
+    done = 0
+    try:
+        while (data := await start_thread(gather)) and (done := done + len(data)) <= size:
+            yield data
+            step.progress(done, size)
+    except OSError as error:
+        raise MaybeApplied(ErrorKind.TRANSPORT, f"The file could not be read on: {error.strerror}.") from None
+    if done != size:
+        raise MaybeApplied(ErrorKind.CONFLICT, "The file changed in size while it was being sent.")
+
+
+def _form_encoded(fields: dict[str, Any]) -> bytes:
+    pairs = [(as_bytes(name), as_bytes(value)) for name, value in _pairs(fields)]
+    return urlencode(pairs, quote_via=quote).encode()
+
+
+def _pairs(fields: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for name, value in fields.items():
+        for each in value if isinstance(value, list) else [value]:
+            if each is not None:
+                yield name, each if isinstance(each, str) else jsontext.dumps(each)

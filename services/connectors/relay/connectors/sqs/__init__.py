@@ -1,0 +1,1 @@
+"""SQS connections. The trigger service reads the queues; they are only verified here."""
