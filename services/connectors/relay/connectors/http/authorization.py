@@ -72,7 +72,9 @@ class Authorizer:
         values, asked_at = credential.values, clock.monotonic()
         problem = f"Credential '{credential.id}' got no access token."
         try:
-            answer = await self._network.fetch(_token_request(values), timeout=30, authority=values.ca_certificate)
+            answer = await self._network.fetch(
+                _token_request(values), timeout=30, authority=values.ca_certificate
+            )
             if not answer.ok:
                 raise _refusal(answer)
         except SendFailed as failure:
@@ -97,7 +99,9 @@ def _token_request(values: HttpValues) -> httpx.Request:
         form |= {"client_id": values.client_id, "client_secret": values.client_secret}
     else:
         # RFC 6749, 2.3.1: both are form-encoded first.
-        pair = b64encode(f"{quote_plus(values.client_id)}:{quote_plus(values.client_secret)}".encode()).decode()
+        pair = b64encode(
+            f"{quote_plus(values.client_id)}:{quote_plus(values.client_secret)}".encode()
+        ).decode()
         hider.add(pair)
         headers["Authorization"] = f"Basic {pair}"
     filled = {name: value for name, value in form.items() if value}

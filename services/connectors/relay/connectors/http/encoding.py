@@ -70,7 +70,9 @@ def plain_body(settings: HttpRequest) -> tuple[dict[str, str], Content]:
     return {}, None
 
 
-async def file_body(settings: HttpRequest, step: RemoteStep, files: ExitStack) -> tuple[dict[str, str], Content]:
+async def file_body(
+    settings: HttpRequest, step: RemoteStep, files: ExitStack
+) -> tuple[dict[str, str], Content]:
     """The same for a body that is streamed from files. They stay open until `files` is closed."""
 
     def prepare() -> tuple[dict[str, str], Iterator[bytes]]:
@@ -105,7 +107,8 @@ def _open(path: str, settings: HttpRequest, files: ExitStack) -> BinaryIO:
 
 def _multipart(settings: HttpRequest, files: dict[str, BinaryIO]) -> tuple[dict[str, str], Iterator[bytes]]:
     parts: list[Any] = [
-        (jsontext.printable(name), (None, as_bytes(value))) for name, value in _pairs(settings.multipart or {})
+        (jsontext.printable(name), (None, as_bytes(value)))
+        for name, value in _pairs(settings.multipart or {})
     ]
     for name, file in files.items():
         parts.append((jsontext.printable(name), (jsontext.printable(os.path.basename(file.name)), file)))

@@ -108,7 +108,9 @@ class Exchange:
             if self._uploads and hop.original:
                 body = await encoding.file_body(self._settings, self._step, stack.enter_context(ExitStack()))
             if self._settings.save_to is not None:
-                download = await stack.enter_async_context(Download(self._settings.save_to, self._url, self._step))
+                download = await stack.enter_async_context(
+                    Download(self._settings.save_to, self._url, self._step)
+                )
             return await self._send(hop, body, download)
 
     async def _send(
@@ -116,7 +118,9 @@ class Exchange:
     ) -> Reply:
         settings = self._settings
         body_headers, content = body if body and hop.original else ({}, None)
-        request = httpx.Request(hop.method, hop.url, headers=self._headers_for(hop, body_headers), content=content)
+        request = httpx.Request(
+            hop.method, hop.url, headers=self._headers_for(hop, body_headers), content=content
+        )
         authority = self._credential.values.ca_certificate if self._credential and hop.trusted else ""
         opened = self._step.core.network.open(
             request, timeout=settings.timeout, authority=authority, total=not self._streams
@@ -146,7 +150,9 @@ class Exchange:
         if not hop.trusted:
             written = {name: value for name, value in written.items() if name.lower() in _FOR_ANY_ORIGIN}
         elif not hop.original:
-            written = {name: value for name, value in written.items() if not name.lower().startswith("content-")}
+            written = {
+                name: value for name, value in written.items() if not name.lower().startswith("content-")
+            }
         # A packed download could not show its progress.
         packing = "gzip, deflate" if self._settings.save_to is None else "identity"
         layers: list[dict[str, Any]] = [{"Accept": "*/*", "Accept-Encoding": packing}, body_headers]
@@ -169,7 +175,9 @@ class Exchange:
         message = f"The server answered {describe_status(answer.status)}."
         if answer.status == 401 and self._credential and self._proof.reused_token:
             self._step.core.subject(Http).authorizer.withdraw(self._credential.id, self._proof.reused_token)
-            return NotApplied(ErrorKind.AUTHENTICATION, f"{message} The access token needs renewing.", details)
+            return NotApplied(
+                ErrorKind.AUTHENTICATION, f"{message} The access token needs renewing.", details
+            )
         refusals = self._settings.refusal_statuses if hop.original else ()
         return failure_of_status(answer.status, answer.headers, message, details, refusals=refusals)
 

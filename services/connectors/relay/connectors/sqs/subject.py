@@ -26,7 +26,9 @@ def _messages_waiting(connection: SqsValues) -> str:
     except ClientError as error:
         code = error.response.get("Error", {}).get("Code", "")
         if "NonExistentQueue" in code or "QueueDoesNotExist" in code:
-            raise Refused(ErrorKind.NOT_FOUND, "The queue does not exist. Check its URL and region.") from None
+            raise Refused(
+                ErrorKind.NOT_FOUND, "The queue does not exist. Check its URL and region."
+            ) from None
         advice = "Check the keys, and that they are allowed sqs:GetQueueAttributes."
         raise Refused(ErrorKind.PERMISSION, f"SQS refused the call ({code}). {advice}") from None
     except NoCredentialsError:
