@@ -21,7 +21,9 @@ def check_routes(report: Report, graph: Graph, history: History) -> None:
         _check_target(report, graph, (), graph.workflow.on_error, ("on_error",))
     _check_cycles(report, graph)
     for placed in graph.steps.values() if graph.triggers else ():
-        if not history.reaches(placed.slug) and all(map(history.reaches, placed.around)):
+        # A control that cannot be entered is one problem, and not one for each step inside.
+        entered = all(history.reaches(slug) and graph.entries(graph.steps[slug]) for slug in placed.around)
+        if entered and not history.reaches(placed.slug):
             report.warn(placed.location, f"Nothing leads to {placed.slug}.", "Route to it, or remove it.")
 
 
