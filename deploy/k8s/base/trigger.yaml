@@ -1,0 +1,71 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: relay-trigger
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/component: trigger
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: trigger
+    spec:
+      containers:
+        - name: relay
+          image: relay
+          args: [serve, trigger]
+          env:
+            - {name: RELAY_EXECUTOR_ADDRESS, value: "dns:///relay-executor:8788"}
+            - {name: RELAY_CONNECTORS_ADDRESS, value: "dns:///relay-connectors:8788"}
+          resources:
+            requests: {cpu: 100m, memory: 256Mi}
+            limits: {memory: 2Gi}
+---
+# Headless, so that callers see every replica and spread their calls.
+apiVersion: v1
+kind: Service
+metadata:
+  name: relay-trigger
+spec:
+  clusterIP: None
+  selector:
+    app.kubernetes.io/component: trigger
+  ports:
+    - {name: grpc, port: 8788, targetPort: grpc}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: relay-trigger
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/component: trigger
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: relay-trigger
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/component: trigger
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector:
+            matchExpressions:
+              - {key: app.kubernetes.io/name, operator: In, values: [relay]}
+              - {key: app.kubernetes.io/component, operator: In, values: [gateway]}
+      ports:
+        - port: grpc
+    - from:
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: monitoring
+      ports:
+        - port: metrics
