@@ -95,7 +95,7 @@ class Exchange:
             name,
             what,
             lambda: self._attempt(hop),
-            check=f"Check whether {hop.url.host} has acted on this request. The job's history shows its body.",
+            check=f"Check whether {hop.url.host} has acted on this request. The job's history has its body.",
             if_confirmed=lambda values: Reply(status=0, headers={}, body=""),
             **common,
         )

@@ -4,6 +4,7 @@ import errno
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Self, TypeVar
 
@@ -63,7 +64,7 @@ class Download:
             size += len(piece)
             step.progress(size, total)
             if len(gathered) >= _PIECE:
-                await self._on_disk(lambda: file.write(gathered), Unusable)
+                await self._on_disk(partial(file.write, gathered), Unusable)
                 gathered.clear()
         written = await self._on_disk(lambda: self._finish(file, gathered), Unusable)
         await step.produces(path, size, written.st_mtime_ns)
