@@ -5,7 +5,7 @@ import concurrent.futures
 import errno
 import threading
 import time
-from collections.abc import Callable, Coroutine, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -58,9 +58,13 @@ class Work:
     def require_storages(self) -> None:
         require_present(self._storages.values())
 
-    def ask(self, question: Coroutine[Any, Any, T]) -> T:
+    def ask(self, question: Awaitable[T]) -> T:
         """Runs one of the step's coroutines on the event loop and waits for it."""
-        answer = asyncio.run_coroutine_threadsafe(question, self._loop)
+
+        async def asking() -> T:
+            return await question
+
+        answer = asyncio.run_coroutine_threadsafe(asking(), self._loop)
         while not concurrent.futures.wait([answer], TICK_SECONDS).done:
             self.check()
         self.check()

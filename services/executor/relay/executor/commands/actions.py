@@ -113,7 +113,7 @@ class _Child:
                     "command",
                     self._what,
                     transmit,
-                    check="Check whether it did its work. If it is safe to run twice, mark the step repeatable.",
+                    check="Check whether it did its work. If it may run twice, mark the step repeatable.",
                     if_confirmed=lambda _: if_confirmed,
                     details=_details(None, ""),
                     interruptible=True,

@@ -25,7 +25,7 @@ def witness(path: str) -> Witness:
 
 
 def refuse_storage_removal(work: Work, path: str) -> None:
-    """Emptying a card is allowed. Removing a storage's folder or marker would halt every step that uses it."""
+    """Emptying a card is allowed. Removing a storage's folder or marker would halt all steps that use it."""
     for storage in work.node.storages:
         marker = storage.marker and os.path.join(storage.path, storage.marker)
         emptied_only = os.path.abspath(storage.path) == path and os.path.ismount(path)

@@ -1,0 +1,192 @@
+"""What ffprobe says of a file or an image sequence."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any
+
+from relay.executor.media import ffmpeg
+from relay.executor.media.sequences import find_frames, is_still, names_sequence
+from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.files.sources import open_source
+from relay.shared.files.work import Work
+from relay.shared.steps.types.media import AudioTrack, Probed
+
+Stream = dict[str, Any]
+# ffmpeg plays any text file as terminal art, and follows a playlist to other files whatever its name.
+_NOT_MEDIA = {"tty": "text", "hls": "a playlist", "dash": "a playlist", "concat": "a playlist"}
+_LAYOUTS = {1: "mono", 2: "stereo"}
+
+
+@dataclass
+class Media:
+    path: str
+    # What makes it an input of ffmpeg.
+    arguments: list[str]
+    stem: str
+    size: int = 0
+    # For an image sequence.
+    frame_count: int = 0
+    raw: dict[str, Any] = field(default_factory=dict)
+
+    def streams(self, kind: str) -> list[Stream]:
+        return [each for each in self.raw.get("streams", []) if each.get("codec_type") == kind]
+
+    @property
+    def video(self) -> Stream:
+        """Empty without a picture. Cover art is not one."""
+        return next((each for each in self.streams("video") if not each["disposition"]["attached_pic"]), {})
+
+    @property
+    def audio(self) -> list[Stream]:
+        return self.streams("audio")
+
+    @property
+    def is_still(self) -> bool:
+        return not self.frame_count and self.container == "image"
+
+    @property
+    def container(self) -> str:
+        described = self.raw["format"]
+        name: str = described["format_name"].split(",")[0]
+        if name == "mov" and described.get("tags", {}).get("major_brand", "qt").strip() != "qt":
+            return "mp4"
+        return "image" if name == "image2" or name.endswith("_pipe") else name
+
+    @property
+    def rate(self) -> Fraction:
+        if self.is_still:
+            return Fraction(0)
+        base, mean = (_fraction(self.video.get(key)) for key in ("r_frame_rate", "avg_frame_rate"))
+        # The base rate is exact, but counts fields in some interlaced files and ticks in variable-rate ones.
+        return mean if mean and base > mean * Fraction(3, 2) else base
+
+    @property
+    def duration(self) -> float:
+        if self.frame_count:
+            return float(self.frame_count / self.rate)
+        return 0 if self.is_still else float(self.raw["format"].get("duration", 0))
+
+    def duration_of(self, stream: Stream) -> float:
+        if self.container == "image":
+            return self.duration
+        if written := stream.get("tags", {}).get("DURATION"):
+            return clock_seconds(written)
+        return float(stream.get("duration", self.duration))
+
+    @property
+    def frames(self) -> int:
+        if not self.video:
+            return 0
+        counted = self.frame_count or round(self.duration_of(self.video) * self.rate)
+        return max(counted, 1)
+
+    @property
+    def interlaced(self) -> bool:
+        return self.video.get("field_order") in ("tt", "bb", "tb", "bt")
+
+    @property
+    def timecode(self) -> str:
+        holders = [self.video, self.raw["format"], *self.raw["streams"]]
+        tags = ({name.lower(): text for name, text in each.get("tags", {}).items()} for each in holders)
+        return str(next((each["timecode"] for each in tags if "timecode" in each), ""))
+
+    @property
+    def dimensions(self) -> tuple[int, int]:
+        """As shown: a phone stores an upright picture on its side."""
+        width, height = self.video.get("width", 0), self.video.get("height", 0)
+        turned = any(each.get("rotation", 0) % 180 == 90 for each in self.video.get("side_data_list", []))
+        return (height, width) if turned else (width, height)
+
+
+def clock_seconds(text: str) -> float:
+    """Of 1:30 or 00:01:30.5."""
+    return float(sum(float(part) * 60**place for place, part in enumerate(reversed(text.split(":")))))
+
+
+def probe(work: Work, path: str, rate: str | None = None, options: Sequence[str] = ()) -> Media:
+    """`options` tell ffprobe the format."""
+    media = _sequence(path, rate) if names_sequence(path, rate) else _single(path)
+    said = bytearray()
+    arguments = [*options, *media.arguments, "-of", "json", "-show_format", "-show_streams"]
+    code, log = ffmpeg.run(work, "ffprobe", arguments, said.extend, "error")
+    if code:
+        cause = "; ".join(line.removeprefix(f"{path}: ") for line in ffmpeg.errors_in(log)[:2])
+        raise _not_media(path, cause or f"ffprobe ended with code {code}")
+    media.raw = json.loads(said.decode(errors="replace"))
+    if (what := _NOT_MEDIA.get(media.container)) and not options:
+        raise _not_media(path, f"it is {what}")
+    if not media.raw.get("streams") or (media.container == "image" and not media.video.get("width")):
+        raise _not_media(path, "it has no picture or sound that can be decoded")
+    return media
+
+
+def _single(path: str) -> Media:
+    with open_source(path) as file:
+        size = os.fstat(file.fileno()).st_size
+    if not size:
+        raise StepFailed(ErrorKind.EMPTY_SOURCE, f"{path} is empty.")
+    # Otherwise a %d in a picture's path would be read as a frame number.
+    literal = ["-f", "image2", "-pattern_type", "none"] if is_still(path) and "%" in path else []
+    stem = os.path.splitext(os.path.basename(path))[0]
+    return Media(path, ["-protocol_whitelist", "file", *literal, "-i", path], stem, size)
+
+
+def _sequence(path: str, rate: str | None) -> Media:
+    frames = find_frames(path)
+    if not rate:
+        message = f"{path} is an image sequence. Only media.transcode takes one, and it needs a frame_rate."
+        raise StepFailed(ErrorKind.CONFIGURATION, message)
+    options = ["-f", "image2", "-pattern_type", "sequence", "-framerate", str(_exact(rate))]
+    arguments = [*options, "-start_number", str(frames.first), "-i", frames.pattern]
+    return Media(path, arguments, frames.stem, frame_count=frames.count)
+
+
+def _exact(written: str) -> Fraction:
+    """23.976, 29.97 and 59.94 are short for rates that are slower by exactly 1000/1001."""
+    rate = Fraction(written)
+    slowed = Fraction(round(rate) * 1000, 1001)
+    return slowed if "." in written and rate.denominator != 1 and abs(rate - slowed) < 0.005 else rate
+
+
+def _not_media(path: str, cause: str) -> StepFailed:
+    return StepFailed(ErrorKind.INVALID_REQUEST, f"{path} is not media that ffmpeg can read: {cause}.")
+
+
+def _fraction(text: str | None) -> Fraction:
+    return Fraction(text) if text and not text.endswith("/0") else Fraction(0)
+
+
+def describe(media: Media) -> Probed:
+    tracks = [
+        AudioTrack(
+            codec=each.get("codec_name", ""),
+            channels=each["channels"],
+            layout=_LAYOUTS.get(each["channels"])
+            or each.get("channel_layout", f"{each['channels']} channels"),
+            sample_rate=int(each["sample_rate"]),
+            language=each.get("tags", {}).get("language", "").replace("und", ""),
+        )
+        for each in media.audio
+    ]
+    return Probed(
+        container=media.container,
+        duration=media.duration,
+        size=media.size,
+        video_codec=media.video.get("codec_name", ""),
+        width=media.dimensions[0],
+        height=media.dimensions[1],
+        interlaced=media.interlaced,
+        frame_rate=str(media.rate) if media.rate else "",
+        fps=round(float(media.rate), 3),
+        frames=media.frames,
+        timecode=media.timecode,
+        drop_frame=";" in media.timecode,
+        audio_codec=tracks[0].codec if tracks else "",
+        audio_channels=sum(track.channels for track in tracks),
+        audio_layout="+".join(track.layout for track in tracks),
+        audio=tracks,
+        raw=media.raw,
+    )

@@ -1,0 +1,209 @@
+"""The ffmpeg command line of a media.transcode step."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import pairwise
+from typing import NamedTuple
+
+from relay.executor.media.channels import Channel, channels_of, gather
+from relay.executor.media.probing import Media, clock_seconds
+from relay.executor.media.sequences import STILLS
+from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.expressions.errors import Unusable
+from relay.shared.expressions.filters.timecode import frames, timecode_add
+from relay.shared.files.paths import target
+from relay.shared.steps.types.media import TIMECODE, Transcode
+
+
+class _Preset(NamedTuple):
+    extension: str
+    video: str
+    audio: str
+
+
+_PCM = "-c:a pcm_s24le"
+_PRESETS = {
+    "h264_proxy": _Preset(".mp4", "-c:v libx264 -preset veryfast -crf 23 -pix_fmt yuv420p", "-c:a aac"),
+    "prores_422": _Preset(".mov", "-c:v prores_ks -profile:v 2 -vendor apl0 -pix_fmt yuv422p10le", _PCM),
+    "dnxhr": _Preset(".mov", "-c:v dnxhd -profile:v dnxhr_hq -pix_fmt yuv422p", _PCM),
+    "wav": _Preset(".wav", "", _PCM),
+}
+_PROXY_HEIGHT = 720
+# These hold one audio track and no picture.
+SOUND_FILES = (".wav", ".bwf", ".w64", ".aif", ".aiff", ".flac", ".mp3", ".ac3", ".aac", ".caf")
+_QUICKTIME = (".mp4", ".m4v", ".mov", ".m4a")
+_OWN_GRAPH = {"-filter_complex", "-lavfi", "-filter_complex_script"}
+_CUTS = {
+    "-ss",
+    "-sseof",
+    "-t",
+    "-to",
+    "-frames",
+    "-frames:v",
+    "-vframes",
+    "-shortest",
+    "-stream_loop",
+    "-loop",
+}
+_COPIES_PICTURE = re.compile(r"(^|\0)-(c|codec|c:v|codec:v|vcodec)\0copy($|\0)")
+
+
+def destination(settings: Transcode, source: Media) -> str:
+    usual = _PRESETS[settings.preset].extension if settings.preset else os.path.splitext(source.path)[1]
+    final = target(settings.to, source.stem + usual)
+    if not os.path.splitext(final)[1] and "-f" not in settings.args:
+        message = f"{final} has no extension to show its format. Add one, or end `to` with a / for a folder."
+        raise StepFailed(ErrorKind.CONFIGURATION, message)
+    return final
+
+
+def keeps_length(settings: Transcode) -> bool:
+    return settings.check_duration and not _CUTS & {*settings.args, *settings.input_args}
+
+
+class Command:
+    """The author's `args` come last, so they outrank the preset. Their filters run before Relay's."""
+
+    def __init__(self, settings: Transcode, inputs: Sequence[Media], final: str) -> None:
+        self._settings, self._inputs, self._source = settings, inputs, inputs[0]
+        self._extension = os.path.splitext(final)[1].lower()
+        self._preset = _PRESETS.get(settings.preset or "")
+        self._args = list(settings.args)
+        self._own_graph = bool(_OWN_GRAPH & set(self._args))
+        self._own_maps = self._own_graph or "-map" in self._args
+        self._picture = next((each for each in inputs if each.video), self._source)
+        sound_only = settings.preset == "wav" or self._extension in (*SOUND_FILES, ".m4a")
+        self._has_picture = bool(self._picture.video) and not sound_only and "-vn" not in self._args
+        if self._own_graph and (settings.burn_timecode or settings.height or settings.audio_map is not None):
+            raise _misfit("-filter_complex cannot be combined with burn_timecode, height or audio_map")
+        if settings.burn_timecode and not self._has_picture:
+            raise _misfit(f"There is no picture to burn a timecode into, from {self._source.path}")
+        streams = [*self._video(), *self._audio(), *self._captions(), *self._container()]
+        opened = [argument for each in inputs for argument in each.arguments]
+        self.arguments = [*settings.input_args, *opened, *streams, *self._args]
+
+    def _video(self) -> list[str]:
+        if not self._has_picture:
+            return ["-vn"]
+        picture = self._picture
+        arguments = self._preset.video.split() if self._preset else []
+        if not self._own_maps:
+            arguments += ["-map", f"{self._inputs.index(picture)}:{picture.video['index']}"]
+        if self._own_graph:
+            return arguments
+        filters = self._take("-vf", "-filter:v")
+        proxy = self._settings.preset == "h264_proxy"
+        copied = _COPIES_PICTURE.search("\0".join(self._args))
+        height = self._settings.height or (_PROXY_HEIGHT if proxy and not copied else 0)
+        if picture.interlaced and height:
+            filters.append("yadif")
+        elif picture.interlaced and self._settings.preset == "prores_422":
+            arguments += ["-flags:v", "+ildct"]
+        if height:
+            filters.append(f"scale=-2:'trunc(min(ih,{height})/2)*2'")
+        if self._preset and not copied and re.match("a?(rgb|bgr|gbr|pal)", picture.video.get("pix_fmt", "")):
+            # Left alone, ffmpeg converts RGB by the matrix for standard definition, and colours shift.
+            pixels = arguments[arguments.index("-pix_fmt") + 1]
+            filters += ["scale=out_color_matrix=bt709:out_range=tv", f"format={pixels}"]
+            arguments += ["-colorspace", "bt709", "-color_primaries", "bt709", "-color_trc", "bt709"]
+        if self._settings.burn_timecode:
+            filters.append(self._burn())
+        return arguments + (["-vf", ",".join(filters)] if filters else [])
+
+    def _burn(self) -> str:
+        start = (self._timecode(self._settings.input_args) or "00:00:00:00").replace(":", r"\:")
+        clock = f"timecode='{start}':rate={self._picture.rate}:tc24hmax=1"
+        look = "font=monospace:fontsize=h/16:fontcolor=white:box=1:boxcolor=black@0.6:boxborderw=6"
+        return f"drawtext={clock}:{look}:x=(w-tw)/2:y=h-h/8"
+
+    def _audio(self) -> list[str]:
+        if self._extension in (*STILLS, ".gif"):
+            return []
+        arguments = self._preset.audio.split() if self._preset else []
+        if self._preset and self._extension == ".mxf":
+            arguments += ["-ar", "48000"]
+        if (tracks := self._tracks()) is None:
+            kept = [
+                f"{number}:{each['index']}"
+                for number, media in enumerate(self._inputs)
+                for each in media.audio
+            ]
+            return arguments + ([] if self._own_maps else [word for each in kept for word in ("-map", each)])
+        after = "".join(f",{each}" for each in self._take("-af", "-filter:a"))
+        for number, track in enumerate(tracks):
+            arguments += ["-filter_complex", f"{gather(track, f'a{number}')}{after}[a{number}]"]
+            arguments += ["-map", f"[a{number}]"]
+        return arguments
+
+    def _tracks(self) -> list[list[Channel]] | None:
+        """The tracks to make, or None to keep those that there are."""
+        channels, written = channels_of(self._inputs), self._settings.audio_map
+        one_track = self._extension in SOUND_FILES
+        if not channels and (one_track or written):
+            raise StepFailed(ErrorKind.INVALID_REQUEST, f"{self._source.path} has no sound.")
+        if written is None:
+            several = sum(len(each.audio) for each in self._inputs) > 1
+            return [channels] if one_track and several and not self._own_maps else None
+        numbers = [each if isinstance(each, list) else [each] for each in written]
+        if (highest := max(map(max, numbers), default=0)) > len(channels):
+            message = f"audio_map names channel {highest}, and {self._source.path} has {len(channels)}."
+            raise StepFailed(ErrorKind.INVALID_REQUEST, message)
+        tracks = [
+            [channels[n - 1] if n else channels[0]._replace(muted=True) for n in each] for each in numbers
+        ]
+        return [[channel for track in tracks for channel in track]] if one_track and tracks else tracks
+
+    def _captions(self) -> list[str]:
+        given = [number for number, each in enumerate(self._inputs) if number and each.streams("subtitle")]
+        maps = [] if self._own_maps else [word for number in given for word in ("-map", f"{number}:s")]
+        return maps + (["-c:s", "mov_text"] if given and self._extension in _QUICKTIME else [])
+
+    def _container(self) -> list[str]:
+        timecode = self._timecode([*self._settings.input_args, *self._args])
+        if self._extension == ".wav":
+            arguments = ["-rf64", "auto", "-write_bext", "1"]
+            sound = next(each.audio[0] for each in self._inputs if each.audio)
+            if timecode and (rate := self._picture.rate):
+                # Broadcast WAV keeps timecode as the number of samples since midnight.
+                per_second = _last_value(self._args, "-ar")
+                samples = int(per_second if per_second.isdecimal() else sound["sample_rate"])
+                since_midnight = round(frames(timecode, str(rate)) / rate * samples)
+                arguments += ["-metadata", f"time_reference={since_midnight}"]
+            return arguments
+        arguments = ["-timecode", timecode] if timecode and self._has_picture else []
+        return arguments + (["-movflags", "+faststart"] if self._extension in (".mp4", ".m4v") else [])
+
+    def _timecode(self, options: Sequence[str]) -> str:
+        """Of the first frame that is left after any -ss among the options."""
+        start, rate = self._settings.timecode or self._source.timecode, self._picture.rate
+        if not rate or not TIMECODE.fullmatch(start):
+            return ""
+        skipped = 0.0
+        if not self._settings.timecode:
+            for option, value in pairwise(options):
+                with suppress(ValueError):
+                    skipped += clock_seconds(value.removesuffix("s")) if option == "-ss" else 0
+        try:
+            return timecode_add(start, round(skipped * rate), str(rate))
+        except Unusable:
+            if self._settings.timecode:
+                raise _misfit(f"There is no timecode {start} at {float(rate):.5g} frames a second") from None
+            return ""
+
+    def _take(self, *options: str) -> list[str]:
+        """Removes these options from the author's, and returns their values."""
+        values = []
+        while found := [index for index, each in enumerate(self._args[:-1]) if each in options]:
+            values.append(self._args[found[0] + 1])
+            del self._args[found[0] : found[0] + 2]
+        return values
+
+
+def _last_value(arguments: Sequence[str], option: str) -> str:
+    return dict(pairwise(arguments)).get(option, "")
+
+
+def _misfit(cause: str) -> StepFailed:
+    return StepFailed(ErrorKind.CONFIGURATION, f"{cause}.")
