@@ -100,6 +100,11 @@ def test_aliases_and_merges_give_separate_copies():
         ("a: &loop [*loop]", 1, "no anchor"),
         ("a: 1\nb: caf\xe9".encode("cp1252"), 2, "UTF-8"),
         ("a: 1\nb: \x07", 2, "U+0007"),
+        ('{"a": 1,\n"b": NaN}', 2, "NaN is not"),
+        ("a: 1\nb:\u00a02\nc: 3", 2, "no-break space"),
+        ("b:\u00a02\nc: 3", 1, "no-break space"),
+        ("```yaml\na: 1\n```", 1, "neither YAML nor JSON"),
+        ('// Mine\n{\n"a": 1}', 1, "Comments start with #"),
     ],
 )
 def test_a_broken_file_gets_its_line_and_cause(source, line, cause):

@@ -7,9 +7,9 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from relay.shared.collections import read_collection
 from relay.shared.workflow import reference
 from relay.shared.workflow.check import check
+from relay.shared.workflow.collection_file import check_collection
 from relay.shared.workflow.load import load
 from relay.shared.workflow.schema import workflow_schema
 from tests.workflow.drafts import draft, log
@@ -35,7 +35,9 @@ def test_the_step_reference_is_current():
 
 @pytest.mark.parametrize("name", FILES)
 def test_every_example_and_every_file_in_the_manual_passes_the_check_and_the_schema(name):
-    if not read_collection(FILES[name]):
+    if collection := check_collection(FILES[name]):
+        assert collection.problems == []
+    else:
         assert [str(each) for each in check(FILES[name]).problems if each.blocking] == []
         validator().validate(load(FILES[name]).data)
 

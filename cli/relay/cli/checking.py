@@ -9,9 +9,9 @@ import typer
 from relay.cli.client import Client
 from relay.cli.inputs import read_source
 from relay.cli.output import Row, complain, file_problem, problem_line
-from relay.shared.collections import read_collection
 from relay.shared.errors import Invalid
 from relay.shared.workflow.check import Checked, check
+from relay.shared.workflow.collection_file import check_collection
 from relay.shared.workflow.model import Workflow
 
 
@@ -22,8 +22,9 @@ def check_files(files: list[Path], node: Client | None) -> list[Row]:
         results[file] = {"file": str(file), "id": None, "problems": [], "skipped": []}
         try:
             source = read_source(file)
-            if collection := read_collection(source):
-                results[file]["id"] = collection.collection
+            if collection := check_collection(source):
+                results[file]["id"] = collection.declared and collection.declared.collection
+                results[file]["problems"] = list(map(asdict, collection.problems))
             else:
                 workflows[file] = source, check(source)
         except Invalid as error:

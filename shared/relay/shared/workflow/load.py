@@ -85,7 +85,7 @@ def load(source: str | bytes, *, max_bytes: int = MAX_BYTES) -> Document:
     if re.match(r'\s*(\{\s*["}]|\[)', text):
         # Not left to the YAML parser, which is far slower and refuses some valid JSON.
         try:
-            json.loads(text, parse_int=str, parse_constant=_not_json)
+            json.loads(text, parse_int=str)
         except RecursionError:
             raise LoadError(f"The file is nested deeper than {MAX_NESTING}.") from None
         except ValueError as error:
@@ -103,10 +103,6 @@ def load(source: str | bytes, *, max_bytes: int = MAX_BYTES) -> Document:
 
 def _size(text: str) -> int:
     return len(text.encode(errors="replace"))
-
-
-def _not_json(constant: str) -> None:
-    raise LoadError(f"{constant} is not a JSON value.")
 
 
 def decode(source: str | bytes, max_bytes: int = MAX_BYTES) -> str:
@@ -137,6 +133,8 @@ def _json_events(text: str) -> Iterator[_Event]:
         written, span = token.group(), Span(*token.span())
         if written[0] == '"':
             yield _Event("text", span, json.loads(written))
+        elif written in ("NaN", "Infinity", "-Infinity"):  # Python's parser lets these by.
+            raise LoadError(f"{written} is not a JSON value.", text.count("\n", 0, span.start) + 1)
         else:
             yield _Event({"{": "{", "[": "[", "}": "end", "]": "end"}.get(written, "plain"), span, written)
 
@@ -179,7 +177,13 @@ def _explain(error: Any, text: str) -> LoadError:
     opened = error.context_mark or mark
     unclosed = "end of stream" in error.problem or "<stream end>" in error.problem or "':'" in error.problem
     line = (opened if unclosed else mark).line
-    written = "".join(re.split(r"\r\n?|\n", text)[line : line + 1])
+    lines = re.split(r"\r\n?|\n", text)
+    # YAML takes these two slips for the start of a long text, and notices only on a later line.
+    if text.startswith(("```", "//", "/*")):
+        return LoadError("This line is neither YAML nor JSON.", 1, "Remove it. Comments start with #.")
+    if 0 < line <= len(lines) and re.match(r"\s*\w+:\u00a0", lines[line - 1]):
+        line -= 1
+    written = "".join(lines[line : line + 1])
     fix = ""
     if "\t" in written:
         fix = "YAML takes spaces here, not tabs."

@@ -92,7 +92,7 @@ def _advice(place: Location, kind: str, data: dict[str, Any]) -> tuple[str, str]
                 "If it is a step, check its indentation under `steps`.",
             )
     if place == ("format",):
-        return "The file should say `format: 1`.", ""
+        return "The file should say `format: 1`.", "Remove the quotes." * (data.get("format") == "1")
     if place == ("id",) and kind == "string_pattern_mismatch":
         mended = re.sub(r"[^A-Za-z0-9_]+", "-", data["id"]).strip("-")[:100]
         fix = f"Call it {mended}." if re.fullmatch(ID_PATTERN, mended) else ""
