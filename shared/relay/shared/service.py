@@ -35,7 +35,11 @@ class Loops:
         return task
 
     def every(
-        self, seconds: float, name: str, work: Callable[[], Awaitable[object]], sooner: asyncio.Event | None = None
+        self,
+        seconds: float,
+        name: str,
+        work: Callable[[], Awaitable[object]],
+        sooner: asyncio.Event | None = None,
     ) -> asyncio.Task[Any]:
         """Runs now and after each pause, and sits out a database or peer that is away.
 

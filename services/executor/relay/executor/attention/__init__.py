@@ -1,0 +1,1 @@
+"""What needs a person, and the node's own news."""

@@ -1,0 +1,73 @@
+"""The attention list's rows."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Row, delete, select, update
+
+from relay.api.v1 import attention_pb2
+from relay.executor.attention.news import post_news
+from relay.executor.tables import attention
+from relay.shared import clock, jsontext
+from relay.shared.database import Tx, insert_new, lock
+from relay.shared.jsontext import printable
+
+UNKNOWN_OUTCOME = "outcome_unknown"
+APPROVAL = "approval"
+# Its entries keep their own ids, by which their buttons name them to connectors.
+CONNECTORS = "connectors"
+
+
+def raise_entry(
+    tx: Tx,
+    entry: attention_pb2.AttentionEntry,
+    *,
+    source: str,
+    visit: int = 0,
+    facts: dict[str, Any] | None = None,
+    announce: bool = True,
+) -> None:
+    """Does nothing if the entry is there already, open or closed."""
+    texts = {name: printable(getattr(entry, name)) for name in ("id", "kind", "message", "advice")}
+    place = {"workflow": entry.workflow, "job_id": entry.job_id, "visit": visit, "step": entry.step}
+    rest = {"source": source, "since": clock.now(), "facts": jsontext.dumps(facts or {}), "closed": False}
+    if insert_new(tx, attention, texts | place | rest) and announce:
+        post_news(tx, "attention", entry.message, entry.workflow, entry.job_id)
+
+
+def set_entries(tx: Tx, source: str, entries: Sequence[attention_pb2.AttentionEntry]) -> None:
+    """Makes these the whole of what the source has on the list."""
+    source = printable(source)
+    lock(tx, f"attention:{source}")
+    wanted = {each.id if source == CONNECTORS else short_id(source, each.id): each for each in entries}
+    present = {row.id: row for row in tx.execute(select(attention).where(attention.c.source == source))}
+    for entry_id in present.keys() - wanted.keys():
+        tx.execute(delete(attention).where(attention.c.id == entry_id))
+    for entry_id, given in wanted.items():
+        entry = attention_pb2.AttentionEntry()
+        entry.CopyFrom(given)
+        entry.id = entry_id
+        if entry_id not in present:
+            # Triggers and storages have news of their own.
+            raise_entry(tx, entry, source=source, announce=entry.kind not in ("trigger", "storage"))
+        elif present[entry_id].message != printable(entry.message):
+            changed = {"message": printable(entry.message), "advice": printable(entry.advice)}
+            tx.execute(update(attention).where(attention.c.id == entry_id).values(changed))
+
+
+def entry_row(tx: Tx, entry_id: str) -> Row | None:
+    return tx.execute(
+        select(attention).where(attention.c.id == printable(entry_id)).with_for_update()
+    ).first()
+
+
+def unknown_visits(tx: Tx, job_id: str) -> set[int]:
+    """The job's steps with an unknown outcome that nobody has answered."""
+    of_job = (attention.c.job_id == job_id) & (attention.c.kind == UNKNOWN_OUTCOME)
+    return set(tx.scalars(select(attention.c.visit).where(of_job)))
+
+
+def short_id(*parts: object) -> str:
+    """Short enough to type."""
+    return hashlib.sha256(jsontext.dumps(parts).encode()).hexdigest()[:12]

@@ -1,0 +1,47 @@
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+
+from relay.shared.database import Tx
+
+Handler = Callable[[str], Awaitable[None]]
+
+
+class Dispatcher(ABC):
+    """Delivers a job's id at least once. The job's own row decides whether anything comes of it."""
+
+    def __init__(self) -> None:
+        self.running = 0
+        self._cap = 0
+        self._changed = asyncio.Event()
+
+    @property
+    def room(self) -> int:
+        return self._cap - self.running
+
+    def set_cap(self, cap: int) -> None:
+        """How many jobs this executor runs at once. Zero takes no more."""
+        self._cap = cap
+        self._changed.set()
+
+    @abstractmethod
+    def submit(self, tx: Tx, job_ids: Sequence[str], *, first: bool = False) -> None:
+        """Takes effect with the transaction. `first` goes ahead of jobs that have not begun."""
+
+    @abstractmethod
+    def missing(self, tx: Tx) -> list[str]:
+        """Jobs that were submitted and that it no longer has."""
+
+    async def prepare(self) -> None:  # noqa: B027
+        """Before the first `submit`."""
+
+    async def tidy(self) -> None:  # noqa: B027
+        """Now and then."""
+
+    @abstractmethod
+    async def serve(self, handle: Handler) -> None:
+        """Runs until it is cancelled."""
+
+    def _finished(self) -> None:
+        self.running -= 1
+        self._changed.set()

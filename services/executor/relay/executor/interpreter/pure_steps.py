@@ -1,0 +1,53 @@
+"""The steps that need nothing from outside, so that they can ride along with the next commit."""
+
+from collections.abc import Callable
+from typing import Any
+
+from relay.executor.interpreter.state import Entry
+from relay.shared import clock
+from relay.shared.hiding import hider
+from relay.shared.steps.result import Done, Result, Waiting
+from relay.shared.steps.types import basics, flow
+
+
+def _if(settings: flow.If, entry: Entry, now: float) -> Result:
+    return Done(outcome="then" if settings.condition else "else")
+
+
+def _switch(settings: flow.Switch, entry: Entry, now: float) -> Result:
+    for outcome, case in settings.cases.items():
+        if any(_same(settings.value, each) for each in (case if isinstance(case, list) else [case])):
+            return Done(outcome=outcome)
+    return Done(outcome="default")
+
+
+def _same(value: object, case: object) -> bool:
+    """A query string's "404" matches the case 404, since the author cannot see the difference."""
+    if isinstance(value, str) != isinstance(case, str):
+        text, other = (value, case) if isinstance(value, str) else (case, value)
+        return isinstance(other, int | float) and text == str(other).lower()
+    return value == case and isinstance(value, bool) == isinstance(case, bool)
+
+
+def _wait(settings: flow.Wait, entry: Entry, now: float) -> Result:
+    until = settings.until.timestamp() if settings.until else entry.started_at + (settings.for_ or 0)
+    return Done() if until <= now else Waiting("time", f"Waiting until {clock.iso(until)}.", until)
+
+
+def _set_variables(settings: basics.SetVariables, entry: Entry, now: float) -> Result:
+    return Done(settings.values)
+
+
+def _log(settings: basics.Log, entry: Entry, now: float) -> Result:
+    message = hider.hide(settings.message)
+    entry.logs.append({"at": now, "level": settings.level, "message": message})
+    return Done({"message": message})
+
+
+PURE_STEPS: dict[str, Callable[[Any, Entry, float], Result]] = {
+    flow.FLOW_IF.name: _if,
+    flow.FLOW_SWITCH.name: _switch,
+    flow.FLOW_WAIT.name: _wait,
+    basics.VARS_SET.name: _set_variables,
+    basics.LOG.name: _log,
+}

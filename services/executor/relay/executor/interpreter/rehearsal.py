@@ -1,0 +1,52 @@
+"""What a rehearsal puts in place of a step that would write, wait or ask."""
+
+from typing import Any, get_origin
+
+from pydantic import BaseModel
+
+from relay.executor.interpreter.plan import PlannedStep
+from relay.executor.interpreter.state import Json
+from relay.shared.steps.declare import Effect, Settings
+from relay.shared.steps.result import Done, Failed, Result
+from relay.shared.steps.types.flow import FLOW_APPROVAL, FLOW_WAIT
+from relay.shared.steps.types.records import GROUP as RECORDS
+
+_SAMPLES: dict[object, object] = {str: "sample", int: 0, float: 0.0, bool: False, list: [], dict: {}}
+
+
+def forced_result(step: PlannedStep, forced: Json, item: Json | None) -> Result:
+    if forced.get("error_kind"):
+        return Failed(forced["error_kind"], f"The rehearsal made {step.label} fail.")
+    outputs = _sample(step.type.outputs, item) | (forced.get("outputs") or {})
+    outcome = forced.get("outcome") or next(iter(step.type.outcomes), "success")
+    return Done(outputs, outcome, would="The rehearsal gave it this result.")
+
+
+def stand_in(step: PlannedStep, settings: Settings, item: Json | None) -> Done | None:
+    """None for a step that runs for real. Record steps do, and take their changes back themselves."""
+    waits = step.type in (FLOW_WAIT, FLOW_APPROVAL)
+    if step.type.group == RECORDS or not (waits or step.type.effect_of(settings) is Effect.WRITE):
+        return None
+    given = settings.model_dump(exclude_defaults=True, warnings=False)
+    if step.type.uses_item and item and "source" not in given:
+        given = {"source": item["path"]} | given
+    shown = ", ".join(f"{name}: {str(value)[:200]}" for name, value in given.items())
+    would = f"Would have run {step.type.name}" + (f" with {shown}." if shown else ".")
+    return Done(_sample(step.type.outputs, item), step.type.outcomes[0], would=would)
+
+
+def _sample(model: type[BaseModel], item: Json | None) -> Json:
+    sample: Json = {}
+    for name, field in model.model_fields.items():
+        kind: Any = field.annotation
+        if item and name in ("path", "size"):
+            # Nothing was written, so later reads get the one file that exists.
+            value = item[name]
+        elif field.examples:
+            value = field.examples[0]
+        elif isinstance(kind, type) and issubclass(kind, BaseModel):
+            value = _sample(kind, item)
+        else:
+            value = _SAMPLES.get(get_origin(kind) or kind)
+        sample[field.serialization_alias or name] = value
+    return sample

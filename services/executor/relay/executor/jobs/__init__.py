@@ -1,0 +1,1 @@
+"""The job record: accepting, waking, committing, reading and pruning it."""

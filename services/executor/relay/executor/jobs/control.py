@@ -1,0 +1,80 @@
+"""What operators do to jobs: cancel them, cancel a step, resume them."""
+
+from collections.abc import Callable
+
+from sqlalchemy import Row, select, update
+
+from relay.executor.attention.entries import unknown_visits
+from relay.executor.interpreter.state import JobState, Phase
+from relay.executor.jobs.waking import Waker
+from relay.executor.tables import jobs
+from relay.shared import jsontext
+from relay.shared.database import Database, Tx
+from relay.shared.errors import NotFound, NotNow
+
+
+def job_row(tx: Tx, job_id: str, for_update: bool = False) -> Row:
+    statement = select(jobs).where(jobs.c.id == jsontext.printable(job_id))
+    if row := tx.execute(statement.with_for_update() if for_update else statement).first():
+        return row
+    raise NotFound(f"There is no job {job_id}.")
+
+
+def state_of(job: Row) -> JobState | None:
+    return JobState.from_json(jsontext.loads(job.state)) if job.state else None
+
+
+class Control:
+    def __init__(self, waker: Waker) -> None:
+        self._waker = waker
+        # Runs a job here and now, whatever the cap: ending a cancelled one takes no time.
+        self.run_here: Callable[[str], object] = lambda job_id: None
+
+    def cancel(self, tx: Tx, job_id: str) -> None:
+        job = job_row(tx, job_id, for_update=True)
+        if job.status == "cancelled":
+            return
+        if job.ended_at is not None:
+            raise NotNow(f"Job {job_id} has already ended as {job.status}.")
+        tx.execute(update(jobs).where(jobs.c.id == job_id).values(cancelled=True))
+        self._waker.wake(tx, job_id)
+        if job.owner is None:
+            Database.after_commit(tx, lambda: self.run_here(job_id))
+
+    def cancel_step(self, tx: Tx, job_id: str, visit: int, slug: str) -> None:
+        job = job_row(tx, job_id, for_update=True)
+        state = state_of(job)
+        positions = state.root.walk() if state and job.ended_at is None else ()
+        visits = [
+            each.visit
+            for each in positions
+            if each.visit and each.phase != Phase.FAILED and (each.visit == visit or each.at == slug)
+        ]
+        if not visits:
+            raise NotNow(f"That step of job {job_id} is not under way.")
+        # Only steps that are still under way need stay on the list.
+        earlier = set(jsontext.loads(job.cancelled_visits) or ()) & (
+            state.visits_needed() if state else set()
+        )
+        listed = jsontext.dumps(sorted(earlier.union(visits)))
+        tx.execute(update(jobs).where(jobs.c.id == job_id).values(cancelled_visits=listed))
+        self._waker.wake(tx, job_id)
+
+    def resume(self, tx: Tx, job_id: str) -> None:
+        job = job_row(tx, job_id, for_update=True)
+        state = state_of(job)
+        if job.status != "failed":
+            raise NotNow(f"Job {job_id} is {job.status}, and only a failed job can be resumed.")
+        if state is None or not state.resumable:
+            raise NotNow(
+                f"Job {job_id} did not stop at a step that can be tried again. Run it again instead."
+            )
+        if unknown_visits(tx, job_id) & state.failed_visits():
+            raise NotNow(
+                f"Job {job_id} stopped at a write with an unknown outcome. "
+                "Say in the attention list whether it was applied, and the job goes on."
+            )
+        state.resume()
+        queued = {"status": "queued", "reason": "resumed", "message": "Resumed, and waiting for an executor."}
+        changes = {"state": jsontext.dumps(state.to_json()), "ended_at": None, "outputs": None}
+        self._waker.submit(tx, [job_id], first=True, **queued | changes)

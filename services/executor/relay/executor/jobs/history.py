@@ -1,0 +1,88 @@
+"""History rows. Those of tests and rehearsals are encrypted, since they are kept to be replayed."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from sqlalchemy import Row, bindparam, select
+
+from relay.executor.interpreter.state import LOOP_ITEM, TRIGGER_VISIT, Entry, Json
+from relay.executor.tables import history
+from relay.shared import jsontext
+from relay.shared.database import Tx, upsert
+from relay.shared.encryption import Keyring
+
+_SEALED = "!"
+_AT_ONCE = 2000
+_OF_JOB = select(history).where(history.c.job_id == bindparam("job"))
+_ONE = _OF_JOB.where(history.c.visit == bindparam("visit"))
+_SOME = _OF_JOB.where(history.c.visit.in_(bindparam("visits", expanding=True)))
+
+
+class History:
+    def __init__(self, keys: Keyring) -> None:
+        self._keys = keys
+
+    def row(self, job_id: str, entry: Entry, sealed: bool) -> Json:
+        """A snapshot of the entry, to be written in another thread."""
+        return {
+            "job_id": job_id,
+            "visit": entry.visit,
+            "slug": entry.slug,
+            "type": entry.type,
+            "position": entry.position,
+            "status": entry.status,
+            "started_at": entry.started_at,
+            "ended_at": entry.ended_at,
+            "notes": self._text(entry.notes(), sealed),
+            "settings": None if entry.settings is None else self._text(entry.settings, sealed),
+            "outputs": None if entry.outputs is None else self._text(entry.outputs, sealed),
+        }
+
+    @staticmethod
+    def write(tx: Tx, rows: list[Json]) -> None:
+        upsert(tx, history, rows)
+
+    def entry(self, row: Row) -> Entry:
+        columns = {name: getattr(row, name) for name in ("visit", "slug", "type", "position", "status")}
+        columns |= {"started_at": row.started_at, "ended_at": row.ended_at}
+        columns |= {"settings": self.value(row.settings), "outputs": self.value(row.outputs)}
+        return Entry.from_row(columns, self.value(row.notes))
+
+    def value(self, text: str | None) -> Any:
+        return jsontext.loads(self._keys.open(text[1:]) if text and text[0] == _SEALED else text)
+
+    def trigger(self, tx: Tx, job_id: str) -> Entry:
+        return self.entry(tx.execute(_ONE, {"job": job_id, "visit": TRIGGER_VISIT}).one())
+
+    def entries(self, tx: Tx, job_id: str, visits: Collection[int]) -> dict[int, Entry]:
+        if list(visits) == [TRIGGER_VISIT]:
+            return {TRIGGER_VISIT: self.trigger(tx, job_id)}
+        return {row.visit: self.entry(row) for row in self._rows(tx, job_id, list(visits))}
+
+    def outputs(self, tx: Tx, job_id: str, visits: Collection[int]) -> dict[int, Json | None]:
+        return {row.visit: self.value(row.outputs) for row in self._rows(tx, job_id, list(visits))}
+
+    def loop_items(self, tx: Tx, job_id: str, loop: Entry) -> list[Entry]:
+        summaries = _OF_JOB.where(
+            history.c.visit > loop.visit,
+            history.c.type == LOOP_ITEM,
+            history.c.slug == loop.slug,
+            history.c.position == loop.position,
+        )
+        return [self.entry(row) for row in tx.execute(summaries, {"job": job_id})]
+
+    def add_log_line(self, tx: Tx, job_id: str, visit: int, line: Json) -> None:
+        """For a step that has ended, which its executor does not write again."""
+        if row := tx.execute(_ONE, {"job": job_id, "visit": visit}).first():
+            entry = self.entry(row)
+            entry.logs.append(line)
+            self.write(tx, [self.row(job_id, entry, sealed=row.notes.startswith(_SEALED))])
+
+    @staticmethod
+    def _rows(tx: Tx, job_id: str, visits: list[int]) -> Iterator[Row]:
+        for start in range(0, len(visits), _AT_ONCE):
+            yield from tx.execute(_SOME, {"job": job_id, "visits": visits[start : start + _AT_ONCE]})
+
+    def _text(self, value: Json, sealed: bool) -> str:
+        text = jsontext.dumps(value)
+        return _SEALED + self._keys.seal(text) if sealed else text

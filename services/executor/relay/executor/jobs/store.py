@@ -1,0 +1,222 @@
+"""Claiming a job, and the guarded commit by which its owner moves it on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from sqlalchemy import Row, bindparam, case, delete, func, select, update
+
+from relay.api.v1 import actions_pb2, attention_pb2
+from relay.executor.attention.entries import APPROVAL, UNKNOWN_OUTCOME, raise_entry, short_id
+from relay.executor.attention.news import post_news
+from relay.executor.custody.store import record as record_custody
+from relay.executor.interpreter.plan import Plan
+from relay.executor.interpreter.state import TRIGGER_VISIT, Entry, JobState, Json
+from relay.executor.jobs.admission import CAPPED, PRODUCTION
+from relay.executor.jobs.control import Control, job_row, state_of
+from relay.executor.jobs.history import History
+from relay.executor.jobs.outbox import Outbox
+from relay.executor.jobs.own_outputs import note_own_output
+from relay.executor.jobs.slots import WHOLE_JOB, WORKFLOW, Slots
+from relay.executor.jobs.waking import Waker
+from relay.executor.tables import attention, jobs
+from relay.executor.workflows.definitions import plan_of
+from relay.shared import clock, jsontext
+from relay.shared.database import Tx
+from relay.shared.errors import Superseded
+from relay.shared.jsontext import printable
+from relay.shared.presence import Presence
+from relay.shared.steps.run import Report
+
+_THIS = jobs.c.id == bindparam("job")
+_CLAIM = (
+    update(jobs)
+    .where(_THIS, jobs.c.submitted_at.is_not(None))
+    .values(
+        owner=bindparam("me"),
+        claim=jobs.c.claim + 1,
+        submitted_at=None,
+        started_at=func.coalesce(jobs.c.started_at, bindparam("now")),
+        # A job that only looks whether it can go on keeps showing what it waits for.
+        status=case((jobs.c.status == "waiting", "waiting"), else_="running"),
+    )
+    .returning(jobs)
+)
+_OWNED = _THIS & (jobs.c.claim == bindparam("held")) & (jobs.c.owner == bindparam("me"))
+_COMMIT = update(jobs).where(_OWNED, jobs.c.signals == bindparam("seen"))
+_SIGNALS = select(jobs.c.signals, jobs.c.cancelled, jobs.c.cancelled_visits).where(_OWNED).with_for_update()
+
+
+@dataclass(slots=True)
+class Claimed:
+    row: Row
+    plans: dict[str, Plan]
+    state: JobState | None
+    entries: dict[int, Entry]
+
+
+@dataclass(frozen=True, slots=True)
+class Signals:
+    count: int
+    cancelled: bool
+    cancelled_visits: list[int]
+
+    @classmethod
+    def of(cls, row: Row) -> "Signals":
+        return cls(row.signals, row.cancelled, jsontext.loads(row.cancelled_visits) or [])
+
+
+@dataclass(slots=True)
+class Commit:
+    """All that a job's owner writes in one transaction. Writing it twice is harmless."""
+
+    job: Row
+    signals_seen: int
+    # The job's columns; and its state alone, for when a signal keeps it from parking or ending.
+    columns: Json
+    state: str
+    history: list[Json]
+    untied: list[int] = field(default_factory=list)
+    # Steps' slots and lines, custody entries and the like.
+    also: list[Callable[[Tx], object]] = field(default_factory=list)
+    resting: bool = False
+    note: actions_pb2.JobNote | None = None
+
+
+class JobStore:
+    def __init__(
+        self,
+        presence: Presence,
+        history: History,
+        waker: Waker,
+        slots: Slots,
+        control: Control,
+        outbox: Outbox,
+    ) -> None:
+        self._me = presence.id
+        self._history = history
+        self._waker = waker
+        self._slots = slots
+        self._control = control
+        self._outbox = outbox
+
+    def claim(self, tx: Tx, job_id: str) -> Claimed | None:
+        """None if the job is not there to be run: it was delivered twice, or its workflow is at its cap."""
+        row = tx.execute(_CLAIM, {"job": job_id, "me": self._me, "now": clock.now()}).first()
+        if row is None:
+            return None
+        state = state_of(row)
+        line = WORKFLOW + row.workflow
+        if (
+            row.capped
+            and not row.cancelled
+            and not self._slots.take(tx, line, job_id, WHOLE_JOB, row.created_at)
+        ):
+            parked = {"owner": None, "status": "waiting" if state else "queued"} | CAPPED
+            tx.execute(
+                update(jobs)
+                .where(jobs.c.id == job_id)
+                .values(parked | ({} if state else {"started_at": None}))
+            )
+            return None
+        digests = {"": row.definition} | (jsontext.loads(row.blocks) or {})
+        plans = {name: plan_of(tx, digest) for name, digest in digests.items()}
+        visits = state.visits_needed() if state else {TRIGGER_VISIT}
+        return Claimed(row, plans, state, self._history.entries(tx, job_id, visits))
+
+    def signals(self, tx: Tx, job: Row) -> Signals:
+        """Locks the job's row. Raises Superseded unless this executor still owns it."""
+        if (row := tx.execute(_SIGNALS, self._guard(job)).first()) is None:
+            raise Superseded
+        return Signals.of(row)
+
+    def commit(self, tx: Tx, commit: Commit) -> Signals | None:
+        """Returns the signals that the owner has missed, if any. It then neither parks nor ends the job."""
+        job, missed = commit.job, None
+        if not tx.execute(
+            _COMMIT, self._guard(job) | {"seen": commit.signals_seen} | commit.columns
+        ).rowcount:
+            missed = self.signals(tx, job)
+            tx.execute(update(jobs).where(jobs.c.id == job.id).values(state=commit.state))
+        self._history.write(tx, commit.history)
+        for write in commit.also:
+            write(tx)
+        for visit in commit.untied:
+            self._untie(tx, job.id, visit)
+        if missed:
+            return missed
+        ended = commit.columns.get("ended_at") is not None
+        if job.capped and (ended or commit.resting):
+            self._slots.leave(tx, job.id, WHOLE_JOB)
+        if commit.note:
+            self._outbox.put(tx, commit.note)
+        if ended:
+            self._announce_end(tx, job, commit.columns)
+        return None
+
+    def hand_over(self, tx: Tx, job: Row) -> None:
+        """Does nothing if the job has another owner already."""
+        if tx.execute(_SIGNALS, self._guard(job)).first():
+            self._waker.submit(tx, [job.id], first=True)
+
+    def give_up(self, tx: Tx, job_id: str, claim: int | None, message: str) -> None:
+        """For a job that Relay's own fault keeps from going on. Trying again for ever would hide that."""
+        job = job_row(tx, job_id, for_update=True)
+        if job.ended_at is not None or (job.claim != claim if claim else job.owner is not None):
+            return
+        columns = {"status": "failed", "reason": "internal", "message": message, "ended_at": clock.now()}
+        cleared = dict.fromkeys(("owner", "state", "submitted_at", "wake_at"))
+        tx.execute(update(jobs).where(jobs.c.id == job.id).values(cleared | columns))
+        self._slots.leave(tx, job.id)
+        tx.execute(delete(attention).where(attention.c.job_id == job.id, attention.c.kind == APPROVAL))
+        note = actions_pb2.JobNote(
+            job_id=job.id, claim=job.claim, status="failed", message=message, ended=True
+        )
+        self._outbox.put(tx, note)
+        self._announce_end(tx, job, columns)
+
+    def _guard(self, job: Row) -> Json:
+        return {"job": job.id, "held": job.claim, "me": self._me}
+
+    def _untie(self, tx: Tx, job_id: str, visit: int) -> None:
+        self._slots.leave(tx, job_id, visit)
+        tx.execute(delete(attention).where(attention.c.id == approval_id(job_id, visit)))
+        awaited = (jobs.c.parent_id == job_id) & (jobs.c.parent_visit == visit) & jobs.c.ended_at.is_(None)
+        for child_id in tx.scalars(select(jobs.c.id).where(awaited).with_for_update()).all():
+            self._control.cancel(tx, child_id)
+
+    def _announce_end(self, tx: Tx, job: Row, columns: Json) -> None:
+        if job.parent_visit is not None:
+            self._waker.wake(tx, job.parent_id)
+        if columns["status"] == "failed" and job.mode == PRODUCTION:
+            post_news(tx, "job_failed", columns["message"], job.workflow, job.id)
+
+
+def approval_id(job_id: str, visit: int) -> str:
+    return short_id(job_id, visit)
+
+
+def record_reports(tx: Tx, job: Row, visit: int, reports: list[Report]) -> None:
+    """The reports that have tables of their own."""
+    if custody := [report for report in reports if report["kind"] == "custody"]:
+        record_custody(tx, job.id, job.workflow, visit, custody)
+    for report in reports:
+        if report["kind"] == "produces":
+            note_own_output(tx, job.workflow, report["path"], report["size"], report["modified_ns"])
+
+
+def raise_doubts(tx: Tx, job: Row, entry: Entry, remote: bool) -> None:
+    """Puts each of a step's writes with an unknown outcome on the attention list."""
+    said = f" {entry.error['message']}" if entry.error else " The step was cancelled before the answer came."
+    for name, doubt in (entry.doubts or {"": {"what": entry.type, "check": "", "needs": []}}).items():
+        question = attention_pb2.AttentionEntry(
+            id=short_id(job.id, entry.visit, name),
+            kind=UNKNOWN_OUTCOME,
+            message=printable(said.strip() if doubt["what"] in said else f"{doubt['what']}:{said}"),
+            advice=printable(f"{doubt['check']} Then answer: applied, or not applied.".strip()),
+            workflow=job.workflow,
+            job_id=job.id,
+            step=entry.slug,
+        )
+        facts = {"send": name, "remote": remote, "needs": doubt["needs"]}
+        # After a cancel the answer usually follows within moments, and closes the entry.
+        raise_entry(tx, question, source="job", visit=entry.visit, facts=facts, announce=bool(entry.error))

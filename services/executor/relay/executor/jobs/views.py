@@ -1,0 +1,200 @@
+"""Jobs and their history, as the API shows them."""
+
+import heapq
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import ColumnElement, Row, literal_column, select
+
+from relay.api.v1 import jobs_pb2 as api
+from relay.executor.interpreter.nesting import SIZES, live_children
+from relay.executor.interpreter.state import LOOP_ITEM, TRIGGER_VISIT, Entry, Json, Position
+from relay.executor.jobs.admission import PRODUCTION, file_key
+from relay.executor.jobs.control import job_row, state_of
+from relay.executor.jobs.history import History
+from relay.executor.tables import history, jobs
+from relay.executor.workflows.definitions import source_of
+from relay.shared import clock, jsontext, rpc
+from relay.shared.database import Tx
+from relay.shared.errors import Invalid
+from relay.shared.hiding import HIDDEN, hider
+from relay.shared.ids import first_id_at
+from relay.shared.jsontext import printable
+
+STATUSES = ("queued", "running", "waiting", "succeeded", "warning", "cancelled", "failed", "blocked")
+_LARGEST_LISTED_VALUE = 4096
+_STEPS_PER_PAGE = 1000
+_BYTES_PER_PAGE = 2 << 20
+# An author may type a secret straight into a header, or take it from a payload.
+_SECRET_HEADER = re.compile(r"authorization|cookie|api[-_]?key|secret|password|token$", re.IGNORECASE)
+
+
+class JobViews:
+    def __init__(self, history: History) -> None:
+        self._history = history
+
+    def list_jobs(self, tx: Tx, request: api.ListJobsRequest) -> api.ListJobsResponse:
+        size = rpc.page_size(request.page_size)
+        job_ids = _matching_ids(tx, request, size + 1)
+        trigger = (history.c.job_id == jobs.c.id) & (history.c.visit == TRIGGER_VISIT)
+        rows = tx.execute(
+            select(jobs, history.c.outputs.label("trigger"))
+            .join(history, trigger)
+            .where(jobs.c.id.in_(job_ids[:size]))
+            .order_by(jobs.c.id.desc())
+        )
+        return api.ListJobsResponse(
+            jobs=[_job(row, _brief(self._history.value(row.trigger))) for row in rows],
+            next_page_token=job_ids[size - 1] if len(job_ids) > size else "",
+        )
+
+    def get_job(self, tx: Tx, request: api.GetJobRequest) -> api.GetJobResponse:
+        if request.page_token and not (request.page_token.isdecimal() and len(request.page_token) < 10):
+            raise Invalid("The page token is not one that Relay gave.")
+        row = job_row(tx, request.id)
+        trigger, state = self._history.trigger(tx, row.id), state_of(row)
+        item = (trigger.settings or {}).get("item")
+        answer = api.GetJobResponse(job=_job(row, trigger.outputs), item_json=_shown(item))
+        if request.with_source and row.definition:
+            answer.source = source_of(tx, row.definition)
+        positions = {each.visit: each for each in state.root.walk()} if state else {}
+        size = 0
+        for entry in self._entries(tx, row.id, int(request.page_token or 0)):
+            if len(answer.steps) == _STEPS_PER_PAGE or size > _BYTES_PER_PAGE:
+                answer.next_page_token = str(entry.visit)
+                break
+            step = _step(entry, positions.get(entry.visit), row.ended_at)
+            if entry.visit == TRIGGER_VISIT:
+                step.settings_json = ""
+                step.queued_seconds = (row.started_at or row.ended_at or clock.now()) - row.created_at
+            answer.steps.append(step)
+            size += step.ByteSize()
+        return answer
+
+    def _entries(self, tx: Tx, job_id: str, first: int) -> Iterator[Entry]:
+        """In small reads, since any row may hold 16 MiB."""
+        steps = select(history).where(history.c.job_id == job_id, history.c.type != LOOP_ITEM)
+        while rows := tx.execute(
+            steps.where(history.c.visit >= first).order_by(history.c.visit).limit(50)
+        ).all():
+            yield from map(self._history.entry, rows)
+            first = rows[-1].visit + 1
+
+
+def _matching_ids(tx: Tx, request: api.ListJobsRequest, limit: int) -> list[str]:
+    if unknown := set(request.statuses) - set(STATUSES):
+        raise Invalid(f"There is no status {min(unknown)!r}. Choose from: {', '.join(STATUSES)}.")
+    newest = select(jobs.c.id).where(*_conditions(request)).order_by(jobs.c.id.desc()).limit(limit)
+    if not request.statuses:
+        return list(tx.scalars(newest))
+    # One walk down the index for each status; together they would have to be sorted.
+    found = [tx.scalars(newest.where(jobs.c.status == status)).all() for status in set(request.statuses)]
+    return list(heapq.merge(*found, reverse=True))[:limit]
+
+
+def _conditions(request: api.ListJobsRequest) -> Iterator[ColumnElement[bool]]:
+    if request.workflow:
+        # With a status, its index has the workflow too. The concatenation keeps the planner to that one.
+        column = jobs.c.workflow + "" if request.statuses else jobs.c.workflow
+        yield column == printable(request.workflow)
+    if request.HasField("since"):
+        yield jobs.c.id >= first_id_at(rpc.moment_of(request.since))
+    if request.HasField("until"):
+        yield jobs.c.id < first_id_at(rpc.moment_of(request.until))
+    if request.page_token:
+        yield jobs.c.id < printable(request.page_token)
+    if request.file_name:
+        yield jobs.c.file_key.is_not(None)
+        yield jobs.c.file_key.contains(file_key(printable(request.file_name)), autoescape=True)
+    if request.modes:
+        yield jobs.c.mode.in_([printable(mode) for mode in request.modes])
+        if PRODUCTION not in request.modes:
+            yield jobs.c.mode != literal_column("'production'")
+    if request.parent_id:
+        yield jobs.c.parent_id == printable(request.parent_id)
+    if request.ids:
+        yield jobs.c.id.in_([printable(each) for each in request.ids[:1000]])
+
+
+def _job(row: Row, trigger: Json | None) -> api.Job:
+    return api.Job(
+        **{name: getattr(row, name) for name in ("id", "workflow", "version", "status", "reason", "mode")},
+        message=hider.hide(row.message),
+        trigger_json=_shown(trigger),
+        outputs_json=_shown(jsontext.loads(row.outputs)),
+        file_name=row.file_name,
+        parent_id=row.parent_id,
+        created_at=rpc.stamp(row.created_at),
+        started_at=rpc.stamp(row.started_at),
+        ended_at=rpc.stamp(row.ended_at),
+        resumable=row.status == "failed" and row.state is not None,
+    )
+
+
+def _brief(values: Json) -> Json:
+    return {name: value for name, value in values.items() if jsontext.size(value) <= _LARGEST_LISTED_VALUE}
+
+
+def _step(entry: Entry, position: Position | None, job_ended_at: float | None) -> api.StepRun:
+    now = clock.now()
+    if entry.ended_at is None and job_ended_at is not None:
+        entry.status, entry.ended_at = "failed", job_ended_at
+    if entry.ended_at is None:
+        _bring_up_to_date(entry, position, now)
+    waited = entry.queued + entry.retry_wait + entry.idle
+    step = api.StepRun(
+        **{name: getattr(entry, name) for name in ("visit", "slug", "type", "position", "status", "next")},
+        outcome=printable(entry.outcome),
+        message=_text(entry.message),
+        settings_json=_shown(entry.settings and _masked(entry.settings)),
+        outputs_json=_shown(entry.outputs),
+        progress=entry.progress and api.Progress(**entry.progress),
+        started_at=rpc.stamp(entry.started_at),
+        ended_at=rpc.stamp(entry.ended_at),
+        queued_seconds=entry.queued,
+        retry_wait_seconds=entry.retry_wait,
+        working_seconds=max((entry.ended_at or now) - entry.started_at - waited, 0),
+    )
+    if error := entry.error:
+        step.error.kind, step.error.message = error["kind"], _text(error["message"])
+        step.error.details_json = _shown(error["details"] or None)
+    for each in entry.attempts:
+        what, result = _text(each["what"]), _text(each["result"])
+        step.attempts.add(
+            at=rpc.stamp(each["at"]), what=what, result=result, retry_in_seconds=each["retry_in"]
+        )
+    for line in entry.logs:
+        step.logs.add(at=rpc.stamp(line["at"]), level=line["level"], message=_text(line["message"]))
+    return step
+
+
+def _bring_up_to_date(entry: Entry, position: Position | None, now: float) -> None:
+    """Adds what a step under way has not written yet."""
+    if position and position.wait:
+        entry.count_wait(position.wait["reason"], now - position.wait["since"])
+    elif entry.attempts and (left := entry.attempts[-1]["at"] + entry.attempts[-1]["retry_in"] - now) > 0:
+        entry.status, entry.message = "retrying", f"Waiting to retry. {entry.attempts[-1]['result']}"
+        entry.retry_wait = max(entry.retry_wait - left, 0)
+    if position and position.items_total:
+        done = position.items_started - live_children(position)
+        rate = done / max(now - entry.started_at, 1e-3)
+        entry.progress = {"done": done, "total": position.items_total, "unit": "items", "per_second": rate}
+        entry.progress["seconds_left"] = (position.items_total - done) / rate if rate else 0
+
+
+def _masked(settings: Json) -> Json:
+    shown = {name: value for name, value in settings.items() if name != SIZES}
+    if isinstance(headers := shown.get("headers"), dict):
+        shown["headers"] = {
+            name: HIDDEN if _SECRET_HEADER.search(name) else each for name, each in headers.items()
+        }
+    return shown
+
+
+def _shown(value: Any) -> str:
+    return "" if value is None else jsontext.dumps(hider.hide(value))
+
+
+def _text(text: str) -> str:
+    return printable(hider.hide(text))

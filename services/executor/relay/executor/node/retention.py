@@ -1,0 +1,127 @@
+"""Prunes history in small batches, so that the database stops growing under steady load."""
+
+import asyncio
+import shutil
+from typing import Any
+
+from sqlalchemy import Column, ColumnElement, delete, exists, false, select, update
+
+from relay.api.v1 import actions_pb2
+from relay.executor.attention.entries import UNKNOWN_OUTCOME
+from relay.executor.parts import Parts
+from relay.executor.tables import (
+    attention,
+    definitions,
+    event_keys,
+    history,
+    jobs,
+    news,
+    outbox,
+    own_outputs,
+    slots,
+    tests,
+    versions,
+)
+from relay.shared import clock, jsontext
+from relay.shared.database import Tx
+from relay.shared.ids import first_id_at
+
+_BATCH = 200
+_DAY = 86400
+# However short retention is, a watcher or a trigger.event may be this far behind.
+_SHORTEST_MEMORY = 3600
+_parent = jobs.alias("parent")
+_STILL_NEEDED = (
+    exists().where(
+        attention.c.job_id == jobs.c.id, attention.c.kind == UNKNOWN_OUTCOME, attention.c.closed == false()
+    )
+    | exists().where(outbox.c.job_id == jobs.c.id)
+    | exists().where(
+        _parent.c.id == jobs.c.parent_id, jobs.c.parent_visit.is_not(None), _parent.c.ended_at.is_(None)
+    )
+)
+
+
+class Retention:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._database = parts.database
+        self._pruned_at = self._drafts_pruned_at = 0.0
+
+    async def prune_if_due(self) -> None:
+        now = clock.now()
+        if 0 <= now - self._pruned_at < min(self._seconds / 10, 60):
+            return
+        self._pruned_at = now
+        cutoff, forgotten = now - self._seconds, now - max(self._seconds, _SHORTEST_MEMORY)
+        await self._prune_jobs(cutoff)
+        await self._delete(event_keys.c.digest, event_keys.c.expires_at < now)
+        await self._delete(
+            own_outputs.c.digest, own_outputs.c.written_at < now - max(self._seconds, 30 * _DAY)
+        )
+        await self._delete(news.c.number, news.c.at < forgotten)
+        await self._delete(tests.c.id, tests.c.expires_at < forgotten)
+        if now - self._drafts_pruned_at > _DAY:
+            self._drafts_pruned_at = now
+            await self._prune_drafts(forgotten - _SHORTEST_MEMORY)
+        await self._parts.dispatcher.tidy()
+
+    @property
+    def _seconds(self) -> float:
+        return self._parts.configuration.settings.retention_days * _DAY
+
+    async def _prune_jobs(self, cutoff: float) -> None:
+        old = (jobs.c.id < first_id_at(cutoff)) & (jobs.c.ended_at < cutoff) & ~_STILL_NEEDED
+        after = ""
+
+        def pick(tx: Tx) -> list[str]:
+            batch = select(jobs.c.id).where(old, jobs.c.id > after).order_by(jobs.c.id).limit(_BATCH)
+            job_ids = list(tx.scalars(batch.with_for_update(skip_locked=True, of=jobs)))
+            # Once its sends are forgotten, resuming a job would repeat them.
+            tx.execute(
+                update(jobs).where(jobs.c.id.in_(job_ids), jobs.c.state.is_not(None)).values(state=None)
+            )
+            return job_ids
+
+        while job_ids := await self._database.write(pick):
+            await self._forget(job_ids)
+            after = job_ids[-1]
+
+    async def _forget(self, job_ids: list[str]) -> None:
+        def remove_working_folders() -> None:
+            for job_id in job_ids:
+                shutil.rmtree(f"{self._parts.scratch}/{job_id}", ignore_errors=True)
+
+        def forget(tx: Tx) -> None:
+            self._parts.ledger.forget(tx, job_ids)
+            tx.execute(delete(attention).where(attention.c.job_id.in_(job_ids), attention.c.source == "job"))
+            for column in (history.c.job_id, slots.c.job_id, jobs.c.id):
+                tx.execute(delete(column.table).where(column.in_(job_ids)))
+
+        await self._parts.connectors.ForgetJobs(actions_pb2.ForgetJobsRequest(job_ids=job_ids))
+        await asyncio.to_thread(remove_working_folders)
+        await self._database.write(forget)
+
+    async def _delete(self, key: Column[Any], which: ColumnElement[bool]) -> None:
+        batch = delete(key.table).where(key.in_(select(key).where(which).limit(_BATCH)), which)
+        while await self._database.write(lambda tx: tx.execute(batch).rowcount) == _BATCH:
+            pass
+
+    async def _prune_drafts(self, cutoff: float) -> None:
+        """The files of old tests and deleted workflows, once no job has them."""
+        unused = (
+            (definitions.c.stored_at < cutoff)
+            & definitions.c.digest.not_in(select(versions.c.definition))
+            & definitions.c.digest.not_in(select(tests.c.definition))
+        )
+
+        def spare(tx: Tx) -> set[str]:
+            digests = set(tx.scalars(select(definitions.c.digest).where(unused).limit(_BATCH)))
+            # A test that is run again makes a new job of an old draft, so every job must be looked at.
+            in_use = select(jobs.c.definition, jobs.c.blocks).distinct()
+            for definition, blocks in tx.execute(in_use) if digests else ():
+                digests -= {definition, *(jsontext.loads(blocks) or {}).values()}
+            return digests
+
+        if digests := await self._database.read(spare):
+            await self._delete(definitions.c.digest, unused & definitions.c.digest.in_(digests))

@@ -1,0 +1,67 @@
+"""The node's settings, and the revision by which replicas notice that settings or workflows have changed."""
+
+import asyncio
+from collections.abc import Callable
+
+from sqlalchemy import bindparam, select
+
+from relay.executor.tables import node_values
+from relay.shared.database import Database, Tx, lock, upsert
+from relay.shared.database.base import T
+from relay.shared.ids import new_id
+from relay.shared.node_settings import NodeSettings
+
+_VALUE = select(node_values.c.value).where(node_values.c.name == bindparam("name"))
+
+
+def stored_settings(tx: Tx) -> NodeSettings:
+    stored = tx.scalar(_VALUE, {"name": "settings"})
+    return NodeSettings.model_validate_json(stored, extra="ignore") if stored else NodeSettings()
+
+
+def store_settings(tx: Tx, settings: NodeSettings) -> None:
+    upsert(tx, node_values, {"name": "settings", "value": settings.model_dump_json(exclude_defaults=True)})
+
+
+class Configuration:
+    def __init__(self, database: Database) -> None:
+        self.settings = NodeSettings()
+        # Set, and replaced, at each change.
+        self.changed = asyncio.Event()
+        self.on_change: Callable[[], object] = lambda: None
+        self._database = database
+        self._revision: str | None = None
+        self._refreshing = asyncio.Lock()
+
+    async def change(self, work: Callable[[Tx], T]) -> T:
+        """Commits a change to workflows, tests or settings, which this executor then knows of."""
+
+        def revised(tx: Tx) -> T:
+            self.revise(tx)
+            return work(tx)
+
+        result = await self._database.write(revised)
+        await self.refresh()
+        return result
+
+    @staticmethod
+    def revision(tx: Tx) -> str:
+        return tx.scalar(_VALUE, {"name": "revision"}) or ""
+
+    @staticmethod
+    def revise(tx: Tx) -> None:
+        """Call it before changing a workflow, a test or the settings: it also keeps such changes in turn."""
+        lock(tx, "configuration")
+        upsert(tx, node_values, {"name": "revision", "value": new_id()})
+
+    async def refresh(self) -> None:
+        def read(tx: Tx) -> tuple[str, NodeSettings] | None:
+            revision = self.revision(tx)
+            return None if revision == self._revision else (revision, stored_settings(tx))
+
+        async with self._refreshing:
+            if fresh := await self._database.read(read):
+                self._revision, self.settings = fresh
+                self.on_change()
+                changed, self.changed = self.changed, asyncio.Event()
+                changed.set()

@@ -1,0 +1,54 @@
+"""The executor's stores and clients, put together once."""
+
+from relay.api.v1 import actions_pb2_grpc, credentials_pb2_grpc
+from relay.executor import tables
+from relay.executor.dispatch.dispatcher import Dispatcher
+from relay.executor.dispatch.in_memory import InMemoryDispatcher
+from relay.executor.jobs.admission import Admission
+from relay.executor.jobs.alarms import Alarms
+from relay.executor.jobs.control import Control
+from relay.executor.jobs.history import History
+from relay.executor.jobs.outbox import Outbox
+from relay.executor.jobs.slots import Slots
+from relay.executor.jobs.store import JobStore
+from relay.executor.jobs.waking import Waker
+from relay.executor.node.settings_store import Configuration
+from relay.executor.running.remote import RemoteActions
+from relay.shared.credential_cache import CredentialCache
+from relay.shared.ledger import Ledger
+from relay.shared.service import Host
+
+
+class Parts:
+    def __init__(self, host: Host) -> None:
+        self.config = host.config
+        self.scratch = str(host.config.scratch_folder)
+        self.database = host.database
+        self.presence = host.presence(tables.executors)
+        self.ledger = Ledger(host.database, tables.ledger, self.presence, host.keys)
+        self.configuration = Configuration(host.database)
+
+        self.connectors = actions_pb2_grpc.ActionServiceStub(host.channel("connectors"))
+        self.credential_service = credentials_pb2_grpc.CredentialServiceStub(host.channel("connectors"))
+        self.credentials = CredentialCache(host)
+        self.remote_actions = RemoteActions(self.connectors, host.loops, rebalance=host.separate)
+
+        self.dispatcher = _dispatcher(host)
+        self.history = History(host.keys)
+        self.waker = Waker(self.dispatcher)
+        self.alarms = Alarms(host.database, self.waker)
+        self.slots = Slots(self.waker)
+        self.control = Control(self.waker)
+        self.outbox = Outbox(host.database, self.presence, self.slots, self.connectors)
+        self.admission = Admission(self.configuration, self.history, self.waker, self.slots)
+        self.store = JobStore(self.presence, self.history, self.waker, self.slots, self.control, self.outbox)
+
+
+def _dispatcher(host: Host) -> Dispatcher:
+    if not host.database.shared:
+        return InMemoryDispatcher()
+    from relay.executor.dispatch.pg_queuer import PgQueuerDispatcher
+    from relay.shared.database.postgres import connection_info
+
+    lease = host.config.lease_seconds
+    return PgQueuerDispatcher(connection_info(host.config.database_url, lease), lease)

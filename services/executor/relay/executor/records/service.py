@@ -1,0 +1,95 @@
+from sqlalchemy import func, select
+
+from relay.api.v1 import collections_pb2 as api
+from relay.api.v1 import collections_pb2_grpc
+from relay.executor.records import store
+from relay.executor.tables import records
+from relay.shared import jsontext
+from relay.shared.collections import declared_collection
+from relay.shared.database import Database, Tx
+from relay.shared.errors import Invalid, NotFound
+from relay.shared.rpc import Context, page_size
+
+
+class CollectionServicer(collections_pb2_grpc.CollectionServiceServicer):
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def ListCollections(
+        self, request: api.ListCollectionsRequest, context: Context
+    ) -> api.ListCollectionsResponse:
+        def read(tx: Tx) -> list[api.Collection]:
+            counted = tx.execute(select(records.c.collection, func.count()).group_by(records.c.collection))
+            counts = {name: count for name, count in counted}  # noqa: C416 (a Result is no mapping)
+            return [
+                api.Collection(
+                    name=name,
+                    fields=[
+                        api.CollectionField(name=field, **each.model_dump()) for field, each in fields.items()
+                    ],
+                    record_count=counts.get(name, 0),
+                )
+                for name, fields in store.all_collections(tx).items()
+            ]
+
+        return api.ListCollectionsResponse(collections=await self._database.read(read))
+
+    async def SaveCollection(
+        self, request: api.SaveCollectionRequest, context: Context
+    ) -> api.SaveCollectionResponse:
+        given = request.collection
+        fields = {field.name: {"type": field.type, "unique": field.unique} for field in given.fields}
+        if len(fields) < len(given.fields):
+            raise Invalid("Two fields have the same name.")
+        file = declared_collection({"format": 1, "collection": given.name, "fields": fields})
+        await self._database.write(lambda tx: store.save_collection(tx, file))
+        return api.SaveCollectionResponse()
+
+    async def DeleteCollection(
+        self, request: api.DeleteCollectionRequest, context: Context
+    ) -> api.DeleteCollectionResponse:
+        await self._database.write(lambda tx: store.delete_collection(tx, request.name))
+        return api.DeleteCollectionResponse()
+
+    async def ListRecords(self, request: api.ListRecordsRequest, context: Context) -> api.ListRecordsResponse:
+        where, size = _object(request.where_json, "The filter"), page_size(request.page_size)
+
+        def read(tx: Tx) -> api.ListRecordsResponse:
+            collection = store.Collection(tx, request.collection, writing=False)
+            rows = collection.find(where, size + 1, after=jsontext.printable(request.page_token))
+            return api.ListRecordsResponse(
+                records=[_record(row.id, collection.values_of(row)) for row in rows[:size]],
+                next_page_token=rows[size - 1].created if len(rows) > size else "",
+            )
+
+        return await self._database.read(read)
+
+    async def SaveRecord(self, request: api.SaveRecordRequest, context: Context) -> api.SaveRecordResponse:
+        record_id, values = request.record.id, _object(request.record.values_json, "The record")
+
+        def save(tx: Tx) -> api.Record:
+            collection = store.Collection(tx, request.collection, writing=True)
+            try:
+                return _record(record_id, collection.update(record_id, values))
+            except NotFound:
+                return _record(*collection.create(record_id or None, values))
+
+        return api.SaveRecordResponse(record=await self._database.write(save))
+
+    async def DeleteRecord(
+        self, request: api.DeleteRecordRequest, context: Context
+    ) -> api.DeleteRecordResponse:
+        await self._database.write(
+            lambda tx: store.Collection(tx, request.collection, writing=True).delete(request.id)
+        )
+        return api.DeleteRecordResponse()
+
+
+def _object(text: str, what: str) -> store.Values:
+    if not isinstance(value := jsontext.parse(text or "{}", what), dict):
+        raise Invalid(f"{what} must be a JSON object of field names and values.")
+    return value
+
+
+def _record(record_id: str, values: store.Values) -> api.Record:
+    return api.Record(id=record_id, values_json=jsontext.dumps(values))

@@ -1,0 +1,142 @@
+"""The jobs that this executor is running, and the sweeps that find those that nobody is."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+
+import structlog
+from prometheus_client import Gauge
+from sqlalchemy import ColumnElement, Row, select
+
+from relay.executor.jobs.slots import SEAT
+from relay.executor.parts import Parts
+from relay.executor.running.job_run import JobRun
+from relay.executor.tables import jobs
+from relay.shared.database import Tx, lock
+from relay.shared.errors import RelayError, Superseded, Unavailable
+from relay.shared.steps.result import Failed
+
+log = structlog.get_logger()
+RUNNING = Gauge("relay_jobs_running", "Jobs that this executor is running.")
+
+
+class Engine:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._runs: dict[str, JobRun] = {}
+        # Every job that is being claimed, run or let go.
+        self._tasks: dict[asyncio.Task[None], str] = {}
+        self._draining = False
+        self._strays: set[tuple[str, int]] = set()
+        parts.waker.signal_here = self._signal
+        parts.control.run_here = self._launch
+        parts.configuration.on_change = self._follow_cap
+        RUNNING.set_function(lambda: len(self._runs))
+
+    async def handle(self, job_id: str) -> None:
+        await asyncio.wait([self._launch(job_id)])
+
+    async def drain(self, grace_seconds: float) -> None:
+        self._draining = True
+        self._follow_cap()
+        for run in self._runs.values():
+            run.drain()
+        if self._tasks and grace_seconds:
+            await asyncio.wait(list(self._tasks), timeout=grace_seconds)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._parts.ledger.close()
+        with suppress(Unavailable):
+            await self._resubmit(jobs.c.owner == self._parts.presence.id)
+
+    async def sweep(self) -> None:
+        """Resubmits the jobs of executors that have gone, and those that the dispatcher has lost."""
+        parts = self._parts
+
+        def lost(tx: Tx) -> None:
+            lock(tx, "sweep")
+            parts.dispatcher.submit(tx, parts.dispatcher.missing(tx))
+
+        await parts.database.write(lost)
+        await self._resubmit(jobs.c.owner.is_not(None) & ~parts.presence.alive(jobs.c.owner))
+
+    async def recover(self) -> None:
+        """On SQLite only a restart leaves jobs behind, so one sweep is enough."""
+        while True:
+            with suppress(Unavailable):
+                return await self.sweep()
+            await asyncio.sleep(1)
+
+    async def watch_own_jobs(self) -> None:
+        """Notices signals from other replicas, takeovers, and claims whose commit was never confirmed."""
+        owned = select(jobs.c.id, jobs.c.claim, jobs.c.signals).where(jobs.c.owner == self._parts.presence.id)
+        runs = dict(self._runs)
+        rows = {row.id: row for row in await self._parts.database.read(lambda tx: tx.execute(owned).all())}
+        for job_id, run in runs.items():
+            if job_id not in rows or rows[job_id].signals != run.signals.count:
+                run.signal()
+        await self._free_strays([row for row in rows.values() if row.id not in self._tasks.values()])
+
+    async def ask_for_seats(self) -> None:
+        """Seats also come free with no job ending: when a poll is over, or a sign-out at last works."""
+        slots, database = self._parts.slots, self._parts.database
+        if await database.read(lambda tx: slots.lines(tx, SEAT)):
+            await database.write(lambda tx: slots.advance_all(tx, SEAT))
+
+    async def _free_strays(self, rows: Sequence[Row]) -> None:
+        # Only on a second sighting: the first may be of a job that ended while the rows were being read.
+        seen, self._strays = self._strays, {(row.id, row.claim) for row in rows}
+        for job_id, claim in seen & self._strays:
+            await self._resubmit((jobs.c.id == job_id) & (jobs.c.claim == claim) & jobs.c.owner.is_not(None))
+
+    async def _resubmit(self, which: ColumnElement[bool]) -> None:
+        while await self._parts.database.write(
+            lambda tx: self._parts.waker.submit_where(tx, which, jobs.c.owner)
+        ):
+            pass
+
+    def _follow_cap(self) -> None:
+        settings = self._parts.configuration.settings
+        self._parts.dispatcher.set_cap(0 if self._draining or settings.paused else settings.job_cap)
+
+    def _signal(self, job_id: str) -> None:
+        if run := self._runs.get(job_id):
+            run.signal()
+
+    def _launch(self, job_id: str) -> asyncio.Task[None]:
+        task = asyncio.create_task(self._run(job_id))
+        self._tasks[task] = job_id
+        task.add_done_callback(self._tasks.pop)
+        return task
+
+    async def _run(self, job_id: str) -> None:
+        parts, write = self._parts, self._parts.database.write_patiently
+        await parts.presence.until_fresh()
+        if self._draining:
+            await write(lambda tx: parts.dispatcher.submit(tx, [job_id], first=True))
+            return
+        try:
+            claimed = await write(lambda tx: parts.store.claim(tx, job_id))
+        except Exception as error:
+            log.error("A job could not be loaded", job=job_id, exc_info=error)
+            message = str(error) if isinstance(error, RelayError) else Failed.internal(error).message
+            await write(lambda tx: parts.store.give_up(tx, job_id, None, message))
+            return
+        if claimed is None:
+            return
+        run = None
+        try:
+            run = self._runs[job_id] = JobRun(parts, claimed)
+            if self._draining:
+                run.drain()
+            await run.run()
+        except Superseded:
+            await write(lambda tx: parts.store.hand_over(tx, claimed.row))
+        except Exception as error:
+            log.error("A job stopped unexpectedly", job=job_id, exc_info=error)
+            message = Failed.internal(error).message
+            await write(lambda tx: parts.store.give_up(tx, job_id, claimed.row.claim, message))
+        finally:
+            if self._runs.get(job_id) is run:
+                self._runs.pop(job_id, None)

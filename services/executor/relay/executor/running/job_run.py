@@ -1,0 +1,299 @@
+"""One job, for as long as this executor owns it: interpret, commit, work, and again."""
+
+import asyncio
+import shutil
+from functools import partial
+
+import structlog
+from prometheus_client import Counter, Histogram
+
+from relay.api.v1 import actions_pb2
+from relay.executor.interpreter.interpreter import Interpreter
+from relay.executor.interpreter.job import Job, first_state
+from relay.executor.interpreter.state import TRIGGER_VISIT, Json, Phase, Position
+from relay.executor.jobs.admission import PRODUCTION, REHEARSAL
+from relay.executor.jobs.store import Claimed, Commit, Signals, raise_doubts, record_reports
+from relay.executor.parts import Parts
+from relay.executor.running.standing import Standing, standing_of
+from relay.executor.running.step_paths import PayloadTexts
+from relay.executor.running.work import Work
+from relay.shared import clock, jsontext
+from relay.shared.database import Tx
+from relay.shared.errors import ErrorKind, Superseded
+from relay.shared.jsontext import printable
+from relay.shared.steps.catalog import catalog
+from relay.shared.steps.result import Done, Result, Stale, Waiting
+
+log = structlog.get_logger()
+# Reports reach history this soon; a step that ends sooner needs no commit for them.
+_FLUSH_SECONDS = 0.25
+_STOP_SECONDS = 5
+_LONGEST_MESSAGE = 2000
+ENDED = Counter("relay_jobs_ended", "Jobs that have ended.", ["status"])
+DURATION = Histogram(
+    "relay_job_seconds", "From acceptance to end.", buckets=(0.1, 1, 10, 60, 600, 3600, 86400)
+)
+
+
+class JobRun:
+    def __init__(self, parts: Parts, claimed: Claimed) -> None:
+        self.row = row = claimed.row
+        self.signals = Signals.of(row)
+        self._parts = parts
+        trigger = claimed.entries[TRIGGER_VISIT]
+        facts = {
+            "id": row.id,
+            "workflow": row.workflow,
+            "started_at": clock.iso(row.started_at),
+            "url": f"{parts.config.editor_url}/jobs/{row.id}",
+            "scratch": f"{parts.scratch}/{row.id}",
+        }
+        storages = [storage.model_dump() for storage in parts.configuration.settings.storages]
+        state = claimed.state or first_state(trigger)
+        self._job = Job(claimed.plans, state, claimed.entries, facts, storages, row.mode == REHEARSAL)
+        self._interpreter = Interpreter(self._job, clock.now())
+        self._texts = PayloadTexts(trigger.outputs or {}, self._job.given.get("item"))
+        self._working: dict[Position, Work] = {}
+        self._also: list[partial[object]] = []
+        self._stirred = asyncio.Event()
+        self._flush: asyncio.TimerHandle | None = None
+        self._unheeded = True
+        self._look_at_row = False
+        self._draining = False
+        self._noted: tuple[object, ...] = ()
+
+    def signal(self) -> None:
+        """Its row has changed."""
+        self._look_at_row = True
+        self._stirred.set()
+
+    def drain(self) -> None:
+        """Begins nothing more, and hands the job over once its steps have ended."""
+        self._draining = True
+        self._stirred.set()
+
+    async def run(self) -> None:
+        """Returns when the job has ended, parked or been handed over. Raises Superseded if it was taken."""
+        try:
+            while not await self._turn():
+                pass
+        finally:
+            if self._flush:
+                self._flush.cancel()
+            if tasks := [work.task for work in self._working.values() if work.task]:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks, timeout=_STOP_SECONDS)
+
+    async def _turn(self) -> bool:
+        """True once the job is no longer this executor's."""
+        job, interpreter = self._job, self._interpreter
+        self._stirred.clear()
+        await self._heed()
+        router = interpreter.router
+        due = [
+            each for each in dict.fromkeys(router.work) if each.phase == Phase.WORKING and not job.state.ended
+        ]
+        router.work = []
+        works = [] if self._draining else [self._work_for(position) for position in due]
+        standing = standing_of(job, clock.now())
+        leaving = job.state.ended or not (self._working or works or (interpreter.busy and not self._draining))
+        handing_over = leaving and not job.state.ended and bool(due or interpreter.busy)
+        commit = self._snapshot(standing, leaving, handing_over)
+
+        def write(tx: Tx) -> Signals | list[Result | None]:
+            if missed := self._parts.store.commit(tx, commit):
+                return missed
+            if handing_over:
+                self._parts.waker.submit(tx, [self.row.id], first=True)
+            return [work.in_commit(tx) for work in works]
+
+        written = await self._parts.database.write_patiently(write)
+        if isinstance(written, Signals):
+            self.signals, self._unheeded, self._noted = written, True, ()
+            router.work += due
+            return False
+        if leaving:
+            await self._left(standing)
+            return True
+        if self._draining:
+            router.work += due
+        await self._go_on(works, written, standing)
+        return False
+
+    async def _heed(self) -> None:
+        """Takes in signals and results, and lets the interpreter go as far as it can."""
+        interpreter = self._interpreter
+        results = {
+            work: work.task.result() for work in self._working.values() if work.task and work.task.done()
+        }
+        stale = any(isinstance(result, Stale) for result in results.values())
+        if self._look_at_row or stale:
+            self._look_at_row, self._unheeded = False, True
+            self.signals = await self._parts.database.write_patiently(
+                lambda tx: self._parts.store.signals(tx, self.row)
+            )
+        if stale and not self.signals.cancelled:
+            raise Superseded
+        signalled, self._unheeded, now = self._unheeded, False, clock.now()
+        if self.signals.cancelled:
+            interpreter.cancel_job(now)
+        for visit in self.signals.cancelled_visits if signalled else ():
+            interpreter.cancel_step(visit, now)
+        for work, result in results.items():
+            if work.position not in interpreter.router.dropped:
+                del self._working[work.position]
+                self._finish(work, result)
+        interpreter.advance(now, signalled)
+        await self._stop_dropped()
+
+    async def _go_on(self, works: list[Work], results: list[Result | None], standing: Standing) -> None:
+        interpreter = self._interpreter
+        for work, result in zip(works, results, strict=True):
+            if work.position in interpreter.router.dropped:
+                continue
+            if result:
+                self._finish(work, result)
+                continue
+            self._working[work.position] = work
+            work.start().add_done_callback(lambda _: self._stirred.set())
+            self._job.state.used_scratch |= work.step.uses_scratch or not work.step.type.remote
+            if work.position.wait:
+                self._flush_soon()
+        if any(results) or (interpreter.busy and not self._draining):
+            return
+        if standing.wake_at is None:
+            await self._stirred.wait()
+        else:
+            await clock.wait(self._stirred, standing.wake_at - clock.now())
+
+    def _work_for(self, position: Position) -> Work:
+        return Work(self._parts, self.row, self._job, position, self._texts, self._flush_soon)
+
+    def _finish(self, work: Work, result: Result) -> None:
+        self._keep_reports(work)
+        slots, now = self._parts.slots, clock.now()
+        if work.entry and isinstance(result, Waiting):
+            if work.pool and result.reason != "pool":
+                # What it waits for now may need the pool itself.
+                self._also.append(
+                    partial(slots.leave, job_id=self.row.id, visit=work.entry.visit, line=work.pool)
+                )
+            if result.line:
+                work.entry.tied = True
+                place = {"line": result.line, "job_id": self.row.id, "visit": work.entry.visit, "since": now}
+                self._also.append(partial(slots.join, **place))
+        self._interpreter.finish(work.position, result, now)
+
+    async def _stop_dropped(self) -> None:
+        router = self._interpreter.router
+        dropped = [work for position in router.dropped if (work := self._working.pop(position, None))]
+        router.dropped = []
+        for work in dropped:
+            work.stop()
+        if tasks := [work.task for work in dropped if work.task]:
+            await asyncio.wait(tasks, timeout=_STOP_SECONDS)
+        for work in dropped:
+            self._keep_reports(work)
+            task, entry = work.task, work.entry
+            if (
+                entry
+                and task
+                and task.done()
+                and not task.cancelled()
+                and isinstance(done := task.result(), Done)
+            ):
+                # Too late to stop it, and history must show what was done.
+                entry.status, entry.outputs, entry.message = "succeeded", done.outputs, ""
+                self._job.touch(entry)
+
+    def _keep_reports(self, work: Work) -> None:
+        if work.entry and work.to_record:
+            self._also.append(
+                partial(record_reports, job=self.row, visit=work.entry.visit, reports=work.to_record)
+            )
+            work.to_record = []
+
+    def _flush_soon(self, at_once: bool = False) -> None:
+        if at_once:
+            self._stirred.set()
+        elif self._flush is None:
+            self._flush = asyncio.get_running_loop().call_later(_FLUSH_SECONDS, self._flush_now)
+
+    def _flush_now(self) -> None:
+        self._flush = None
+        self._interpreter.router.now = clock.now()
+        for position in self._working:
+            # Still at work, so it has got what it was waiting for.
+            self._interpreter.router.stop_waiting(position)
+        self._stirred.set()
+
+    def _snapshot(self, standing: Standing, leaving: bool, handing_over: bool) -> Commit:
+        """Takes all that has changed, as text, since the job in memory goes on changing during the commit."""
+        job, row, state = self._job, self.row, self._job.state
+        for work in self._working.values():
+            self._keep_reports(work)
+        for entry in job.changed.values():
+            unknown = entry.error and entry.error["kind"] == ErrorKind.OUTCOME_UNKNOWN
+            step_type = catalog().get(entry.type)
+            acts = step_type and not step_type.nests and entry.type != "flow.block"
+            if step_type and acts and (unknown or (entry.status == "cancelled" and entry.doubts)):
+                self._also.append(partial(raise_doubts, job=row, entry=entry, remote=step_type.remote))
+        state_text = jsontext.dumps(state.to_json())
+        message = printable(standing.message[:_LONGEST_MESSAGE])
+        columns: Json = {
+            "status": standing.status,
+            "reason": standing.reason,
+            "message": message,
+            "state": state_text,
+        }
+        if state.ended:
+            outputs = job.entries[state.end_visit].outputs if state.end_visit else None
+            columns |= {
+                "owner": None,
+                "ended_at": clock.now(),
+                "state": state_text if state.resumable else None,
+            }
+            columns["outputs"] = jsontext.dumps(outputs) if outputs else None
+        elif leaving and not handing_over:
+            columns |= {"owner": None, "wake_at": standing.wake_at}
+        rows = [
+            self._parts.history.row(row.id, entry, row.mode != PRODUCTION) for entry in job.changed.values()
+        ]
+        commit = Commit(row, self.signals.count, columns, state_text, rows, job.untied, list(self._also))
+        commit.resting = leaving and standing.gives_up_cap
+        commit.note = self._note(standing, message, leaving) if state.follow_up else None
+        job.changed, job.untied, self._also = {}, [], []
+        if not leaving:
+            job.forget_unneeded()
+        return commit
+
+    def _note(self, standing: Standing, message: str, leaving: bool) -> actions_pb2.JobNote | None:
+        state = self._job.state
+        resting = leaving and standing.gives_up_seat
+        news = (standing.status, state.runs, resting)
+        if news == self._noted or not (state.ended or resting or state.follow_progress):
+            return None
+        self._noted = news
+        plan = self._job.plans[""]
+        return actions_pb2.JobNote(
+            job_id=self.row.id,
+            claim=self.row.claim,
+            status=standing.status,
+            message=message,
+            ended=state.ended,
+            resting=resting,
+            steps_done=state.runs if state.ended else state.runs - 1,
+            steps_total=state.runs if state.ended else max(len(plan.steps) - len(plan.triggers), state.runs),
+        )
+
+    async def _left(self, standing: Standing) -> None:
+        state = self._job.state
+        if not state.ended:
+            self._parts.alarms.set_for(standing.wake_at)
+            return
+        log.info("A job ended", job=self.row.id, workflow=self.row.workflow, status=standing.status)
+        ENDED.labels(standing.status).inc()
+        DURATION.observe(clock.now() - self.row.created_at)
+        if standing.status == "succeeded" and state.used_scratch:
+            await asyncio.to_thread(shutil.rmtree, self._job.facts["scratch"], ignore_errors=True)

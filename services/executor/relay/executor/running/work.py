@@ -1,0 +1,231 @@
+"""One piece of work for a position, from the commit before it to its result."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from typing import Any
+
+import structlog
+from sqlalchemy import Row
+
+from relay.api.v1 import actions_pb2
+from relay.executor.interpreter.job import Job
+from relay.executor.interpreter.nesting import path_of
+from relay.executor.interpreter.state import Chore, Entry, Position
+from relay.executor.jobs.slots import POOL, SEAT
+from relay.executor.jobs.store import record_reports
+from relay.executor.local_step import LocalStep, actions
+from relay.executor.parts import Parts
+from relay.executor.running.source_check import check_source
+from relay.executor.running.step_paths import PayloadTexts, step_paths
+from relay.executor.running.stored_steps import STORED_STEPS, StoredStep
+from relay.executor.storages.guard import guard_paths
+from relay.shared import clock, jsontext
+from relay.shared.database import Tx
+from relay.shared.errors import ErrorKind, StepFailed, StepWaits, Superseded
+from relay.shared.hiding import hider
+from relay.shared.steps.item import item_of
+from relay.shared.steps.result import Cancelled, Done, Failed, Result, Waiting
+from relay.shared.steps.run import Report, StepContext
+from relay.shared.steps.types.basics import WORKFLOW_START
+from relay.shared.steps.types.flow import FLOW_APPROVAL
+
+log = structlog.get_logger()
+# History keeps the first and the last of a step's lines.
+_FIRST_LINES, _LAST_LINES = 100, 400
+_LONGEST_LINE = 8000
+
+
+class Work:
+    def __init__(
+        self,
+        parts: Parts,
+        row: Row,
+        job: Job,
+        position: Position,
+        texts: PayloadTexts,
+        on_report: Callable[[bool], None],
+    ) -> None:
+        self.position = position
+        self.step = job.step_at(position)
+        self.entry: Entry | None = None if position.visit is None else job.entry_at(position)
+        self.chore = position.chore
+        self.task: asyncio.Task[Result] | None = None
+        # Custody entries and own outputs that the next commit must write.
+        self.to_record: list[Report] = []
+        self._parts, self._row, self._job, self._texts, self._on_report = parts, row, job, texts, on_report
+        self._stopping = False
+        self._local: LocalStep | None = None
+        self._first_in_line = True
+        pooled = self.chore == Chore.STEP and self.step.step.pool and not job.rehearsal
+        self.pool = POOL + str(self.step.step.pool) if pooled else None
+        if self.entry and (self.pool or self.step.type in (FLOW_APPROVAL, WORKFLOW_START)):
+            job.touch(self.entry).tied = True
+
+    def in_commit(self, tx: Tx) -> Result | None:
+        """Runs in the commit's thread. Gives the result, unless the work must go on outside."""
+        if self.entry is None or self.chore in (Chore.CHECK_SOURCE, Chore.MEASURE_ITEMS):
+            return None
+        slots, position = self._parts.slots, self.position
+        if self.pool and not slots.take(tx, self.pool, self._row.id, self.entry.visit, clock.now()):
+            return Waiting("pool", f"Waiting for a place in the pool {self.step.step.pool}.")
+        if self.chore == Chore.GATHER_RESULTS or self.step.type.name in STORED_STEPS:
+            stored = StoredStep(
+                self._parts, self._row, self.entry, position.round, position.item, self._job.rehearsal
+            )
+            return stored.gather_results(tx) if self.chore == Chore.GATHER_RESULTS else stored.run(tx)
+        if credential := self._connections.get(self.step.type.system or ""):
+            self._first_in_line = slots.first_in(tx, SEAT + credential) in (None, self._row.id)
+        return None
+
+    def start(self) -> asyncio.Task[Result]:
+        self.task = asyncio.create_task(self._run())
+        return self.task
+
+    def stop(self) -> None:
+        """Has the action undo what it has begun."""
+        self._stopping = True
+        if self._local:
+            self._local.stopping = "cancel"
+        if self.task:
+            self.task.cancel()
+
+    @property
+    def _connections(self) -> dict[Any, str]:
+        # A block runs on its job's connections.
+        return self._job.plans[""].workflow.connections
+
+    async def _run(self) -> Result:
+        try:
+            if self.chore == Chore.CHECK_SOURCE:
+                return await asyncio.to_thread(check_source, self._job.given["files"])
+            assert self.entry is not None
+            settings = self.entry.settings or {}
+            if self.chore == Chore.MEASURE_ITEMS:
+                return Done({"sizes": await asyncio.to_thread(_sizes, settings["items"])})
+            await self._prepare_paths(settings)
+            await self._parts.presence.until_fresh()
+            return await (self._run_remote if self.step.type.remote else self._run_local)(
+                self.entry, settings
+            )
+        except StepFailed as error:
+            return Failed.of(error)
+        except StepWaits as wait:
+            return Waiting.of(wait)
+        except asyncio.CancelledError:
+            if self._stopping:
+                return Cancelled()
+            raise
+        except Exception as error:
+            log.error("A step failed unexpectedly", job=self._row.id, step=self.step.slug, exc_info=error)
+            return Failed.internal(error)
+
+    async def _prepare_paths(self, settings: dict[str, Any]) -> None:
+        node, scratch = self._parts.configuration.settings, self._job.facts["scratch"]
+        paths = step_paths(self.step, settings, self.position.item, self._texts)
+        named = any(path.startswith(scratch) for path in paths.reads + paths.writes)
+        if self.step.uses_scratch or named:
+            try:
+                await asyncio.to_thread(os.makedirs, scratch, exist_ok=True)
+            except OSError as error:
+                message = f"The job's working folder {scratch} cannot be made: {error.strerror}."
+                raise StepFailed(ErrorKind.CONFIGURATION, message) from None
+        if paths.from_payload or (
+            (paths.reads or paths.writes) and (node.storages or node.confine_to_storages)
+        ):
+            await guard_paths(node, paths.reads, paths.writes, paths.from_payload, scratch)
+
+    def _context(self) -> dict[str, Any]:
+        return {
+            "item": self.position.item,
+            "connections": self._connections,
+            "scratch": self._job.facts["scratch"],
+            "job_url": self._job.facts["url"],
+            "rehearsal": self._job.rehearsal,
+            "replay": self._job.given.get("replay", False),
+            "timeout": self.step.step.timeout,
+            "first_in_line": self._first_in_line,
+        }
+
+    async def _run_remote(self, entry: Entry, settings: dict[str, Any]) -> Result:
+        node = self._parts.configuration.settings.model_dump(exclude_defaults=True)
+        call = actions_pb2.ActionCall(
+            job_id=self._row.id,
+            workflow=self._row.workflow,
+            slug=entry.slug,
+            type=entry.type,
+            visit=entry.visit,
+            round=self.position.round,
+            claim=self._row.claim,
+            settings_json=jsontext.dumps(settings),
+            context_json=jsontext.dumps(self._context() | ({"node": node} if node else {})),
+        )
+        return await self._parts.remote_actions.run(call, self._report, lambda: self._stopping)
+
+    async def _run_local(self, entry: Entry, settings: dict[str, Any]) -> Result:
+        parts, row = self._parts, self._row
+        await parts.ledger.raise_fence(row.id, row.claim)
+        self._local = LocalStep(
+            job_id=row.id,
+            workflow=row.workflow,
+            slug=entry.slug,
+            visit=entry.visit,
+            round=self.position.round,
+            claim=row.claim,
+            context=StepContext(**self._context(), node=parts.configuration.settings),
+            ledger=parts.ledger,
+            report=lambda report: self._report(
+                report if report["kind"] == "produces" else hider.hide(report)
+            ),
+            database=parts.database,
+            credentials=parts.credentials,
+            scope=lambda: self._job.scope(self.position),
+            confirm_owner=self._confirm_owner,
+        )
+        result = await actions.perform(self.step.type, settings, self._local)
+        if isinstance(result, Done):
+            result.outputs = hider.hide(result.outputs)
+        elif isinstance(result, Failed):
+            result.message, result.details = hider.hide(result.message), hider.hide(result.details)
+        return result
+
+    async def _confirm_owner(self) -> None:
+        reports, visit = list(self.to_record), self.position.visit or 0
+
+        def confirm(tx: Tx) -> bool:
+            signals = self._parts.store.signals(tx, self._row)
+            record_reports(tx, self._row, visit, reports)
+            return not signals.cancelled
+
+        if not await self._parts.database.write_patiently(confirm) or not self._parts.presence.fresh:
+            raise Superseded
+        self.to_record = [report for report in self.to_record if not any(report is done for done in reports)]
+
+    def _report(self, report: Report) -> None:
+        entry, facts = self.entry, {key: value for key, value in report.items() if key != "kind"}
+        assert entry is not None
+        match report["kind"]:
+            case "log":
+                entry.logs.append(facts | {"message": facts["message"][:_LONGEST_LINE]})
+                del entry.logs[_FIRST_LINES:-_LAST_LINES]
+            case "attempt":
+                entry.attempts.append(facts)
+                entry.retry_wait += facts["retry_in"]
+                del entry.attempts[_FIRST_LINES:-_LAST_LINES]
+            case "progress":
+                entry.progress = facts if entry.ended_at is None else None
+            case "sending":
+                entry.doubts[facts.pop("name")] = facts
+            case "settled":
+                entry.doubts.pop(facts["name"], None)
+            case "produces" if not self._job.plans[""].watches_folders:
+                return
+            case _:
+                self.to_record.append(report)
+        self._job.touch(entry)
+        # A remote step cannot wait for its `produces` to be committed, and the watcher is close behind.
+        self._on_report(report["kind"] == "produces")
+
+
+def _sizes(items: list[Any]) -> list[int]:
+    return [item_of(path)["size"] if (path := path_of(item)) else 0 for item in items]

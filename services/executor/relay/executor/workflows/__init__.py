@@ -1,0 +1,1 @@
+"""Saved workflows and their versions."""
