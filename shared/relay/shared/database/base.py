@@ -5,11 +5,13 @@ from typing import Any, TypeVar
 
 import structlog
 from sqlalchemy import Connection, Engine
+from sqlalchemy import Row as ResultRow
 
 from relay.shared.errors import Unavailable
 
 T = TypeVar("T")
 Tx = Connection
+Row = ResultRow[*tuple[Any, ...]]
 Callback = Callable[[], object]
 log = structlog.get_logger()
 

@@ -1,6 +1,6 @@
 """Keeps the attention list in step with what others know: connectors, the send ledgers and the storages."""
 
-from sqlalchemy import Row, delete, func, select
+from sqlalchemy import delete, func, select
 
 from relay.api.v1 import actions_pb2, attention_pb2
 from relay.executor.attention.entries import CONNECTORS, UNKNOWN_OUTCOME, set_entries
@@ -8,7 +8,7 @@ from relay.executor.attention.news import post_news
 from relay.executor.parts import Parts
 from relay.executor.tables import attention
 from relay.shared import clock, jsontext
-from relay.shared.database import Tx, lock
+from relay.shared.database import Row, Tx, lock
 from relay.shared.ledger import SendKey
 
 # An answer can be late only by as long as its sender keeps waiting for it.

@@ -4,13 +4,13 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Row, delete, select, update
+from sqlalchemy import delete, select, update
 
 from relay.api.v1 import attention_pb2
 from relay.executor.attention.news import post_news
 from relay.executor.tables import attention
 from relay.shared import clock, jsontext
-from relay.shared.database import Tx, insert_new, lock
+from relay.shared.database import Row, Tx, insert_new, lock
 from relay.shared.jsontext import printable
 
 UNKNOWN_OUTCOME = "outcome_unknown"

@@ -25,5 +25,15 @@ def post_news(tx: Tx, kind: str, message: str, workflow: str = "", job_id: str =
 def news_after(tx: Tx, number: int) -> intake_pb2.ListNewsResponse:
     newest = tx.scalar(select(func.max(news.c.number))) or 0
     rows = tx.execute(select(news).where(news.c.number > number).order_by(news.c.number).limit(1000))
-    items = [intake_pb2.News(**row._asdict() | {"at": rpc.stamp(row.at)}) for row in rows]
+    items = [
+        intake_pb2.News(
+            number=row.number,
+            kind=row.kind,
+            message=row.message,
+            workflow=row.workflow,
+            job_id=row.job_id,
+            at=rpc.stamp(row.at),
+        )
+        for row in rows
+    ]
     return intake_pb2.ListNewsResponse(news=items, newest=max([newest, *(each.number for each in items)]))

@@ -1,4 +1,4 @@
-from sqlalchemy import Row, delete, false, func, select, update
+from sqlalchemy import delete, false, func, select, update
 
 from relay.api.v1 import actions_pb2, attention_pb2_grpc
 from relay.api.v1 import attention_pb2 as api
@@ -7,7 +7,7 @@ from relay.executor.jobs.control import job_row, state_of
 from relay.executor.parts import Parts
 from relay.executor.tables import attention
 from relay.shared import clock, jsontext, rpc
-from relay.shared.database import Tx
+from relay.shared.database import Row, Tx
 from relay.shared.errors import Invalid, NotFound, NotNow
 from relay.shared.ledger import SendKey
 from relay.shared.rpc import Context
@@ -25,7 +25,7 @@ class AttentionServicer(attention_pb2_grpc.AttentionServiceServicer):
         self, request: api.ListAttentionRequest, context: Context
     ) -> api.ListAttentionResponse:
         def read(tx: Tx) -> api.ListAttentionResponse:
-            answer = api.ListAttentionResponse(total=tx.scalar(select(func.count()).where(_OPEN)))
+            answer = api.ListAttentionResponse(total=tx.scalar(select(func.count()).where(_OPEN)) or 0)
             oldest = (
                 select(attention).where(_OPEN).order_by(attention.c.since, attention.c.id).limit(_MOST_LISTED)
             )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import Row, select
+from sqlalchemy import select
 
 from relay.api.v1 import intake_pb2 as api
 from relay.executor.interpreter.plan import Plan, PlannedStep
@@ -10,7 +10,7 @@ from relay.executor.node.settings_store import Configuration, stored_settings
 from relay.executor.tables import tests, workflows
 from relay.executor.workflows.definitions import plan_of
 from relay.shared import jsontext, rpc
-from relay.shared.database import Tx
+from relay.shared.database import Row, Tx
 
 LISTENING = "listening"
 

@@ -101,7 +101,7 @@ class Position:
 
     @classmethod
     def from_json(cls, data: Json, parent: "Position | None" = None) -> "Position":
-        position = cls(**_known(cls, data) | {"children": []}, parent=parent)
+        position = cls(**_known(cls, data, but="children"), parent=parent)
         position.children = [cls.from_json(child, position) for child in data.get("children", ())]
         return position
 
@@ -158,7 +158,7 @@ class JobState:
 
     @classmethod
     def from_json(cls, data: Json) -> "JobState":
-        return cls(**_known(cls, data) | {"root": Position.from_json(data["root"])})
+        return cls(Position.from_json(data["root"]), **_known(cls, data, but="root"))
 
 
 @dataclass(eq=False, slots=True)
@@ -239,6 +239,6 @@ def _changed(value: Any, skip: tuple[str, ...]) -> Json:
     }
 
 
-def _known(kind: Any, data: Json) -> Json:
+def _known(kind: Any, data: Json, but: str = "") -> Json:
     """During an upgrade, a newer executor may have written fields that this one lacks."""
-    return {name: value for name, value in data.items() if name in _defaults(kind)}
+    return {name: value for name, value in data.items() if name in _defaults(kind) and name != but}

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from sqlalchemy import Row, select, update
+from sqlalchemy import select, update
 
 from relay.executor.attention.entries import unknown_visits
 from relay.executor.interpreter.state import JobState, Phase
 from relay.executor.jobs.waking import Waker
 from relay.executor.tables import jobs
 from relay.shared import jsontext
-from relay.shared.database import Database, Tx
+from relay.shared.database import Database, Row, Tx
 from relay.shared.errors import NotFound, NotNow
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from sqlalchemy import Row, bindparam, select
+from sqlalchemy import bindparam, select
 
 from relay.executor.interpreter.state import LOOP_ITEM, TRIGGER_VISIT, Entry, Json
 from relay.executor.tables import history
 from relay.shared import jsontext
-from relay.shared.database import Tx, upsert
+from relay.shared.database import Row, Tx, upsert
 from relay.shared.encryption import Keyring
 
 _SEALED = "!"

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Sequence
 
 from google.protobuf import json_format
-from sqlalchemy import Row, delete, select
+from sqlalchemy import delete, select
 
 from relay.api.v1 import actions_pb2, actions_pb2_grpc
 from relay.executor.jobs.slots import SEAT, Slots
 from relay.executor.tables import outbox
-from relay.shared.database import Database, Tx, upsert
+from relay.shared.database import Database, Row, Tx, upsert
 from relay.shared.presence import Presence
 
 

@@ -1,8 +1,6 @@
 import asyncio
 from collections.abc import Callable, Sequence
 
-from sqlalchemy import Row
-
 from relay.api.v1 import jobs_pb2 as api
 from relay.api.v1 import jobs_pb2_grpc
 from relay.executor.jobs.admission import PRODUCTION, NewJob, job_for_key, remember_key
@@ -14,7 +12,7 @@ from relay.executor.parts import Parts
 from relay.executor.workflows.definitions import plan_of
 from relay.executor.workflows.store import existing
 from relay.shared import rpc
-from relay.shared.database import Tx
+from relay.shared.database import Row, Tx
 from relay.shared.errors import Invalid, NotFound, NotNow
 from relay.shared.jsontext import printable
 from relay.shared.rpc import Context

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from sqlalchemy import Row, bindparam, case, delete, func, select, update
+from sqlalchemy import bindparam, case, delete, func, select, update
 
 from relay.api.v1 import actions_pb2, attention_pb2
 from relay.executor.attention.entries import APPROVAL, UNKNOWN_OUTCOME, raise_entry, short_id
@@ -21,7 +21,7 @@ from relay.executor.jobs.waking import Waker
 from relay.executor.tables import attention, jobs
 from relay.executor.workflows.definitions import plan_of
 from relay.shared import clock, jsontext
-from relay.shared.database import Tx
+from relay.shared.database import Row, Tx
 from relay.shared.errors import Superseded
 from relay.shared.jsontext import printable
 from relay.shared.presence import Presence

@@ -1,6 +1,6 @@
 """Tests, rehearsals and replays of drafts."""
 
-from sqlalchemy import Row, func, insert, select, update
+from sqlalchemy import func, insert, select, update
 
 from relay.api.v1 import jobs_pb2 as api
 from relay.executor.intake.armed import LISTENING
@@ -15,7 +15,7 @@ from relay.executor.workflows.checking import Checker, name_blocking
 from relay.executor.workflows.definitions import store_definition
 from relay.executor.workflows.store import source_at
 from relay.shared import clock, jsontext, rpc
-from relay.shared.database import Tx
+from relay.shared.database import Row, Tx
 from relay.shared.errors import ROUTABLE_KINDS, Invalid, NotFound, NotNow
 from relay.shared.ids import new_id
 from relay.shared.steps.declare import Role

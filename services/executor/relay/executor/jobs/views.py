@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, literal_column, select
+from sqlalchemy import ColumnElement, literal_column, select
 
 from relay.api.v1 import jobs_pb2 as api
 from relay.executor.interpreter.nesting import SIZES, live_children
@@ -16,7 +16,7 @@ from relay.executor.jobs.history import History
 from relay.executor.tables import history, jobs
 from relay.executor.workflows.definitions import source_of
 from relay.shared import clock, jsontext, rpc
-from relay.shared.database import Tx
+from relay.shared.database import Row, Tx
 from relay.shared.errors import Invalid
 from relay.shared.hiding import HIDDEN, hider
 from relay.shared.ids import first_id_at
@@ -149,7 +149,7 @@ def _step(entry: Entry, position: Position | None, job_ended_at: float | None) -
         message=_text(entry.message),
         settings_json=_shown(entry.settings and _masked(entry.settings)),
         outputs_json=_shown(entry.outputs),
-        progress=entry.progress and api.Progress(**entry.progress),
+        progress=api.Progress(**entry.progress) if entry.progress else None,
         started_at=rpc.stamp(entry.started_at),
         ended_at=rpc.stamp(entry.ended_at),
         queued_seconds=entry.queued,

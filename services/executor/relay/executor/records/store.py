@@ -4,12 +4,12 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import Row, delete, insert, select, update
+from sqlalchemy import delete, insert, select, update
 
 from relay.executor.tables import collections, record_values, records
 from relay.shared import jsontext
 from relay.shared.collections import CollectionField, CollectionFile
-from relay.shared.database import Tx, insert_new, lock, upsert
+from relay.shared.database import Row, Tx, insert_new, lock, upsert
 from relay.shared.errors import AlreadyExists, Invalid, NotFound, NotNow
 from relay.shared.ids import new_id
 

@@ -6,13 +6,13 @@ from contextlib import suppress
 
 import structlog
 from prometheus_client import Gauge
-from sqlalchemy import ColumnElement, Row, select
+from sqlalchemy import ColumnElement, select
 
 from relay.executor.jobs.slots import SEAT
 from relay.executor.parts import Parts
 from relay.executor.running.job_run import JobRun
 from relay.executor.tables import jobs
-from relay.shared.database import Tx, lock
+from relay.shared.database import Row, Tx, lock
 from relay.shared.errors import RelayError, Superseded, Unavailable
 from relay.shared.steps.result import Failed
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+from collections.abc import Callable
 from functools import partial
 
 import structlog
@@ -54,7 +55,7 @@ class JobRun:
         self._interpreter = Interpreter(self._job, clock.now())
         self._texts = PayloadTexts(trigger.outputs or {}, self._job.given.get("item"))
         self._working: dict[Position, Work] = {}
-        self._also: list[partial[object]] = []
+        self._also: list[Callable[[Tx], object]] = []
         self._stirred = asyncio.Event()
         self._flush: asyncio.TimerHandle | None = None
         self._unheeded = True

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from relay.executor.interpreter.job import Job
 from relay.executor.interpreter.state import Phase
 
-# Longer waits than this, and waits for these, give back the job's seat and its place under the workflow's cap.
+# Longer waits, and waits for these, give back the job's seat and its place under the workflow's cap.
 _BRIEF_SECONDS = 60
 _OPEN_ENDED = ("approval", "child")
 # Others may need its seat in order to free these, or may as well use it meanwhile.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from relay.executor.interpreter.plan import PlannedStep
 from relay.executor.interpreter.state import Json
 from relay.shared.expressions import Mode
-from relay.shared.steps.declare import setting_modes
+from relay.shared.steps.declare import Settings, setting_modes
 
 
 @dataclass
@@ -20,7 +20,8 @@ def step_paths(
     step: PlannedStep, settings: Json, item: Json | None, payload_texts: "PayloadTexts"
 ) -> StepPaths:
     paths = StepPaths()
-    for name, mode in setting_modes(step.type.settings).items():
+    model: type[Settings] = step.type.settings
+    for name, mode in setting_modes(model).items():
         if mode is not Mode.PATH or name not in settings:
             continue
         found = _texts(settings[name])

@@ -5,8 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Row
-
 from relay.api.v1 import attention_pb2
 from relay.executor.attention.entries import APPROVAL, entry_row, raise_entry
 from relay.executor.interpreter.nesting import loop_results
@@ -18,7 +16,7 @@ from relay.executor.parts import Parts
 from relay.executor.records.steps import RECORD_STEPS, rehearse_record_step, run_record_step
 from relay.executor.workflows.definitions import plan_of, workflow_row
 from relay.shared import clock, jsontext
-from relay.shared.database import Tx
+from relay.shared.database import Row, Tx
 from relay.shared.errors import ErrorKind, NotFound, NotNow, StepFailed
 from relay.shared.ledger import SendKey
 from relay.shared.steps.catalog import catalog

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import structlog
-from sqlalchemy import Row
 
 from relay.api.v1 import actions_pb2
 from relay.executor.interpreter.job import Job
@@ -21,7 +20,7 @@ from relay.executor.running.step_paths import PayloadTexts, step_paths
 from relay.executor.running.stored_steps import STORED_STEPS, StoredStep
 from relay.executor.storages.guard import guard_paths
 from relay.shared import clock, jsontext
-from relay.shared.database import Tx
+from relay.shared.database import Row, Tx
 from relay.shared.errors import ErrorKind, StepFailed, StepWaits, Superseded
 from relay.shared.hiding import hider
 from relay.shared.steps.item import item_of

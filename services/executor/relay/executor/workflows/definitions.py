@@ -4,12 +4,12 @@ import hashlib
 import threading
 from collections import OrderedDict
 
-from sqlalchemy import Row, bindparam, select
+from sqlalchemy import bindparam, select
 
 from relay.executor.interpreter.plan import Plan
 from relay.executor.tables import definitions, workflows
 from relay.shared import clock, jsontext
-from relay.shared.database import Tx, upsert
+from relay.shared.database import Row, Tx, upsert
 from relay.shared.workflow.model import Workflow
 
 _CACHED_PLANS = 512

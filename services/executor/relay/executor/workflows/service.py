@@ -2,8 +2,6 @@ import asyncio
 import re
 from dataclasses import asdict
 
-from sqlalchemy import Row
-
 from relay.api.v1 import workflows_pb2 as api
 from relay.api.v1 import workflows_pb2_grpc
 from relay.executor.parts import Parts
@@ -13,7 +11,7 @@ from relay.executor.workflows.checking import Checker, name_blocking, problem_me
 from relay.executor.workflows.definitions import workflow_row
 from relay.shared import jsontext, rpc
 from relay.shared.collections import read_collection
-from relay.shared.database import Tx
+from relay.shared.database import Row, Tx
 from relay.shared.errors import AlreadyExists, Invalid, NotNow
 from relay.shared.rpc import Context
 from relay.shared.workflow import edit
@@ -86,15 +84,13 @@ class WorkflowServicer(workflows_pb2_grpc.WorkflowServiceServicer):
         async with self._changing:
             checked = await self._checker.check_fully(source)
             answer = api.ApplyResponse(
-                kind="workflow", id=checked.id, problems=problem_messages(checked.problems)
+                kind="workflow", id=checked.id or "", problems=problem_messages(checked.problems)
             )
             if not (checked.valid and (workflow := checked.workflow)):
                 answer.result = "refused"
                 return answer
             row, saved = await self._database.read(lambda tx: _row_and_source(tx, workflow.id))
-            same = row and not await asyncio.to_thread(
-                lambda: edit.difference(*(edit.with_enabled(each, True) for each in (saved, source)), "", "")
-            )
+            same = row is not None and await asyncio.to_thread(_same_but_for_enabled, saved, source)
 
             def apply(tx: Tx) -> tuple[str, int]:
                 now = workflow_row(tx, workflow.id)
@@ -270,6 +266,10 @@ def _described(row: Row, checked: Checked) -> api.Workflow:
 def _row_and_source(tx: Tx, workflow_id: str) -> tuple[Row | None, str]:
     row = workflow_row(tx, workflow_id)
     return row, store.source_at(tx, workflow_id) if row else ""
+
+
+def _same_but_for_enabled(first: str, second: str) -> bool:
+    return not edit.difference(edit.with_enabled(first, True), edit.with_enabled(second, True), "", "")
 
 
 def _within_limit(source: str) -> str:

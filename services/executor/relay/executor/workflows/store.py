@@ -3,13 +3,13 @@
 import itertools
 from typing import Any
 
-from sqlalchemy import Row, delete, insert, select, update
+from sqlalchemy import delete, insert, select, update
 
 from relay.executor.jobs.slots import WORKFLOW, Slots
 from relay.executor.tables import definitions, versions, workflows
 from relay.executor.workflows.definitions import source_of, store_definition, workflow_row
 from relay.shared import clock, jsontext
-from relay.shared.database import Tx, insert_new
+from relay.shared.database import Row, Tx, insert_new
 from relay.shared.errors import NotFound
 from relay.shared.workflow.check import Checked
 
