@@ -9,7 +9,6 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter,
 
 from relay.shared.errors import Invalid
 from relay.shared.steps.perform import describe_invalid
-from relay.shared.workflow.load import LoadError, load
 from relay.shared.workflow.model import ID_PATTERN
 
 FieldType = Literal["text", "integer", "decimal", "boolean", "datetime"]
@@ -76,12 +75,3 @@ def declared_collection(data: object) -> CollectionFile:
         return CollectionFile.model_validate(data)
     except ValidationError as error:
         raise Invalid(f"The collection is not valid. {describe_invalid(error)}") from None
-
-
-def read_collection(source: str | bytes) -> CollectionFile | None:
-    """None if the file does not declare a collection."""
-    try:
-        data = load(source).data
-    except LoadError:
-        return None
-    return declared_collection(data) if isinstance(data, dict) and "collection" in data else None

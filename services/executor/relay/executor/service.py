@@ -16,6 +16,7 @@ from relay.api.v1 import (
     workflows_pb2_grpc,
 )
 from relay.executor.attention.concerns import Concerns
+from relay.executor.attention.entries import count_open
 from relay.executor.attention.service import AttentionServicer
 from relay.executor.custody.service import FileServicer
 from relay.executor.intake.service import IntakeServicer
@@ -34,6 +35,7 @@ from relay.shared.errors import Unavailable
 from relay.shared.service import Host, Service
 
 QUEUED = Gauge("relay_jobs_queued", "Jobs of the whole node that are waiting for an executor.")
+ATTENTION = Gauge("relay_attention_entries", "Entries on the attention list.")
 # How soon an executor notices what other replicas have done: a cancel, a wake-up, a saved workflow.
 _REPLICA_SECONDS = 0.4
 _LAST_NOTES_SECONDS = 3
@@ -98,7 +100,8 @@ class Executor(Service):
             "storages", watch_storages(lambda: parts.configuration.settings, concerns.announce_storage)
         )
         if self.host.config.metrics:
-            loops.every(2, "queue length", self._count_queued)
+            loops.every(2, "metrics", self._count)
 
-    async def _count_queued(self) -> None:
+    async def _count(self) -> None:
         QUEUED.set(await self.parts.database.read(self.parts.admission.count_submitted))
+        ATTENTION.set(await self.parts.database.read(count_open))

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, false, func, select, update
 
 from relay.api.v1 import attention_pb2
 from relay.executor.attention.news import post_news
@@ -17,6 +17,7 @@ UNKNOWN_OUTCOME = "outcome_unknown"
 APPROVAL = "approval"
 # Its entries keep their own ids, by which their buttons name them to connectors.
 CONNECTORS = "connectors"
+OPEN = attention.c.closed == false()
 
 
 def raise_entry(
@@ -54,6 +55,10 @@ def set_entries(tx: Tx, source: str, entries: Sequence[attention_pb2.AttentionEn
         elif present[entry_id].message != printable(entry.message):
             changed = {"message": printable(entry.message), "advice": printable(entry.advice)}
             tx.execute(update(attention).where(attention.c.id == entry_id).values(changed))
+
+
+def count_open(tx: Tx) -> int:
+    return tx.scalar(select(func.count()).where(OPEN)) or 0
 
 
 def entry_row(tx: Tx, entry_id: str) -> Row | None:

@@ -1,8 +1,15 @@
-from sqlalchemy import delete, false, func, select, update
+from sqlalchemy import delete, select, update
 
 from relay.api.v1 import actions_pb2, attention_pb2_grpc
 from relay.api.v1 import attention_pb2 as api
-from relay.executor.attention.entries import APPROVAL, UNKNOWN_OUTCOME, entry_row, unknown_visits
+from relay.executor.attention.entries import (
+    APPROVAL,
+    OPEN,
+    UNKNOWN_OUTCOME,
+    count_open,
+    entry_row,
+    unknown_visits,
+)
 from relay.executor.jobs.control import job_row, state_of
 from relay.executor.parts import Parts
 from relay.executor.tables import attention
@@ -12,7 +19,6 @@ from relay.shared.errors import Invalid, NotFound, NotNow
 from relay.shared.ledger import SendKey
 from relay.shared.rpc import Context
 
-_OPEN = attention.c.closed == false()
 _MOST_LISTED = 1000
 
 
@@ -25,9 +31,9 @@ class AttentionServicer(attention_pb2_grpc.AttentionServiceServicer):
         self, request: api.ListAttentionRequest, context: Context
     ) -> api.ListAttentionResponse:
         def read(tx: Tx) -> api.ListAttentionResponse:
-            answer = api.ListAttentionResponse(total=tx.scalar(select(func.count()).where(_OPEN)) or 0)
+            answer = api.ListAttentionResponse(total=count_open(tx))
             oldest = (
-                select(attention).where(_OPEN).order_by(attention.c.since, attention.c.id).limit(_MOST_LISTED)
+                select(attention).where(OPEN).order_by(attention.c.since, attention.c.id).limit(_MOST_LISTED)
             )
             for row in tx.execute(oldest).all():
                 texts = ("id", "kind", "message", "advice", "workflow", "job_id", "step")

@@ -111,6 +111,7 @@ class Engine:
         return task
 
     async def _run(self, job_id: str) -> None:
+        structlog.contextvars.bind_contextvars(job=job_id)
         parts, write = self._parts, self._parts.database.write_patiently
         await parts.presence.until_fresh()
         if self._draining:

@@ -293,7 +293,16 @@ class JobRun:
         if not state.ended:
             self._parts.alarms.set_for(standing.wake_at)
             return
-        log.info("A job ended", job=self.row.id, workflow=self.row.workflow, status=standing.status)
+        if standing.status == "succeeded":
+            log.debug("A job succeeded", workflow=self.row.workflow)
+        else:
+            log.info(
+                "A job ended",
+                workflow=self.row.workflow,
+                status=standing.status,
+                reason=standing.reason,
+                message=standing.message,
+            )
         ENDED.labels(standing.status).inc()
         DURATION.observe(clock.now() - self.row.created_at)
         if standing.status == "succeeded" and state.used_scratch:

@@ -10,13 +10,13 @@ from relay.executor.workflows import gallery, store
 from relay.executor.workflows.checking import Checker, name_blocking, problem_messages
 from relay.executor.workflows.definitions import workflow_row
 from relay.shared import jsontext, rpc
-from relay.shared.collections import read_collection
 from relay.shared.database import Row, Tx
 from relay.shared.errors import AlreadyExists, Invalid, NotNow
 from relay.shared.rpc import Context
 from relay.shared.workflow import edit
 from relay.shared.workflow.available import available_data
 from relay.shared.workflow.check import Checked
+from relay.shared.workflow.collection_file import check_collection
 from relay.shared.workflow.load import LoadError, decode
 from relay.shared.workflow.model import ID_PATTERN
 
@@ -78,7 +78,12 @@ class WorkflowServicer(workflows_pb2_grpc.WorkflowServiceServicer):
 
     async def Apply(self, request: api.ApplyRequest, context: Context) -> api.ApplyResponse:
         source, author = request.source, rpc.caller(context)
-        if collection := await asyncio.to_thread(read_collection, source):
+        if declared := await asyncio.to_thread(check_collection, source):
+            collection, problems = declared
+            if collection is None:
+                return api.ApplyResponse(
+                    kind="collection", result="refused", problems=problem_messages(problems)
+                )
             result = await self._database.write(lambda tx: save_collection(tx, collection))
             return api.ApplyResponse(kind="collection", id=collection.collection, result=result)
         async with self._changing:
