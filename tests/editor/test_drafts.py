@@ -277,7 +277,7 @@ async def test_dragging_one_of_200_steps_touches_only_that_step_and_its_routes(n
         window.touched = new Set();
         new MutationObserver((changes) => changes.forEach(({target}) => {
             touched.add((target.closest ? target : target.parentElement).closest("[data-id]")?.dataset.id);
-        })).observe(document.querySelector(".react-flow"), {subtree: true, attributes: true, childList: true});
+        })).observe(document.querySelector(".stage"), {subtree: true, attributes: true, childList: true});
     }""")
     await tab.page.mouse.move(x + 120, y + 10, steps=20)
     touched = await tab.page.evaluate("[...touched].filter(Boolean)")

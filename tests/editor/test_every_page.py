@@ -12,7 +12,8 @@ from tests.simulators.catdv import replies
 from tests.simulators.catdv.seed import DROP_FRAME, HARBOUR, STATE
 from tests.simulators.server import Drop
 
-SETTINGS = ["credentials", "iconik-jobs", "collections", "performance", "storages", "retention", "users", "tokens", "audit"]
+SETTINGS = ["credentials", "iconik-jobs", "collections", "performance", "storages", "retention"]
+SETTINGS += ["users", "tokens", "audit"]
 PAGES = ["workflows", "jobs", "attention", "files", "stats", *(f"settings/{name}" for name in SETTINGS)]
 
 PUBLISH = f"""\
