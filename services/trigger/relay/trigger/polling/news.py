@@ -9,6 +9,7 @@ from relay.trigger.arming.armed import Armed
 from relay.trigger.core import Core
 from relay.trigger.notes import Note
 from relay.trigger.offering import offer_patiently
+from relay.trigger.polling.echoes import Echoes
 
 _POLL_SECONDS = 1
 _MOST_LISTED = 100
@@ -22,6 +23,7 @@ class NewsReader:
         self._armed = armed
         self._stub = core.intake.stub
         self._note = Note(core.host.database, armed, "event")
+        self._echoes = Echoes(core, armed.workflow)
 
     async def serve(self) -> None:
         noted = {} if self._armed.test_only else await self._note.read()
@@ -50,17 +52,17 @@ class NewsReader:
         while after < until:
             page = (await self._stub.ListNews(intake_pb2.ListNewsRequest(after=after))).news
             for news in page:
-                if news.number <= until and self._is_wanted(news):
+                if news.number <= until and await self._is_wanted(news):
                     yield news
             after = page[-1].number if page else until
 
-    def _is_wanted(self, news: intake_pb2.News) -> bool:
+    async def _is_wanted(self, news: intake_pb2.News) -> bool:
         kinds, workflows = self._settings.events, self._settings.workflows
         return (
             (not kinds or news.kind in kinds)
             and (not workflows or not news.workflow or news.workflow in workflows)
-            and not (news.job_id and news.workflow == self._armed.workflow)
             and rpc.moment_of(news.at) >= (self._armed.enabled_at or 0)
+            and not (news.job_id and await self._echoes.is_echo(news.workflow, news.job_id))
         )
 
     async def _start(self, after: int, until: int) -> None:
