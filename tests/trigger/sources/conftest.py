@@ -1,0 +1,24 @@
+import pytest
+
+from tests.simulators.aws import AwsServer
+from tests.trigger.sources.queues import Queue
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "in").mkdir()
+    return tmp_path / "in"
+
+
+@pytest.fixture(scope="module")
+def aws():
+    with AwsServer() as server:
+        yield server
+
+
+@pytest.fixture
+def queue(aws):
+    queue = Queue(aws)
+    yield queue
+    aws.heal()
+    queue.sqs.delete_queue(QueueUrl=queue.url)

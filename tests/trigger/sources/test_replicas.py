@@ -1,0 +1,80 @@
+"""Two trigger replicas on PostgreSQL."""
+
+from relay.shared import clock
+from tests.harness.in_process import InProcess
+from tests.harness.processes import Cluster
+from tests.harness.waiting import eventually
+from tests.trigger.sources.driving import (
+    jobs_of,
+    put,
+    set_clock,
+    state_when,
+    triggered_by,
+    watching,
+    why_when,
+)
+from tests.trigger.sources.queues import click, job_for
+
+
+async def test_every_source_moves_to_the_replica_that_is_left_and_starts_nothing_twice(
+    tmp_path, folder, queue, postgres_url
+):
+    async with Cluster(tmp_path, postgres_url, trigger=2, RELAY_LEASE_SECONDS="2") as cluster:
+        relay, (first, second) = cluster.client, cluster.trigger
+        await queue.consume(relay)
+        await relay.apply(watching(folder, sidecars=["{basename}.xml"]) | {"id": "watch"})
+        await relay.apply(triggered_by("schedule", {"every": "500ms"}, id="tick"))
+        put(folder / "lonely.mov")
+        for _ in range(4):  # Calls are spread over the replicas.
+            await why_when(relay, folder / "lonely.mov", "waiting_for_companion")
+        names = []
+
+        async def every_source_works(name):
+            names.append(put(folder / f"{name}.mov").name)
+            put(folder / f"{name}.xml")
+            await job_for(relay, queue.send(click(name)))
+            await jobs_of(relay, len(names), "watch")
+            ticks = len(await relay.jobs(workflow="tick"))
+
+            async def ticked():
+                return len(await relay.jobs(workflow="tick")) > ticks
+
+            await eventually(ticked)
+
+        await every_source_works("both")
+        first.freeze()
+        await every_source_works("first frozen")
+        first.thaw()
+        await second.kill()
+        await every_source_works("second killed")
+        await cluster.executor[0].kill()
+        await why_when(relay, put(folder / "lonely.xml").with_suffix(".mov"), "unreachable")
+        await cluster.executor[0].start()
+        await why_when(relay, folder / "lonely.mov", "started")
+        await eventually(queue.is_empty)
+        assert [job.file_name for job in await jobs_of(relay, 4, "watch")] == [*names, "lonely.mov"]
+        await jobs_of(relay, 3)
+        instants = [job.trigger["scheduled_at"] for job in await relay.jobs(workflow="tick")]
+        assert len(instants) == len(set(instants))
+
+
+async def test_no_instant_runs_twice_when_the_clock_jumps_six_hours_on_and_two_back(tmp_path, postgres_url):
+    def node(name):
+        return InProcess(tmp_path / name, postgres_url, secret_keys="one-key-for-both-nodes-0123456789abc")
+
+    async def go_to(hour):
+        set_clock(f"2099-01-01T{hour}:00:05Z")
+        await state_when(relay, lambda state: 0 < state.next_run_at.seconds - clock.now() <= 3600, moving=1)
+
+    set_clock("2099-01-01T00:30Z")
+    async with node("first") as first, node("second") as relay:
+        await relay.apply(triggered_by("schedule", {"cron": "0 * * * *", "timezone": "UTC"}))
+        await go_to("06")
+        await jobs_of(relay, 1)
+        for replica in (first, relay):
+            await replica.restart()
+            set_clock("2099-01-01T04:10Z")
+            await replica.restart()
+            for hour in ("05", "06", "07"):
+                await go_to(hour)
+        assert sorted(job.trigger["scheduled_at"][11:13] for job in await relay.jobs()) == ["05", "06", "07"]
