@@ -4,12 +4,6 @@ from tests.simulators.aws import AwsServer
 from tests.trigger.sources.queues import Queue
 
 
-@pytest.fixture
-def folder(tmp_path):
-    (tmp_path / "in").mkdir()
-    return tmp_path / "in"
-
-
 @pytest.fixture(scope="module")
 def aws():
     with AwsServer() as server:

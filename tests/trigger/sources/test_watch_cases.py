@@ -130,7 +130,7 @@ async def test_what_a_workflow_writes_into_its_watched_folder_starts_no_chain_of
     relay, beside = sqlite_relay, f"{folder}/${{trigger.basename}}"
     steps = {
         "proxy": {"type": "file.copy", "with": {"to": f"{beside}_proxy.mov"}, "next": "list"},
-        "list": {"type": "file.write", "with": {"path": f"{beside}_list.mov", "text": "x"}, "next": "done"},
+        "list": {"type": "file.write", "with": {"to": f"{beside}_list.mov", "text": "x"}, "next": "done"},
         "done": {"type": "file.move", "with": {"source": "${trigger.path}", "to": f"{folder}/done/"}},
     }
     applied = await relay.apply(watching(folder, steps, patterns=["*.mov"]))

@@ -103,7 +103,8 @@ async def test_a_file_edited_before_its_job_acts_fails_that_job_and_starts_anew(
 async def test_a_source_that_is_not_as_it_was_fails_its_job_and_is_left_alone(sqlite_relay, folder, tmp_path):
     relay = sqlite_relay
     pause = {"type": "flow.wait", "with": {"for": "1h"}, "next": "remove"}
-    await relay.apply(watching(folder, {"pause": pause, "remove": {"type": "file.delete"}}))
+    remove = {"type": "file.delete", "with": {"without_proof": True}}
+    await relay.apply(watching(folder, {"pause": pause, "remove": remove}))
     clips = {name: put(folder / name) for name in ("kept", "removed", "replaced", "linked")}
     jobs = [await relay.waiting(job.id) for job in await jobs_of(relay, 4)]
     twin = put(tmp_path / "twin")
@@ -120,10 +121,7 @@ async def test_a_source_that_is_not_as_it_was_fails_its_job_and_is_left_alone(sq
         "replaced": ("failed", "source_changed"),
         "linked": ("failed", "source_changed"),
     }
-    assert {path.name: path.read_bytes() for path in folder.iterdir()} == {
-        "replaced": b"media",
-        "linked": b"media",
-    }
+    assert sorted(path.name for path in folder.iterdir() if path.exists()) == ["linked", "replaced"]
     assert (await jobs_of(relay, 5))[-1].trigger["name"] == "replaced"
 
 

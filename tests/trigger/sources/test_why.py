@@ -7,6 +7,7 @@ import threading
 from relay.trigger.watch import questions
 from tests.trigger.sources.driving import put, watching, why_when
 
+OPENINGS = "has not started because|starts no job because|started as job|is not in a watched"
 FOLDERS = {
     "clips": {"patterns": ["*.mov"]},
     "flat": {"recursive": False},
@@ -48,9 +49,7 @@ async def test_each_rule_that_holds_a_file_back_is_named_in_a_sentence_about_it(
     others |= {"flat/day": "folder", "cards/A003": "empty", f"clips/{'x' * 300}": "unreadable"}
     for path, reason in (FILES | others).items():
         message = (await why_when(sqlite_relay, folder / path, reason)).message
-        assert re.fullmatch(
-            rf"{folder / path} (has not started|starts no job|started as|is not in) .*\.", message
-        )
+        assert re.fullmatch(rf"{folder / path} ({OPENINGS}) .*\.", message)
 
 
 async def test_a_file_on_a_share_is_unseen_then_settling_then_growing(sqlite_relay, folder):
