@@ -30,7 +30,7 @@ def proxy_variables(node, monkeypatch):
 
 @asynccontextmanager
 async def proxy_to(server):
-    """A proxy that leads to this one server, whatever it is asked for. Yields its URL and what it was asked."""
+    """A proxy that leads to this one server, whatever it is asked for. Yields its address and its log."""
     asked, relaying = [], set()
 
     async def pipe(reader, writer):

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 
 import structlog
+from prometheus_client import Counter
 
 from relay.api.v1.actions_pb2 import ActionCall, ActionEvent
 from relay.connectors.remote_step import RemoteStep, actions
@@ -19,6 +20,7 @@ log = structlog.get_logger()
 # Most steps end within this time, and then their reports share a message with their result.
 _REPORTS_WAIT_SECONDS = 0.04
 _BATCH_BYTES = 4 << 20
+ACTIONS = Counter("relay_actions", "Steps run by connectors.", ["type", "result"])
 
 
 class Stream:
@@ -174,11 +176,14 @@ def _encoded_result(call: Call) -> str:
         result = Cancelled() if call.task.cancelled() else call.task.result()
         if isinstance(result, Done):
             result.outputs = _hidden_values(result.outputs)
+            ACTIONS.labels(call.request.type, "succeeded").inc()
         elif isinstance(result, Failed):
             result.message = hider.hide(result.message)
             result.details = _hidden_values(result.details)
+            ACTIONS.labels(call.request.type, result.kind).inc()
         elif isinstance(result, Waiting):
             result.message = hider.hide(result.message)
+            ACTIONS.labels(call.request.type, "waits").inc()
         return encode_result(result)
     except Exception as error:
         log.error("A step failed unexpectedly", job=call.step.job_id, step=call.step.slug, exc_info=error)

@@ -77,8 +77,7 @@ class Seats:
             await asyncio.wait(self._tasks, timeout=_STOP_SECONDS)
         try:
             # A lone node may stay down for long. Its jobs sign in again when they go on.
-            held: dict[str, bool] = {} if self._database.shared else await self._database.read(self.store.survey)
-            if held:
+            if not self._database.shared and await self._database.read(self.store.all):
                 await self.sign_out(await self._database.write(self.store.give_all_back), _STOP_SECONDS)
         except Unavailable:
             log.warning("CatDV seats are left for the next start to sign out")
