@@ -10,6 +10,8 @@ from typing import Any
 from relay.executor.media import ffmpeg
 from relay.executor.media.sequences import find_frames, is_still, names_sequence
 from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.expressions.errors import Unusable
+from relay.shared.expressions.filters.timecode import frames
 from relay.shared.files.sources import open_source
 from relay.shared.files.work import Work
 from relay.shared.steps.types.media import AudioTrack, Probed
@@ -159,6 +161,13 @@ def _fraction(text: str | None) -> Fraction:
     return Fraction(text) if text and not text.endswith("/0") else Fraction(0)
 
 
+def _start(media: Media) -> float:
+    try:
+        return float(frames(media.timecode, str(media.rate)) / media.rate)
+    except Unusable:
+        return 0
+
+
 def describe(media: Media) -> Probed:
     tracks = [
         AudioTrack(
@@ -183,6 +192,7 @@ def describe(media: Media) -> Probed:
         fps=round(float(media.rate), 3),
         frames=media.frames,
         timecode=media.timecode,
+        start=_start(media),
         drop_frame=";" in media.timecode,
         audio_codec=tracks[0].codec if tracks else "",
         audio_channels=sum(track.channels for track in tracks),

@@ -60,6 +60,7 @@ class Probed(Outputs):
     fps: float = Field(description="The same as a number, to three decimals.", examples=[25.0])
     frames: int = Field(description="How many.", examples=[750])
     timecode: str = Field(description="Of the first frame, or blank.", examples=["10:00:00:00"])
+    start: float = Field(description="That timecode in seconds, or 0.", examples=[36_000.0])
     drop_frame: bool = Field(description="The timecode is drop-frame, and has a ; before its frames.")
     audio_codec: str = Field(description="The first track's; blank without sound.", examples=["pcm_s24le"])
     audio_channels: int = Field(description="Over all tracks.", examples=[2])
