@@ -50,7 +50,9 @@ class UploadedFile(Outputs):
 class Uploaded(Outputs):
     location: str = Field(description="Where it is now, as a URL.", examples=["s3://archive/clip.mov"])
     size: int = Field(description="Its size in bytes.")
-    checksum: str = Field(description="A single file's checksum.", examples=["ef46db3751d8e999"])
+    checksum: str = Field(
+        description="The checksum of the file, or of a folder's listing.", examples=["ef46db3751d8e999"]
+    )
     algorithm: str = Field(description="The kind of checksum.", examples=["xxh64"])
     verified: bool = Field(description="Whether the other side holds the same content.", examples=[True])
     skipped: bool = Field(description="Whether another file had a name, and was left there.")

@@ -14,6 +14,7 @@ from relay.shared.steps.declare import (
     StepType,
     widget,
 )
+from relay.shared.steps.types.delivery import Downloaded
 
 SAMPLE_ID = "00000000-0000-1000-8000-000000000000"
 MAX_LIMIT = 10_000
@@ -304,13 +305,6 @@ class Download(IconikSettings):
     if_exists: Literal["fail", "skip", "rename", "overwrite"] = Field(
         "fail", description="What to do when another file has that name."
     )
-
-
-class Downloaded(Outputs):
-    path: str = Field(description="Where the file is now.", examples=["/media/clip.mov"])
-    size: int = Field(description="Its size in bytes.")
-    checksum: str = Field(description="Its xxh64 checksum; empty if skipped.", examples=["ef46db3751d8e999"])
-    skipped: bool = Field(description="Whether another file had the name, and was left there.")
 
 
 DOWNLOAD = _step(

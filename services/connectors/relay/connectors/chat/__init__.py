@@ -1,0 +1,1 @@
+"""Slack and Teams incoming webhooks."""

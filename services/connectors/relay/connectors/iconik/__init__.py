@@ -1,0 +1,1 @@
+"""Iconik: its actions, its rate limit, and the reports to its job list."""

@@ -1,0 +1,143 @@
+"""Assets, metadata and collections: the reads and writes that several actions share."""
+
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+from relay.connectors.iconik.api import Api, Call, Json, StepApi, objects
+from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.steps.types.iconik import MAX_LIMIT, Asset, Collection
+
+
+def asset_of(found: Json) -> Asset:
+    """Iconik sends null for what is not set, and search hits leave some of it out."""
+    texts = {name: str(found.get(name) or "") for name in Asset.model_fields}
+    return Asset.model_validate(texts | {"is_online": bool(found.get("is_online"))})
+
+
+def is_deleted(found: Json) -> bool:
+    return found.get("status") == "DELETED"
+
+
+async def read_asset(api: Api, asset_id: str) -> Json:
+    query = {"include_collections": "true"}
+    asset = await api.read(Call("GET", f"assets/v1/assets/{asset_id}", f"asset {asset_id}", query))
+    if is_deleted(asset):
+        details = {"iconik": {"status": 404, "errors": []}}
+        raise StepFailed(ErrorKind.NOT_FOUND, f"Asset {asset_id} has been deleted in Iconik.", details)
+    return asset
+
+
+def fields_of(view: Json) -> list[Json]:
+    """Without the separators that a view has between its fields."""
+    return [each for each in view.get("view_fields") or [] if each.get("name") not in (None, "__separator__")]
+
+
+def takes_several(field: Json) -> bool:
+    return bool(field.get("multi")) or field.get("field_type") == "tag_cloud"
+
+
+async def read_fields(api: Api, asset_id: str, view_id: str) -> dict[str, Any]:
+    """Call `read_asset` first: Iconik's 404 for "no values" looks like its 404 for a wrong id."""
+    view = await api.read(Call("GET", f"metadata/v1/views/{view_id}", f"metadata view {view_id}"))
+    answer = await api.read_or_empty(Call("GET", f"metadata/v1/assets/{asset_id}/views/{view_id}"))
+    stored = answer.get("metadata_values") or {}
+    fields: dict[str, Any] = {}
+    for field in fields_of(view):
+        entries = (stored.get(field["name"]) or {}).get("field_values") or []
+        values = [entry["value"] for entry in entries if entry.get("value") is not None]
+        fields[field["name"]] = values if takes_several(field) or len(values) > 1 else [*values, ""][0]
+    return fields
+
+
+async def create_asset(api: StepApi, title: str, collection_id: str | None, **more: str | None) -> str:
+    body = {"title": title, "type": "ASSET", **given(collection_id=collection_id, **more)}
+    query = {"assign_to_collection": "true"} if collection_id else {}
+    return await api.create(
+        "create_asset",
+        f"Creating the Iconik asset '{title}'",
+        Call("POST", "assets/v1/assets", f"collection {collection_id}", query, body),
+        f"Search Iconik for '{title}'. A new asset can take a moment to show up.",
+        needs="asset_id",
+    )
+
+
+async def add_to_collection(api: StepApi, asset_id: str, collection_id: str) -> bool:
+    """False if it was there already. What Iconik answers to a second addition is not documented."""
+    path = f"assets/v1/collections/{collection_id}/contents"
+
+    async def is_member() -> bool:
+        page = await api.read_or_empty(Call("GET", path, query={"object_ids": asset_id}))
+        return any(member["id"] == asset_id for member in objects(page))
+
+    if await api.decide("was_member", is_member):
+        return False
+    member = {"object_id": asset_id, "object_type": "assets"}
+    await api.write(
+        "add_to_collection",
+        f"Adding asset {asset_id} to Iconik collection {collection_id}",
+        Call("POST", path, f"collection {collection_id}, or no asset {asset_id}", body=member),
+        "Open the collection in Iconik and look for the asset.",
+    )
+    return True
+
+
+def given(**values: Any) -> Json:
+    return {name: value for name, value in values.items() if value not in (None, "")}
+
+
+class Listing:
+    """Gathers assets up to a limit. It is `truncated` once one more has been offered."""
+
+    def __init__(self, limit: int) -> None:
+        self.assets: dict[str, Asset] = {}
+        self.collections: dict[str, Collection] = {}
+        self.truncated = False
+        self._limit = limit
+
+    def add(self, found: Json) -> None:
+        if is_deleted(found) or found["id"] in self.assets:
+            return
+        if len(self.assets) < self._limit:
+            self.assets[found["id"]] = asset_of(found)
+        else:
+            self.truncated = True
+
+    async def add_collections(self, api: Api, collection_ids: Iterable[str], recursive: bool) -> None:
+        waiting = deque(dict.fromkeys(collection_ids))
+        # A collection can be in several others, and even inside itself.
+        met = set(waiting)
+        while waiting and not self.truncated:
+            for child in await self._add_members(api, waiting.popleft()):
+                if child["id"] not in met:
+                    met.add(child["id"])
+                    self.collections[child["id"]] = Collection(id=child["id"], title=child.get("title") or "")
+                    if recursive:
+                        waiting.append(child["id"])
+
+    async def _add_members(self, api: Api, collection_id: str) -> list[Json]:
+        """Returns the collections among them."""
+        path = f"assets/v1/collections/{collection_id}/contents"
+        call = Call("GET", path, f"collection {collection_id}", {"object_types": "assets,collections"})
+        children, count = [], 0
+        async for members in api.pages(call):
+            for member in members:
+                if member.get("object_type") != "collections":
+                    self.add(member)
+                elif not is_deleted(member):
+                    children.append(member)
+            # Iconik's pages end there, so there may be more that nobody can see.
+            if (count := count + len(members)) >= MAX_LIMIT:
+                self.truncated = True
+            if self.truncated:
+                break
+        return children
+
+    def outputs(self, api: StepApi) -> Json:
+        assets = list(self.assets.values())
+        if self.truncated:
+            api.step.log(
+                f"The list was cut at {len(assets):,} assets; `limit` is {self._limit:,}.", "warning"
+            )
+        ids = list(self.assets)
+        return {"assets": assets, "asset_ids": ids, "count": len(ids), "truncated": self.truncated}

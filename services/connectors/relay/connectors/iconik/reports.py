@@ -1,0 +1,187 @@
+"""Keeps Iconik's job list in step with the jobs that asked for that.
+
+A note only stores what Iconik should show. Sending happens apart from that, so an Iconik that is away
+holds up no job, and no other system's notes.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+import structlog
+from sqlalchemy import ColumnElement, Row, bindparam, delete, func, select, update
+
+from relay.api.v1.actions_pb2 import JobNote
+from relay.api.v1.attention_pb2 import AttentionEntry
+from relay.connectors.failures import SendFailed
+from relay.connectors.iconik.api import Api, Call, Json
+from relay.connectors.iconik.tables import reports
+from relay.connectors.recovery import Recovery
+from relay.connectors.remote_step import RemoteStep
+from relay.connectors.subject import Core
+from relay.shared import clock, jsontext
+from relay.shared.credential_kinds import IconikValues
+from relay.shared.database import Tx, insert_new
+from relay.shared.errors import ErrorKind, StepFailed, Unavailable
+from relay.shared.hiding import hider
+
+log = structlog.get_logger()
+_ENDINGS = {
+    "succeeded": "FINISHED",
+    "warning": "FINISHED_WITH_WARNING",
+    "cancelled": "ABORTED",
+    "failed": "FAILED",
+}
+_PROGRESS_SECONDS = 1
+_LONGEST_WAIT = 300
+# How soon a replica notices reports that a dead one left.
+_LOOK_AGAIN_SECONDS = 5
+_AT_ONCE = 16
+_FAILURES_BEFORE_ATTENTION = 3
+_OF_JOB = select(reports).where(reports.c.job_id == bindparam("job"))
+
+
+class Reports:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._database = core.host.database
+        self._changed = asyncio.Event()
+
+    async def open(self, step: RemoteStep, credential_id: str) -> None:
+        """Comes before the job is made in Iconik, so that no note is missed meanwhile."""
+        row = {"job_id": step.job_id, "visit": step.visit, "workflow": step.workflow, "claim": step.claim}
+        await self._database.write(lambda tx: insert_new(tx, reports, row | {"credential": credential_id}))
+
+    async def attach(self, step: RemoteStep, iconik_job: str) -> None:
+        statement = update(reports).where(_this(step)).values(iconik_job=iconik_job)
+        await self._database.write_patiently(lambda tx: tx.execute(statement).close())
+        self._changed.set()
+
+    async def note(self, note: JobNote) -> None:
+        def store(tx: Tx) -> None:
+            for row in tx.execute(_OF_JOB.with_for_update(), {"job": note.job_id}).all():
+                # Only a resume, which has a higher claim, goes on after an ending.
+                if note.claim > row.claim or (note.claim == row.claim and not row.ended):
+                    tx.execute(update(reports).where(_this(row)).values(_noted(row, note)))
+
+        if await self._database.read(lambda tx: tx.execute(_OF_JOB, {"job": note.job_id}).first()):
+            await self._database.write(store)
+            self._changed.set()
+
+    async def serve(self) -> None:
+        while True:
+            try:
+                due_at = await self._database.read(self._next_due)
+                if due_at is not None and due_at <= clock.now():
+                    await asyncio.gather(
+                        *map(self._deliver, await self._database.write_patiently(self._take))
+                    )
+                    continue
+            except Unavailable:
+                due_at = None
+            wait = _LOOK_AGAIN_SECONDS if due_at is None else min(due_at - clock.now(), _LOOK_AGAIN_SECONDS)
+            await clock.wait(self._changed, wait)
+
+    async def concerns(self) -> list[AttentionEntry]:
+        stuck = select(reports).where(
+            reports.c.due_at.is_not(None), reports.c.ended, reports.c.failures >= _FAILURES_BEFORE_ATTENTION
+        )
+        entries = []
+        for row in await self._database.read(lambda tx: tx.execute(stuck.limit(100)).all()):
+            entry = AttentionEntry(
+                id=f"iconik_report:{row.job_id}:{row.visit}",
+                kind="iconik_report",
+                message=f"Iconik's job list has not been told how this job ended. {row.problem}",
+                advice=f"Relay keeps trying. Verify credential '{row.credential}' if this stays.",
+                workflow=row.workflow,
+                job_id=row.job_id,
+            )
+            entry.since.FromSeconds(int(row.failing_since))
+            entries.append(entry)
+        return entries
+
+    async def forget(self, job_ids: Sequence[str]) -> None:
+        statement = delete(reports).where(reports.c.job_id.in_(job_ids))
+        await self._database.write(lambda tx: tx.execute(statement).close())
+
+    def _free(self) -> ColumnElement[bool]:
+        # This process sends one batch at a time, so a row that still names it was never sent.
+        presence, sender = self._core.presence, reports.c.sender
+        return reports.c.iconik_job.is_not(None) & (~presence.alive(sender) | (sender == presence.id))
+
+    def _next_due(self, tx: Tx) -> float | None:
+        pending = reports.c.due_at.is_not(None)
+        due_at: float | None = tx.scalar(select(func.min(reports.c.due_at)).where(pending, self._free()))
+        return due_at
+
+    def _take(self, tx: Tx) -> Sequence[Row[Any]]:
+        due = select(reports).where(reports.c.due_at <= clock.now(), self._free()).order_by(reports.c.due_at)
+        rows = tx.execute(due.limit(_AT_ONCE).with_for_update(of=reports, skip_locked=True)).all()
+        for row in rows:
+            tx.execute(update(reports).where(_this(row)).values(sender=self._core.presence.id, in_doubt=True))
+        return rows
+
+    async def _deliver(self, row: Row[Any]) -> None:
+        failure = None
+        try:
+            await self._send(row)
+        except (SendFailed, StepFailed) as error:
+            if error.kind in (ErrorKind.NOT_FOUND, ErrorKind.INVALID_REQUEST, ErrorKind.CONFLICT):
+                log.warning("Iconik will not take a job report", job=row.job_id, cause=error.message)
+            else:
+                failure = error
+        except Unavailable as error:
+            failure = StepFailed(ErrorKind.UNAVAILABLE, str(error))
+        await self._database.write_patiently(lambda tx: self._record(tx, row, failure))
+
+    async def _send(self, row: Row[Any]) -> None:
+        api = Api(self._core, await self._core.credentials.get(row.credential, IconikValues), Recovery())
+        path, about, change = (
+            f"jobs/v1/jobs/{row.iconik_job}",
+            f"job {row.iconik_job}",
+            jsontext.loads(row.change),
+        )
+        # Nothing is sent again on a guess: Iconik is asked what it holds.
+        if row.in_doubt:
+            held = await api.once(Call("GET", path, about))
+            if all(held.get(name) == value for name, value in change.items()):
+                return
+        await api.once(Call("PATCH", path, about, body=change))
+
+    def _record(self, tx: Tx, sent: Row[Any], failure: SendFailed | StepFailed | None) -> None:
+        mine = _this(sent) & (reports.c.sender == self._core.presence.id)
+        if (row := tx.execute(select(reports).where(mine).with_for_update()).first()) is None:
+            return
+        now = clock.now()
+        values: Json = {"in_doubt": False, "failures": 0, "failing_since": None, "problem": None}
+        if failure:
+            asked = failure.retry_after if isinstance(failure, SendFailed) else None
+            values = {
+                "failures": row.failures + 1,
+                "failing_since": row.failing_since or now,
+                "problem": jsontext.printable(hider.hide(failure.message)),
+                "due_at": now + (asked or min(2 ** min(row.failures, 10), _LONGEST_WAIT)),
+            }
+        elif row.change == sent.change:
+            values |= {"change": None, "due_at": None}
+        tx.execute(update(reports).where(mine).values(values | {"sender": None}))
+
+
+def _this(run: Row[Any] | RemoteStep) -> ColumnElement[bool]:
+    return (reports.c.job_id == run.job_id) & (reports.c.visit == run.visit)
+
+
+def _noted(row: Row[Any], note: JobNote) -> Json:
+    total = max(note.steps_total, note.steps_done, 1)
+    change: Json = {"progress_processed": note.steps_done, "progress_total": total, "message": note.message}
+    if note.ended:
+        change["status"] = _ENDINGS.get(note.status, "FAILED")
+        if change["status"] == "FAILED":
+            change["error_message"] = note.message
+        elif change["status"] != "ABORTED":
+            change["progress_processed"] = total
+    # Progress names no status, so one that arrives late cannot undo an ending. Only a resume does.
+    elif row.ended or "status" in (jsontext.loads(row.change) or {}):
+        change["status"] = "STARTED"
+    due_at = clock.now() if note.ended else row.due_at or clock.now() + _PROGRESS_SECONDS
+    return {"claim": note.claim, "ended": note.ended, "change": jsontext.dumps(change), "due_at": due_at}

@@ -1,0 +1,1 @@
+"""S3 and storages that speak its protocol."""

@@ -1,0 +1,224 @@
+"""Each request carries the MD5 of its bytes, and a free name is claimed with If-None-Match."""
+
+import asyncio
+import base64
+import io
+import mimetypes
+from collections.abc import Callable
+from typing import Any
+
+from relay.connectors.failures import MaybeApplied, Refused, SendFailed
+from relay.connectors.remote_step import RemoteStep
+from relay.connectors.s3.bucket import CHECKSUM_KEY, Bucket, Json, code_of, is_archived
+from relay.connectors.transfer.reading import part_size, read_at, take_checksums
+from relay.connectors.transfer.sending import Found, NameTaken, Sending, note_name
+from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.files.checksums import new_hash
+from relay.shared.files.sources import SourceFile
+from relay.shared.files.work import Work, failure_of, in_thread
+from relay.shared.steps.types.delivery import S3Upload
+
+SMALLEST_PART = 16 << 20
+_PARTS_AT_ONCE = 4
+_PIECE = 1 << 20
+
+
+class _Slice(io.RawIOBase):
+    """Part of a file as a request's body. boto3 reads it in a thread, which closing it stops."""
+
+    def __init__(self, file: SourceFile, start: int, size: int, reached: Callable[[int], object]) -> None:
+        self._file, self._start, self._size, self._reached = file, start, size, reached
+        self._at = 0
+
+    def __len__(self) -> int:
+        return self._size
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._at = offset + (0, self._at, self._size)[whence]
+        return self._at
+
+    def read(self, size: int | None = -1) -> bytes:
+        """http.client asks for a few KB at a time, and takes whatever it gets."""
+        if self.closed:
+            raise StepFailed(ErrorKind.TRANSPORT, "The upload was stopped.")
+        try:
+            data = read_at(self._file, self._start + self._at, min(_PIECE, self._size - self._at))
+        except OSError as error:
+            raise failure_of(error) from None
+        self._at += len(data)
+        self._reached(self._at)
+        return data
+
+
+class S3Sending(Sending):
+    def __init__(self, step: RemoteStep, settings: S3Upload, bucket: Bucket) -> None:
+        super().__init__(step, settings)
+        self._bucket = bucket
+        self._storage_class = (settings.storage_class or "").strip().upper()
+        self._md5s: dict[str, list[str]] = {}
+        self._starting: asyncio.Task[str] | None = None
+        self._conditional = True
+
+    def location(self, path: str) -> str:
+        return self._bucket.location(path)
+
+    def read(self, work: Work, file: SourceFile) -> None:
+        self._md5s[file.name] = take_checksums(work, file, "md5", part_size(file.size, SMALLEST_PART))
+
+    async def compare(self, file: SourceFile, path: str) -> Found:
+        try:
+            head = await self._bucket.call("head_object", Key=path)
+        except Refused as failure:
+            # S3 answers 403 for a free name too, to an account that may not list the bucket.
+            if failure.kind in (ErrorKind.NOT_FOUND, ErrorKind.PERMISSION):
+                return Found.NOTHING
+            raise
+        if head["ContentLength"] != file.size:
+            return Found.OTHER
+        if self._has_own_etag(file, head):
+            return Found.SAME
+        held = head["Metadata"].get(CHECKSUM_KEY) if is_archived(head) else await self._bucket.checksum(path)
+        return Found.SAME if held == file.checksum else Found.OTHER
+
+    async def has_folder(self, path: str) -> bool:
+        return bool(
+            (await self._bucket.call("list_objects_v2", Prefix=f"{path}/", MaxKeys=1)).get("Contents")
+        )
+
+    async def put(self, file: SourceFile, path: str, replace: bool) -> bool:
+        condition = {"IfNoneMatch": "*"} if self._conditional and not replace else {}
+        try:
+            if len(self._md5s[file.name]) == 1:
+                answer = await self._send_part(
+                    file, 1, {}, "put_object", **self._object(file, path), **condition
+                )
+            else:
+                answer = await self._put_in_parts(file, path, condition)
+        except SendFailed as failure:
+            if code_of(failure) == "NotImplemented" and condition:
+                self._conditional = False
+                return await self.put(file, path, replace)
+            if code_of(failure) == "NoSuchUpload":
+                await self.step.remember(note_name(path), None)
+                raise MaybeApplied(
+                    ErrorKind.UNAVAILABLE, "The storage has dropped the parts so far."
+                ) from None
+            if code_of(failure) != "PreconditionFailed":
+                raise
+            if await self.compare(file, path) is Found.NOTHING:
+                message = f"{self.location(path)} already exists, and the credential may not read it."
+                raise Refused(ErrorKind.CONFLICT, message) from None
+            raise NameTaken from None
+        return await self._verify(file, path, answer)
+
+    async def discard(self, path: str) -> None:
+        if self._starting:
+            await asyncio.wait([self._starting])
+        if begun := await self.step.recall(note_name(path)):
+            await self._bucket.call("abort_multipart_upload", Key=path, UploadId=begun["id"])
+            await self.step.remember(note_name(path), None)
+
+    async def _verify(self, file: SourceFile, path: str, answer: Json) -> bool:
+        # Under KMS an ETag is no MD5. S3 itself has then compared each part with its Content-MD5.
+        if self._has_own_etag(file, answer) or answer.get("ServerSideEncryption", "").startswith("aws:kms"):
+            return True
+        found = await self.compare(file, path)
+        if found is Found.OTHER:
+            message = f"{self.location(path)} does not hold what was sent to it. Do not rely on that object."
+            raise Refused(ErrorKind.VERIFICATION_FAILED, message)
+        return found is Found.SAME
+
+    async def _put_in_parts(self, file: SourceFile, path: str, condition: dict[str, str]) -> Json:
+        upload, etags = await self._begin(file, path)
+        numbers = range(1, len(self._md5s[file.name]) + 1)
+        waiting = [number for number in reversed(numbers) if number not in etags]
+        sent = dict.fromkeys(etags, part_size(file.size, SMALLEST_PART))
+
+        async def lane() -> None:
+            while waiting:
+                number = waiting.pop()
+                answer = await self._send_part(file, number, sent, "upload_part", PartNumber=number, **upload)
+                etags[number] = answer["ETag"]
+
+        lanes = [asyncio.create_task(lane()) for _ in range(_PARTS_AT_ONCE)]
+        try:
+            await asyncio.gather(*lanes)
+        finally:
+            for each in lanes:
+                each.cancel()
+        parts = {"Parts": [{"PartNumber": number, "ETag": etags[number]} for number in numbers]}
+        answer = await self._bucket.call(
+            "complete_multipart_upload", MultipartUpload=parts, **upload, **condition
+        )
+        await self.step.remember(note_name(path), None)
+        return answer
+
+    async def _begin(self, file: SourceFile, path: str) -> tuple[Json, dict[int, str]]:
+        """What names the upload in each request, and the ETags of the parts that it has already."""
+        begun = await self.step.recall(note_name(path))
+        if begun and begun["checksum"] == file.checksum:
+            upload = {"Key": path, "UploadId": begun["id"]}
+            return upload, await self._parts_there(upload)
+        await self.discard(path)
+
+        async def start() -> str:
+            answer = await self._bucket.call("create_multipart_upload", **self._object(file, path))
+            await self.step.remember(note_name(path), {"id": answer["UploadId"], "checksum": file.checksum})
+            return str(answer["UploadId"])
+
+        # A cancel must learn the id, or it could not abort the upload.
+        self._starting = asyncio.create_task(start())
+        return {"Key": path, "UploadId": await asyncio.shield(self._starting)}, {}
+
+    async def _parts_there(self, upload: Json) -> dict[int, str]:
+        etags: dict[int, str] = {}
+        while True:
+            try:
+                page = await self._bucket.call("list_parts", PartNumberMarker=max(etags, default=0), **upload)
+            except Refused as failure:
+                if failure.kind is ErrorKind.PERMISSION:
+                    return etags
+                raise
+            etags |= {part["PartNumber"]: part["ETag"] for part in page.get("Parts", [])}
+            if not page.get("IsTruncated"):
+                return etags
+
+    async def _send_part(
+        self, file: SourceFile, number: int, sent: dict[int, int], operation: str, **arguments: Any
+    ) -> Json:
+        loop, size = asyncio.get_running_loop(), part_size(file.size, SMALLEST_PART)
+
+        def reached(count: int) -> None:
+            sent[number] = max(count, sent.get(number, 0))
+            self.meter.at(min(sum(sent.values()), file.size))
+
+        start = (number - 1) * size
+        md5 = base64.b64encode(bytes.fromhex(self._md5s[file.name][number - 1])).decode()
+        body = _Slice(
+            file, start, min(size, file.size - start), lambda at: loop.call_soon_threadsafe(reached, at)
+        )
+        try:
+            with body:
+                return await self._bucket.call(operation, Body=body, ContentMD5=md5, **arguments)
+        except StepFailed:
+            # Waits instead, if the cause is that the file's storage went away.
+            await in_thread(self.step, lambda work: None, [file.path])
+            raise
+
+    def _object(self, file: SourceFile, path: str) -> Json:
+        kind, packed = mimetypes.guess_type(file.path)
+        return {
+            "Key": path,
+            "ContentType": kind if kind and not packed else "application/octet-stream",
+            "Metadata": {CHECKSUM_KEY: file.checksum},
+            **({"StorageClass": self._storage_class} if self._storage_class else {}),
+        }
+
+    def _has_own_etag(self, file: SourceFile, answer: Json) -> bool:
+        md5s, of_parts = self._md5s[file.name], new_hash("md5")
+        of_parts.update(bytes.fromhex("".join(md5s)))
+        expected = md5s[0] if len(md5s) == 1 else f"{of_parts.hexdigest()}-{len(md5s)}"
+        return bool(answer.get("ETag", "").strip('"').lower() == expected)

@@ -1,0 +1,15 @@
+from relay.connectors.credentials.store import Credential
+from relay.connectors.subject import Subject
+from relay.shared.credential_kinds import SftpValues
+
+
+class Sftp(Subject):
+    kinds = ("sftp",)
+
+    async def verify(self, credential: Credential[SftpValues]) -> str:
+        from relay.connectors.sftp.session import Session
+
+        with Session(self.core, credential) as session:
+            async with session.about("the home folder") as client:
+                home = await client.realpath(".")
+        return f"The server shows the pinned key and accepts the sign-in. Paths start at {home!s}."
