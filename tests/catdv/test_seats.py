@@ -26,7 +26,7 @@ def parallel(**branches):
 
 @pytest.fixture
 def slow():
-    """A server that keeps each request waiting until `slow.hang.release()`, and `slow.step`, which calls it."""
+    """`slow.step` calls a server that keeps it waiting until `slow.hang.release()`."""
     with LoopbackServer(answer_ok) as server:
         server.hang = Hang()
         server.fail("*", "*", server.hang, times=None)
