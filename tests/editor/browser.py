@@ -55,7 +55,11 @@ class Tab:
         if not request.url.startswith((self.url, "blob:", "data:")):
             self.faults.append(f"a request left the node: {request.url}")
 
-    async def sign_in(self, name):
+    async def sign_in_as(self, node, role="ROLE_ADMIN"):
+        """The user is named after the role, and made if need be."""
+        name = role.removeprefix("ROLE_").lower()
+        if name not in [user.name for user in (await node.call("ListUsers")).users]:
+            await node.call("SaveUser", name=name, role=role, password=PASSWORD)
         path, person = "/api/relay.api.v1.AccessService/SignIn", {"name": name, "password": PASSWORD}
         answer = await self.page.request.post(path, data=person, headers={"Origin": self.url})
         assert answer.ok, await answer.text()

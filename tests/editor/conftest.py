@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from tests.editor.browser import EDITOR, PASSWORD, Tab, launch
+from tests.editor.browser import EDITOR, Tab, launch
 from tests.simulators.catdv import CatdvSimulator
 
 INDEX = EDITOR.parent / "relay/gateway/bundle/index.html"
@@ -44,25 +44,29 @@ def catdv():
         yield simulator
 
 
-@pytest.fixture
-async def new_tab(node):
-    """Opens a tab in a browser of its own. A script error or a request to another host fails the test."""
-    tabs = []
+@pytest.fixture(scope="package")
+async def browser():
     async with async_playwright() as playwright:
         browser = await launch(playwright)
-
-        async def open_tab(role="ROLE_ADMIN", **options):
-            tab = await Tab.open(browser, node.url, **options)
-            tabs.append(tab)
-            if role:
-                name = role.removeprefix("ROLE_").lower()
-                if name not in [user.name for user in (await node.call("ListUsers")).users]:
-                    await node.call("SaveUser", name=name, role=role, password=PASSWORD)
-                await tab.sign_in(name)
-            return tab
-
-        yield open_tab
+        yield browser
         await browser.close()
+
+
+@pytest.fixture
+async def new_tab(node, browser):
+    """Opens a tab with cookies of its own. A script error or a request to another host fails the test."""
+    tabs = []
+
+    async def open_tab(role="ROLE_ADMIN", **options):
+        tab = await Tab.open(browser, node.url, **options)
+        tabs.append(tab)
+        if role:
+            await tab.sign_in_as(node, role)
+        return tab
+
+    yield open_tab
+    for tab in tabs:
+        await tab.page.context.close()
     assert [fault for tab in tabs for fault in tab.faults] == []
 
 
