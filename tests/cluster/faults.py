@@ -56,7 +56,7 @@ class Faults:
             await self._until_taken(moment, held)
 
     async def takeovers(self):
-        """The seconds that each job and trigger of a dead or frozen process waited. Infinite if it still does."""
+        """How long each job and trigger of a dead or frozen process waited. Infinite if it still does."""
         seconds = []
         for moment, held in self._orphans:
             taken = await self._witness.taken_after(held, moment)

@@ -5,26 +5,24 @@ import shutil
 from tests.cluster.manifests import ROOT
 
 _PACKAGES = {"shared": ROOT / "shared/relay/shared", "executor": ROOT / "services/executor/relay/executor"}
-# For each safeguard: the file, the text that is replaced, its replacement, and the promise that then breaks.
+# For each safeguard: the file, the text that is replaced, and its replacement.
 MUTATIONS = {
     "owner-check": (
         "executor/jobs/store.py",
         '_THIS & (jobs.c.claim == bindparam("held")) & (jobs.c.owner == bindparam("me"))',
-        '_THIS & (bindparam("held", type_=jobs.c.claim.type) > 0) & (bindparam("me", type_=jobs.c.owner.type) != "")',
-        "Commits by a former owner",
+        '_THIS & (jobs.c.claim + bindparam("held") > 0) & (jobs.c.id != bindparam("me"))',
     ),
     "send-ledger": (
         "shared/ledger.py",
         "if insert_new(tx, self._sends, send.key._asdict() | mine):",
         "if upsert(tx, self._sends, send.key._asdict() | mine) is None:",
-        "Writes doubled",
     ),
 }
 
 
 def without(safeguard, folder):
     """Writes the copy, and returns the variables that make a process import it."""
-    file, old, new, _ = MUTATIONS[safeguard]
+    file, old, new = MUTATIONS[safeguard]
     package = file.partition("/")[0]
     shutil.copytree(_PACKAGES[package], folder / "relay" / package)
     source = (folder / "relay" / file).read_text()

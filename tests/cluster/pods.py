@@ -117,7 +117,7 @@ class Pod:
                 self.ready = False
 
     async def _until(self, name, passing):
-        """Returns False once the probe has failed too often in a row or, with `passing`, True when it passes."""
+        """False once the probe has failed too often in a row or, with `passing`, True when it passes."""
         probe, failures = self._container[name], 0
         while failures < probe["failureThreshold"]:
             if not await self._passes(probe):

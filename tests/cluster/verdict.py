@@ -95,7 +95,7 @@ async def _wait_for_rest(traffic, witness):
     before, moved_at = None, time.monotonic()
     while time.monotonic() - moved_at < _STANDSTILL_SECONDS:
         ((offered, unfinished),) = await witness.query(
-            "SELECT count(*) FILTER (WHERE workflow <> 'tick'), count(*) FILTER (WHERE ended_at IS NULL) FROM jobs"
+            "SELECT count(*) FILTER (WHERE workflow <> 'tick'), count(*) - count(ended_at) FROM jobs"
         )
         now = (max(len(traffic.accepted) - offered, 0), unfinished, traffic.catdv.seats_in_use)
         if not any(now):

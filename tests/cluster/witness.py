@@ -15,6 +15,7 @@ CREATE SCHEMA witness;
 CREATE TABLE witness.holders (thing text PRIMARY KEY, pod text);
 CREATE TABLE witness.changes (thing text, what text, pod text, at float8);
 CREATE INDEX ON witness.changes (thing, at);
+CREATE INDEX ON witness.changes (what, pod);
 
 CREATE FUNCTION witness.note(thing text, what text) RETURNS void LANGUAGE sql AS $$
     INSERT INTO witness.changes
@@ -25,7 +26,9 @@ $$;
 
 CREATE FUNCTION witness.job() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    IF NEW.claim > OLD.claim THEN
+    IF OLD.ended_at IS NOT NULL THEN
+        PERFORM witness.note(NEW.id, 'trespassed');
+    ELSIF NEW.claim > OLD.claim THEN
         PERFORM witness.note(NEW.id, 'took');
     ELSIF (NEW.state, NEW.ended_at) IS DISTINCT FROM (OLD.state, OLD.ended_at) AND (
         OLD.owner IS NULL
@@ -46,7 +49,7 @@ CREATE TRIGGER witness AFTER INSERT OR UPDATE ON trigger_leases FOR EACH ROW EXE
 
 CREATE FUNCTION witness.process() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM witness.note(NEW.id, 'took');
+    PERFORM witness.note(NEW.id, 'began');
     RETURN NULL;
 END $$;
 CREATE TRIGGER witness AFTER INSERT ON executors FOR EACH ROW EXECUTE FUNCTION witness.process();
@@ -55,9 +58,8 @@ CREATE TRIGGER witness AFTER INSERT ON trigger_replicas FOR EACH ROW EXECUTE FUN
 """
 # A pod that was killed keeps its name, so this is the id of its latest process.
 _PROCESS = """(
-    SELECT thing FROM witness.changes WHERE pod = %(pod)s AND at < %(at)s AND thing IN (
-        SELECT id FROM executors UNION SELECT id FROM connectors_replicas UNION SELECT id FROM trigger_replicas
-    ) ORDER BY at DESC LIMIT 1
+    SELECT thing FROM witness.changes WHERE pod = %(pod)s AND at < %(at)s AND what = 'began'
+    ORDER BY at DESC LIMIT 1
 )"""
 
 
@@ -94,7 +96,7 @@ class Witness:
         return dict(rows)
 
     async def trespasses(self):
-        """Commits that moved a job on and did not come from its owner."""
+        """Commits that changed an ended job, or moved a job on and did not come from its owner."""
         return await self.query("SELECT thing, pod FROM witness.changes WHERE what = 'trespassed'")
 
     async def jobs_taken(self):
