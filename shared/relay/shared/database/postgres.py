@@ -1,12 +1,14 @@
-"""PostgreSQL: ordinary pooled transactions, retried on deadlock."""
+"""PostgreSQL: ordinary pooled transactions, retried after a deadlock or a broken connection."""
 
 import asyncio
 import random
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import psycopg
+from psycopg import IsolationLevel
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.errors import DeadlockDetected, IdleInTransactionSessionTimeout, ReadOnlySqlTransaction
 from sqlalchemy import Engine, create_engine
@@ -16,8 +18,9 @@ from relay.shared.database.base import Callback, Database, T, Tx, run_collecting
 from relay.shared.errors import Invalid, Unavailable
 
 _CONNECTIONS = 6
-_DEADLOCK_TRIES = 8
-_AWAY = (
+_TRIES = 8
+_LONGEST_IDLE_SECONDS = 5
+AWAY = (
     psycopg.OperationalError,
     psycopg.InterfaceError,
     IdleInTransactionSessionTimeout,
@@ -30,8 +33,9 @@ def connection_info(url: str, lease_seconds: float) -> str:
         given = conninfo_to_dict(url.replace("postgresql+psycopg://", "postgresql://", 1))
     except psycopg.ProgrammingError:
         raise Invalid("RELAY_DATABASE_URL should read postgresql://user:password@host/database.") from None
-    # A frozen process must let go of its row locks by the time that its jobs are taken over.
-    options = f"-c idle_in_transaction_session_timeout={int(lease_seconds * 1000)} -c synchronous_commit=on"
+    # A frozen process must let go of its locks before those who wait for them lose their own leases.
+    idle = int(min(lease_seconds, _LONGEST_IDLE_SECONDS) * 1000)
+    options = f"-c idle_in_transaction_session_timeout={idle} -c synchronous_commit=on"
     defaults = {"connect_timeout": 5, "tcp_user_timeout": 15_000, "keepalives_idle": 10}
     return make_conninfo("", **defaults | given | {"options": f"{options} {given.get('options', '')}"})
 
@@ -51,13 +55,25 @@ class PostgresDatabase(Database):
         self._threads = ThreadPoolExecutor(_CONNECTIONS, "database")
 
     async def write(self, work: Callable[[Tx], T]) -> T:
+        return await self._run(work, IsolationLevel.READ_COMMITTED)
+
+    async def read(self, work: Callable[[Tx], T]) -> T:
+        # One snapshot for all its statements, as on SQLite.
+        return await self._run(work, IsolationLevel.REPEATABLE_READ)
+
+    async def close(self) -> None:
+        self._closed = True
+        await asyncio.to_thread(self._threads.shutdown)
+        self.engine.dispose()
+
+    async def _run(self, work: Callable[[Tx], T], isolation: IsolationLevel) -> T:
         if self._closed:
             raise Unavailable("Relay is stopping.")
         future: asyncio.Future[T] = self._loop.create_future()
 
         def run() -> None:
             try:
-                result, callbacks = self._transact(work)
+                result, callbacks = self._transact(work, isolation, _TRIES)
             except Exception as error:
                 self._loop.call_soon_threadsafe(settle, future, None, [], error)
             else:
@@ -66,24 +82,29 @@ class PostgresDatabase(Database):
         self._threads.submit(run)
         return await future
 
-    async def read(self, work: Callable[[Tx], T]) -> T:
-        return await self.write(work)
-
-    async def close(self) -> None:
-        self._closed = True
-        await asyncio.to_thread(self._threads.shutdown)
-        self.engine.dispose()
-
-    def _transact(self, work: Callable[[Tx], T], tries: int = _DEADLOCK_TRIES) -> tuple[T, list[Callback]]:
+    def _transact(
+        self, work: Callable[[Tx], T], isolation: IsolationLevel, tries: int
+    ) -> tuple[T, list[Callback]]:
+        working = False
         try:
             with self.engine.begin() as tx:
-                return run_collecting(tx, work)
+                driver: Any = tx.connection.driver_connection
+                if driver.isolation_level != isolation:
+                    driver.isolation_level = isolation
+                working = True
+                outcome = run_collecting(tx, work)
+                working = False
+                return outcome
         except (DBAPIError, psycopg.Error) as error:
             cause = error.orig if isinstance(error, DBAPIError) else error
-            if isinstance(cause, DeadlockDetected) and tries > 1:
+            # A pooled connection that an earlier restart broke shows it only now. No commit was asked for.
+            if tries > 1 and (isinstance(cause, DeadlockDetected) or (working and driver.closed)):
                 time.sleep(random.uniform(0, 0.05))
-                return self._transact(work, tries - 1)
-            if isinstance(cause, _AWAY):
+                return self._transact(work, isolation, tries - 1)
+            if isinstance(cause, ReadOnlySqlTransaction):
+                # After a failover the address leads to the new primary, but these connections do not.
+                self.engine.dispose()
+            if isinstance(cause, AWAY):
                 reason = str(cause).partition("\n")[0]
                 raise Unavailable(f"Relay cannot use its database: {reason}.") from error
             raise

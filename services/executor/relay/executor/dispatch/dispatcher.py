@@ -11,9 +11,13 @@ class Dispatcher(ABC):
     """Delivers a job's id at least once. The job's own row decides whether anything comes of it."""
 
     def __init__(self) -> None:
-        self.running = 0
+        self._tasks: set[asyncio.Future[None]] = set()
         self._cap = 0
         self._changed = asyncio.Event()
+
+    @property
+    def running(self) -> int:
+        return len(self._tasks)
 
     @property
     def room(self) -> int:
@@ -42,6 +46,11 @@ class Dispatcher(ABC):
     async def serve(self, handle: Handler) -> None:
         """Runs until it is cancelled."""
 
-    def _finished(self) -> None:
-        self.running -= 1
+    def _start(self, handle: Handler, job_id: str) -> None:
+        task = asyncio.ensure_future(handle(job_id))
+        self._tasks.add(task)
+        task.add_done_callback(self._finished)
+
+    def _finished(self, task: asyncio.Future[None]) -> None:
+        self._tasks.discard(task)
         self._changed.set()

@@ -1,6 +1,5 @@
 """On SQLite, one process runs every job, so a queue in its memory is enough."""
 
-import asyncio
 from collections import deque
 from collections.abc import Sequence
 
@@ -17,7 +16,6 @@ class InMemoryDispatcher(Dispatcher):
         self._begun: deque[str] = deque()
         self._new: deque[str] = deque()
         self._recovered = False
-        self._tasks: set[asyncio.Future[None]] = set()
 
     def submit(self, tx: Tx, job_ids: Sequence[str], *, first: bool = False) -> None:
         def queue() -> None:
@@ -37,13 +35,6 @@ class InMemoryDispatcher(Dispatcher):
     async def serve(self, handle: Handler) -> None:
         while True:
             while self.room > 0 and (queue := self._begun or self._new):
-                self.running += 1
-                task = asyncio.ensure_future(handle(queue.popleft()))
-                self._tasks.add(task)
-                task.add_done_callback(self._done)
+                self._start(handle, queue.popleft())
             self._changed.clear()
             await self._changed.wait()
-
-    def _done(self, task: asyncio.Future[None]) -> None:
-        self._tasks.discard(task)
-        self._finished()

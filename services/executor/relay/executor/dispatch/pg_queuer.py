@@ -1,35 +1,47 @@
-"""On PostgreSQL, PgQueuer spreads jobs over the executors."""
+"""On PostgreSQL, PgQueuer spreads jobs over the executors.
+
+Relay uses its queue and not its worker, which cannot change its cap, does not reconnect, and looks for
+work once for every change that anybody makes to the queue.
+"""
 
 import asyncio
-import logging
-from collections.abc import AsyncGenerator, Sequence
+import json
+import uuid
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
 import psycopg
-import structlog
 from pgqueuer.adapters.drivers.psycopg import PsycopgDriver
+from pgqueuer.adapters.persistence.qb import QueryQueueBuilder
 from pgqueuer.adapters.persistence.queries import Queries, SyncQueries
-from pgqueuer.core.qm import QueueManager
-from pgqueuer.domain.models import Job
-from pgqueuer.domain.types import QueueEntrypoint
+from pgqueuer.domain.types import JobId, QueueEntrypoint, QueueManagerId
 from pgqueuer.ports.repository import EntrypointExecutionParameter
+from psycopg import sql
 from psycopg.rows import dict_row
 from sqlalchemy import text
 
 from relay.executor.dispatch.dispatcher import Dispatcher, Handler
-from relay.executor.dispatch.pooled_driver import PooledDriver
 from relay.shared.database import Tx
+from relay.shared.database.postgres import AWAY
 from relay.shared.errors import Unavailable
 
-log = structlog.get_logger()
 _ENTRYPOINT = "relay_job"
-# Small, so that a burst is shared among the executors and not taken by the first to look.
-_BATCH = 16
+_ENTRYPOINTS = {QueueEntrypoint(_ENTRYPOINT): EntrypointExecutionParameter(concurrency_limit=0)}
+# Batches start small and double, so that a burst is shared and not taken by the first to look.
+_FIRST_BATCH = 2
+_LARGEST_BATCH = 32
+_LOOK_SECONDS = 1
+_RECONNECT_SECONDS = 0.5
+# An executor hesitates for each job that it is running, so that an idler one gets there first.
+_HESITATION_SECONDS = 0.002
+_LONGEST_HESITATION = 0.02
 _MISSING = text(
     "SELECT id FROM jobs WHERE submitted_at IS NOT NULL "
     "AND NOT EXISTS (SELECT FROM pgqueuer WHERE payload = convert_to(jobs.id, 'UTF8')) LIMIT 1000"
 )
+Connection = psycopg.AsyncConnection[Any]
 
 
 class _InTransaction:
@@ -47,17 +59,16 @@ class PgQueuerDispatcher(Dispatcher):
     def __init__(self, connection_info: str, lease_seconds: float) -> None:
         super().__init__()
         self._info = connection_info
-        self._lease = timedelta(seconds=lease_seconds)
-        self._driver = PooledDriver(connection_info)
-        self._queries = Queries(self._driver)
-        # It logs a traceback for each flush while the database is away. Relay says so once.
-        logging.getLogger("pgqueuer").setLevel(logging.CRITICAL)
-        logging.getLogger("psycopg.pool").setLevel(logging.CRITICAL)
+        self._id = QueueManagerId(uuid.uuid4())
+        self._redeliver_after = timedelta(seconds=lease_seconds)
+        self._statements = QueryQueueBuilder()
+        self._worth_a_look = asyncio.Event()
+        self._delivered: list[JobId] = []
 
     def submit(self, tx: Tx, job_ids: Sequence[str], *, first: bool = False) -> None:
         if count := len(job_ids):
             payloads: list[bytes | None] = [job_id.encode() for job_id in job_ids]
-            queries = SyncQueries(_InTransaction(tx), self._queries.qbq)
+            queries = SyncQueries(_InTransaction(tx), self._statements)
             queries.enqueue([_ENTRYPOINT] * count, payloads, [int(first)] * count)
 
     def missing(self, tx: Tx) -> list[str]:
@@ -65,81 +76,68 @@ class PgQueuerDispatcher(Dispatcher):
 
     async def prepare(self) -> None:
         try:
-            # One connection, since the upgrade's lock belongs to its session.
-            async with await psycopg.AsyncConnection.connect(self._info, autocommit=True) as connection:
+            async with await Connection.connect(self._info, autocommit=True) as connection:
                 await Queries(PsycopgDriver(connection)).upgrade()
-        except psycopg.OperationalError as error:
+        except AWAY as error:
             raise Unavailable("Relay lost its database while it was starting.") from error
 
     async def tidy(self) -> None:
         """Relay keeps its own history, so PgQueuer's would only grow."""
-        try:
-            await self._driver.execute("DELETE FROM pgqueuer_log")
-        except psycopg.OperationalError:
-            log.debug("PgQueuer's log was not pruned")
+        with suppress(*AWAY):
+            async with self._connect() as connection:
+                await connection.execute("DELETE FROM pgqueuer_log")
 
     async def serve(self, handle: Handler) -> None:
-        async with self._driver.pool:
-            while True:
-                manager = self._manager(handle)
-                running = asyncio.ensure_future(
-                    manager.run(
-                        dequeue_timeout=timedelta(seconds=1),
-                        batch_size=_BATCH,
-                        heartbeat_timeout=self._lease * 2,
-                        log_aggregation_interval=timedelta(0),
-                    )
-                )
-                try:
-                    await asyncio.shield(running)
-                except psycopg.OperationalError:
-                    await asyncio.sleep(0.5)
-                finally:
-                    manager.shutdown.set()
-                    self._changed.set()
-                    await asyncio.wait([running], timeout=2)
-                    running.cancel()
-
-    def _manager(self, handle: Handler) -> QueueManager:
-        dispatcher = self
-
-        class Manager(QueueManager):
-            """Takes jobs by the cap as it is now, and sits out a lost database while its jobs go on."""
-
-            async def fetch_jobs(
-                self, batch_size: int, global_concurrency_limit: int | None, heartbeat_timeout: timedelta
-            ) -> AsyncGenerator[Job, None]:
-                while not self.shutdown.is_set():
-                    if dispatcher.room <= 0:
-                        dispatcher._changed.clear()
-                        await dispatcher._changed.wait()
-                        continue
-                    entrypoints = {QueueEntrypoint(_ENTRYPOINT): EntrypointExecutionParameter(0)}
-                    most = min(batch_size, dispatcher.room)
-                    try:
-                        found = await self.queries.dequeue(
-                            most, entrypoints, self.queue_manager_id, None, heartbeat_timeout
-                        )
-                    except psycopg.OperationalError:
-                        return
-                    for job in found:
-                        if job.id not in self.job_context:
-                            dispatcher.running += 1
-                            yield job
-                    if len(found) < most:
-                        return
-
-            async def _effective_dequeue_timeout(self, dequeue_timeout: timedelta) -> timedelta:
-                # Nothing is ever deferred, so its three probes would only cost time.
-                return dequeue_timeout
-
-        manager = Manager(self._queries)
-
-        @manager.entrypoint(_ENTRYPOINT)
-        async def run(job: Job) -> None:
+        while True:
             try:
-                await handle((job.payload or b"").decode())
-            finally:
-                self._finished()
+                # Waiting for a notice holds a connection's lock, so that takes a connection of its own.
+                async with self._connect() as queue, self._connect() as notices, asyncio.TaskGroup() as tasks:
+                    tasks.create_task(self._listen(notices))
+                    tasks.create_task(self._deliver(Queries(PsycopgDriver(queue)), handle))
+                    tasks.create_task(self._remove_delivered(queue))
+            except* AWAY:
+                await asyncio.sleep(_RECONNECT_SECONDS)
 
-        return manager
+    @asynccontextmanager
+    async def _connect(self) -> AsyncIterator[Connection]:
+        async with await Connection.connect(self._info, autocommit=True) as connection:
+            # Losing a dequeue or a removal only delivers a job again, so neither need wait for the disk.
+            await connection.execute("SET statement_timeout = '15s'; SET synchronous_commit = off")
+            yield connection
+
+    async def _listen(self, connection: Connection) -> None:
+        channel = sql.Identifier(self._statements.settings.channel)
+        await connection.execute(sql.SQL("LISTEN {}").format(channel))
+        async for notice in connection.notifies():
+            if json.loads(notice.payload).get("operation") == "insert":
+                self._worth_a_look.set()
+
+    async def _deliver(self, queries: Queries, handle: Handler) -> None:
+        batch = _FIRST_BATCH
+        while True:
+            while self.room <= 0:
+                self._changed.clear()
+                await self._changed.wait()
+            self._worth_a_look.clear()
+            most = min(batch, self.room)
+            entries = await queries.dequeue(most, _ENTRYPOINTS, self._id, None, self._redeliver_after)
+            for entry in entries:
+                self._delivered.append(entry.id)
+                self._start(handle, (entry.payload or b"").decode())
+            if len(entries) == most:
+                batch = min(batch * 2, _LARGEST_BATCH)
+            else:
+                await self._worth_a_look.wait()
+                await asyncio.sleep(min(self.running * _HESITATION_SECONDS, _LONGEST_HESITATION))
+                batch = _FIRST_BATCH
+
+    async def _remove_delivered(self, connection: Connection) -> None:
+        """An entry need only last until its job is claimed. The sweep finds a job that then never is."""
+        while True:
+            count = len(self._delivered)
+            await asyncio.sleep(_LOOK_SECONDS)
+            if count:
+                await connection.execute("DELETE FROM pgqueuer WHERE id = ANY(%s)", [self._delivered[:count]])
+                del self._delivered[:count]
+            # No notice tells of a dead executor's entries.
+            self._worth_a_look.set()
