@@ -6,7 +6,9 @@ async def everything_stored(relay):
 
     def dump(tx):
         names = inspect(tx).get_table_names()
-        return repr([tuple(map(_shown, row)) for name in names for row in tx.execute(text(f'SELECT * FROM "{name}"'))])
+        return repr(
+            [tuple(map(_shown, row)) for name in names for row in tx.execute(text(f'SELECT * FROM "{name}"'))]
+        )
 
     return await relay.database.read(dump)
 

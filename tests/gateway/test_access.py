@@ -8,7 +8,16 @@ from collections import Counter
 from relay.gateway.access import attempts
 from relay.shared import clock
 from tests.gateway.stored import everything_stored
-from tests.gateway.visitors import PASSWORD, Browser, api_path, audit_log, code_of, over_http, program, signed_in
+from tests.gateway.visitors import (
+    PASSWORD,
+    Browser,
+    api_path,
+    audit_log,
+    code_of,
+    over_http,
+    program,
+    signed_in,
+)
 from tests.harness import workflow
 
 LOG = {"say": {"type": "log", "with": {"message": "hello"}}}
@@ -25,7 +34,10 @@ async def test_the_first_starts_link_creates_the_administrator_once(relay):
     async with Browser(relay.url) as browser:
         assert (await browser.call("GetSession")).json() == {"needsSetup": True}
         for guess in ("", "guessed"):
-            assert await code_of(browser.call("CreateAdministrator", code=guess, **person)) == "permission_denied"
+            assert (
+                await code_of(browser.call("CreateAdministrator", code=guess, **person))
+                == "permission_denied"
+            )
         weak = await browser.call("CreateAdministrator", code=code, name="Ana", password="short")
         assert "8 to" in weak.json()["message"]
 
@@ -118,7 +130,14 @@ async def test_the_last_administrator_cannot_be_removed_even_by_two_at_once(rela
 
 async def test_a_user_needs_a_proper_name_a_role_and_a_password(sqlite_relay):
     good = {"name": "ana", "role": "ROLE_VIEWER", "password": PASSWORD}
-    for bad in ({"name": " "}, {"name": "token:admin"}, {"name": "a\nb"}, {"role": 1}, {"role": 9}, {"password": ""}):
+    for bad in (
+        {"name": " "},
+        {"name": "token:admin"},
+        {"name": "a\nb"},
+        {"role": 1},
+        {"role": 9},
+        {"password": ""},
+    ):
         assert await code_of(sqlite_relay.call("SaveUser", **good | bad)) == "invalid_argument", bad
     assert not (await sqlite_relay.call("ListUsers")).users
 
@@ -166,7 +185,10 @@ async def test_the_audit_log_says_who_changed_ran_and_approved_what(relay):
         await ana.call("ListJobs")
     await relay.call("Apply", source="not a workflow")
 
-    log = [(each["who"], each["action"], each.get("subject", ""), each["result"]) for each in await audit_log(relay)]
+    log = [
+        (each["who"], each["action"], each.get("subject", ""), each["result"])
+        for each in await audit_log(relay)
+    ]
     assert log == [
         ("token:admin", "Apply", "id=flow, version=1", "ok"),
         ("token:admin", "SaveUser", "name=ana, role=operator", "ok"),
@@ -190,7 +212,14 @@ async def test_no_password_token_or_session_is_stored_and_no_payload_is_audited(
     await relay.run(LOG, payload={"name": "a private title"})
     async with signed_in(relay, "ana", "ROLE_VIEWER") as browser:
         await browser.sign_in("typed-in-the-wrong-field")
-        secrets = [code, token, PASSWORD, "the-webhook-secret", "typed-in-the-wrong-field", *browser.cookies.values()]
+        secrets = [
+            code,
+            token,
+            PASSWORD,
+            "the-webhook-secret",
+            "typed-in-the-wrong-field",
+            *browser.cookies.values(),
+        ]
     stored = await everything_stored(relay)
     assert "$argon2id$" in stored
     assert [each for each in secrets if each in stored] == []

@@ -35,7 +35,10 @@ async def test_a_job_is_started_and_read_back_in_json_with_all_its_digits(sqlite
 
 
 async def test_bad_calls_get_connects_error_shape_and_a_cause(sqlite_relay):
-    headers = {"Authorization": f"Bearer {sqlite_relay.token}", "Content-Type": "application/json; charset=utf-8"}
+    headers = {
+        "Authorization": f"Bearer {sqlite_relay.token}",
+        "Content-Type": "application/json; charset=utf-8",
+    }
     for body, status, code, cause in [
         (b'{"id": "absent"}', 404, "not_found", "absent"),
         (b'\xef\xbb\xbf{"id": "absent"}', 404, "not_found", "absent"),
@@ -56,7 +59,9 @@ async def test_bad_calls_get_connects_error_shape_and_a_cause(sqlite_relay):
     assert flood.json() == {"code": "resource_exhausted", "message": "The request is larger than 16 KiB."}
 
 
-async def test_the_editors_pages_fall_back_to_its_index_under_a_strict_policy(sqlite_relay, tmp_path, monkeypatch):
+async def test_the_editors_pages_fall_back_to_its_index_under_a_strict_policy(
+    sqlite_relay, tmp_path, monkeypatch
+):
     bundle = tmp_path / "bundle"
     (bundle / "assets").mkdir(parents=True)
     (bundle / "index.html").write_text("<title>The editor</title>")
@@ -127,9 +132,15 @@ async def test_tls_covers_both_http_listeners_and_grpc(data, tmp_path):
             with pytest.raises(httpx.TransportError):
                 await https.get(f"http://{address}/healthz")
         credentials = grpc.ssl_channel_credentials(authority.cert_pem.bytes())
-        async with grpc.aio.secure_channel(config.grpc, credentials, [("grpc.enable_http_proxy", 0)]) as channel:
+        async with grpc.aio.secure_channel(
+            config.grpc, credentials, [("grpc.enable_http_proxy", 0)]
+        ) as channel:
             token = [("authorization", f"Bearer {relay.token}")]
-            assert not (await jobs_pb2_grpc.JobServiceStub(channel).ListJobs(jobs_pb2.ListJobsRequest(), metadata=token)).jobs
+            assert not (
+                await jobs_pb2_grpc.JobServiceStub(channel).ListJobs(
+                    jobs_pb2.ListJobsRequest(), metadata=token
+                )
+            ).jobs
 
 
 async def test_a_stopping_gateway_answers_the_request_under_way_and_takes_no_other(data):

@@ -47,7 +47,13 @@ def test_a_viewer_changes_nothing_but_their_own_password_and_session():
 
 
 def test_operators_run_cancel_resume_and_approve_and_only_administrators_edit():
-    assert having(ROLE_OPERATOR) >= {"StartJob", "CancelJobs", "ResumeJobs", "DecideApproval", "ResolveOutcome"}
+    assert having(ROLE_OPERATOR) >= {
+        "StartJob",
+        "CancelJobs",
+        "ResumeJobs",
+        "DecideApproval",
+        "ResolveOutcome",
+    }
     # A test runs a draft, and so any command.
     editing = {"SaveWorkflow", "Apply", "StartTest", "SetEnabled", "SetCredential", "UpdateSettings"}
     assert having(ROLE_ADMIN) >= editing | {"SaveUser", "CreateToken", "ListAudit", "SaveIconikJob"}
@@ -113,7 +119,9 @@ async def test_the_services_behind_the_gateway_accept_only_the_service_token(sql
 async def test_health_is_open_but_reflection_needs_a_token_and_lists_the_public_services(sqlite_relay):
     async def listed(client):
         request = reflection_pb2.ServerReflectionRequest(list_services="")
-        answers = reflection_pb2_grpc.ServerReflectionStub(client.channel).ServerReflectionInfo(iter([request]))
+        answers = reflection_pb2_grpc.ServerReflectionStub(client.channel).ServerReflectionInfo(
+            iter([request])
+        )
         return {each.name for each in (await answers.read()).list_services_response.service}
 
     async with program(sqlite_relay, "") as stranger:

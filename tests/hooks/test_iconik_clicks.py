@@ -44,7 +44,10 @@ async def test_a_registered_action_delivered_twice_starts_one_job_without_its_to
 
     iconik.switches.deliver_clicks_twice = True
     user = iconik.add_user("Ana", "Silva")
-    assert await asyncio.to_thread(iconik.click, actions["BULK"], asset_ids=["a1"], user_id=user["id"]) == [202, 202]
+    assert await asyncio.to_thread(iconik.click, actions["BULK"], asset_ids=["a1"], user_id=user["id"]) == [
+        202,
+        202,
+    ]
     (job,) = await relay.jobs()
     job = await relay.finished(job.id)
     clicked = job.trigger["iconik"]
@@ -73,7 +76,9 @@ async def test_a_click_that_cannot_run_leaves_one_failed_job_with_the_exact_reas
     reasons = []
 
     async def fails(reason, body=None):
-        job = await job_of(relay, await click(relay, body or {"context": "ASSET", "auth_token": "live-token"}))
+        job = await job_of(
+            relay, await click(relay, body or {"context": "ASSET", "auth_token": "live-token"})
+        )
         assert (job.status, job.reason) == ("failed", reason)
         reasons.append(reason)
         return job.message

@@ -33,7 +33,9 @@ async def status(relay, headers=None, content=b"{}", path="/hooks/flow"):
 
 async def test_a_post_is_accepted_once_its_job_is_on_disk(relay):
     await relay.apply(hooked())
-    answer = await relay.http.post("/hooks/flow", json={"title": "Dailies"}, headers={"X-Origin": "edit-bay-4"})
+    answer = await relay.http.post(
+        "/hooks/flow", json={"title": "Dailies"}, headers={"X-Origin": "edit-bay-4"}
+    )
     (job,) = await relay.jobs()
     assert answer.json() == {"accepted": True, "workflow": "flow", "run_id": job.id}
     job = await job_of(relay, answer)
@@ -43,7 +45,12 @@ async def test_a_post_is_accepted_once_its_job_is_on_disk(relay):
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"auth": "none", "credential": "x"}, *({"auth": "none", "path": p} for p in ("a b", "a/../b", "a?b"))]
+    "settings",
+    [
+        {},
+        {"auth": "none", "credential": "x"},
+        *({"auth": "none", "path": p} for p in ("a b", "a/../b", "a?b")),
+    ],
 )
 def test_a_webhook_must_say_who_may_call_and_have_a_path_that_fits_an_address(settings):
     with pytest.raises(ValidationError):
@@ -52,7 +59,12 @@ def test_a_webhook_must_say_who_may_call_and_have_a_path_that_fits_an_address(se
 
 async def test_a_path_may_have_several_parts_and_stray_slashes(sqlite_relay):
     await sqlite_relay.apply(hooked(auth="none", path="/ingest/caméra/"))
-    for path, expected in (("ingest/caméra", 202), ("ingest/cam%C3%A9ra/", 202), ("flow", 404), ("%00%ff", 404)):
+    for path, expected in (
+        ("ingest/caméra", 202),
+        ("ingest/cam%C3%A9ra/", 202),
+        ("flow", 404),
+        ("%00%ff", 404),
+    ):
         assert await status(sqlite_relay, path=f"/hooks/{path}") == expected
     assert (await states(sqlite_relay))["flow", "start"].url == f"{sqlite_relay.url}/hooks/ingest/cam%C3%A9ra"
 
@@ -91,7 +103,9 @@ async def test_a_signed_body_with_a_bom_is_parsed_and_signed_over_its_raw_bytes(
 
 async def test_rotation_keeps_the_old_secret_for_the_chosen_time(relay):
     await guard(relay, signature_header="X-Signature")
-    await relay.call("SetCredential", id="hook", values_json='{"secret": "the-new-secret"}', keep_old_seconds=600)
+    await relay.call(
+        "SetCredential", id="hook", values_json='{"secret": "the-new-secret"}', keep_old_seconds=600
+    )
     old = [{"X-Relay-Secret": SECRET}, {"X-Signature": signature(b"{}").hex()}]
 
     async def takes_the_new():
@@ -118,16 +132,27 @@ async def test_the_body_is_any_one_json_value_whatever_its_type_says(sqlite_rela
         (b'"' + b"x" * (MIB - 2) + b'"', "x" * (MIB - 2)),
     ]:
         form = {"Content-Type": "application/x-www-form-urlencoded"}
-        job = await job_of(sqlite_relay, await sqlite_relay.http.post("/hooks/flow", content=body, headers=form))
+        job = await job_of(
+            sqlite_relay, await sqlite_relay.http.post("/hooks/flow", content=body, headers=form)
+        )
         assert (job.status, job.trigger["payload"] == payload) == ("succeeded", True), body[:20]
 
 
 async def test_a_field_is_looked_for_in_the_body_and_then_in_the_query(sqlite_relay):
-    values = {name: f"${{trigger.payload.{name}}}" for name in ("a", "b", "tag")} | {"all": "${trigger.payload}"}
+    values = {name: f"${{trigger.payload.{name}}}" for name in ("a", "b", "tag")} | {
+        "all": "${trigger.payload}"
+    }
     await sqlite_relay.apply(hooked({"keep": {"type": "vars.set", "with": {"values": values}}}))
-    answer = await sqlite_relay.http.post("/hooks/flow?a=query&b=caf%C3%A9+noir&tag=1&tag=2", json={"a": "body"})
+    answer = await sqlite_relay.http.post(
+        "/hooks/flow?a=query&b=caf%C3%A9+noir&tag=1&tag=2", json={"a": "body"}
+    )
     job = await job_of(sqlite_relay, answer)
-    assert job.step["keep"].outputs == {"a": "body", "b": "café noir", "tag": ["1", "2"], "all": {"a": "body"}}
+    assert job.step["keep"].outputs == {
+        "a": "body",
+        "b": "café noir",
+        "tag": ["1", "2"],
+        "all": {"a": "body"},
+    }
 
 
 async def test_a_19_digit_id_reaches_an_http_step_unchanged(relay):
@@ -136,7 +161,10 @@ async def test_a_19_digit_id_reaches_an_http_step_unchanged(relay):
         await relay.apply(hooked({"post": {"type": "http.request", "with": post}}))
         await job_of(relay, await relay.http.post("/hooks/flow", content=b'{"id": 9007199254740993123}'))
         (request,) = sink.received()
-        assert (request.path, json.loads(request.body)) == ("/9007199254740993123", {"id": 9007199254740993123})
+        assert (request.path, json.loads(request.body)) == (
+            "/9007199254740993123",
+            {"id": 9007199254740993123},
+        )
 
 
 async def test_a_repeated_idempotency_key_gets_the_first_job_for_24_hours(relay):
@@ -176,7 +204,9 @@ async def test_refusals_are_json_with_a_cause_start_nothing_and_show_in_the_feed
         ("POST", in_chunks(), 413, "1 MiB"),
     ]
     for method, body, expected, cause in cases:
-        answer = await relay.http.request(method, "/hooks/flow", content=body, headers={"X-Relay-Secret": SECRET})
+        answer = await relay.http.request(
+            method, "/hooks/flow", content=body, headers={"X-Relay-Secret": SECRET}
+        )
         assert (answer.status_code, answer.json()["accepted"]) == (expected, False)
         assert cause in answer.json()["error"]
         assert answer.headers.get("allow") == ("POST" if expected == 405 else None)
@@ -233,7 +263,12 @@ async def test_the_feed_keeps_the_latest_100_across_a_restart(relay):
     job = await job_of(relay, await relay.http.post("/hooks/flow?private=value"))
     await relay.restart()
     newest, *others = await feed(relay)
-    assert (newest.status, newest.job_id, newest.path, dict(newest.headers)) == (202, job.id, "/hooks/flow", {})
+    assert (newest.status, newest.job_id, newest.path, dict(newest.headers)) == (
+        202,
+        job.id,
+        "/hooks/flow",
+        {},
+    )
     assert [each.method for each in others] == ["GET"] * 60 + ["PUT"] * 39
     assert (await everything_stored(relay)).count("'PUT'") == 39
 
@@ -257,9 +292,14 @@ async def test_a_test_takes_one_request_and_shows_its_headers_but_none_that_may_
         "x-key-id": "AKIA" + "EXAMPLE0" * 2,
         "referer": "https://ana:hunter22@mam.example/",
     }
-    tested = await job_of(relay, await relay.http.post("/hooks/flow", headers=secret_headers | {"X-Event": "ready"}))
+    tested = await job_of(
+        relay, await relay.http.post("/hooks/flow", headers=secret_headers | {"X-Event": "ready"})
+    )
     normal = await job_of(relay, await relay.http.post("/hooks/flow", headers={"X-Relay-Secret": SECRET}))
-    assert [(job.mode, job.steps[-1].slug) for job in (tested, normal)] == [("test", "draft"), ("production", "say")]
+    assert [(job.mode, job.steps[-1].slug) for job in (tested, normal)] == [
+        ("test", "draft"),
+        ("production", "say"),
+    ]
 
     after, shown = await feed(relay)
     assert (shown.headers["x-event"], set(shown.omitted_headers)) == ("ready", set(secret_headers))

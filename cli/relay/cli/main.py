@@ -13,6 +13,7 @@ from relay.cli.commands import (
     files,
     iconik,
     jobs,
+    operating,
     records,
     serving,
     settings,
@@ -25,7 +26,7 @@ from relay.cli.sections import Sections
 from relay.shared.errors import Invalid, RelayError
 
 SECTIONS = {
-    "Run Relay": [serving.app],
+    "Run Relay": [serving.app, operating.app],
     "Write and try workflows": [drafts.app, trials.app],
     "Workflows on a node": [workflows.app, triggers.app],
     "Jobs": [jobs.app, attention.app, files.app],

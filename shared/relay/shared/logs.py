@@ -2,12 +2,24 @@
 
 import logging
 import sys
+from contextlib import suppress
 from typing import Any
 
 import structlog
 
 from relay.shared.config import Config
 from relay.shared.hiding import hider
+
+
+class _Lines:
+    """Standard error may be a file on a disk that is full. Losing the line must not fail the work."""
+
+    def write(self, line: str) -> None:
+        with suppress(OSError):
+            sys.stderr.write(line + "\n")
+            sys.stderr.flush()
+
+    debug = info = warning = error = critical = write
 
 
 def set_up_logs(config: Config) -> None:
@@ -23,7 +35,7 @@ def set_up_logs(config: Config) -> None:
     structlog.configure(
         processors=[*before, render],
         wrapper_class=structlog.make_filtering_bound_logger(config.log_level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *name: _Lines(),
         cache_logger_on_first_use=True,
     )
     # Libraries speak only when something is wrong: their request lines hold addresses.

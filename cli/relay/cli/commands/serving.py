@@ -22,15 +22,24 @@ def _address(help: str) -> typer.models.OptionInfo:
     return option
 
 
+Http = Annotated[str | None, _address("The editor and webhooks. Default: 127.0.0.1:8787.")]
+Grpc = Annotated[str | None, _address("Commands and automation. Default: 127.0.0.1:8788.")]
+Hooks = Annotated[str | None, _address("A second listener, for webhooks and Iconik clicks alone.")]
+Metrics = Annotated[str | None, _address("A listener for Prometheus metrics.")]
+Workflows = Annotated[Path | None, typer.Option(metavar="DIR", help="Apply this folder's files first.")]
+
+
 @app.command()
 def up(
     data: Data = None,
-    http: Annotated[str | None, _address("The editor and webhooks. Default: 127.0.0.1:8787.")] = None,
-    grpc: Annotated[str | None, _address("Commands and automation. Default: 127.0.0.1:8788.")] = None,
-    hooks: Annotated[str | None, _address("A second listener, for webhooks and Iconik clicks alone.")] = None,
-    workflows: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Apply this folder's files first.")
-    ] = None,
+    http: Http = None,
+    grpc: Grpc = None,
+    hooks: Hooks = None,
+    metrics: Metrics = None,
+    workflows: Workflows = None,
+    supervised: Annotated[
+        bool, typer.Option("--supervised", help="Exit when broken, for a service manager to restart.")
+    ] = False,
 ) -> None:
     """Run a node: all four services, on this machine."""
     import asyncio
@@ -41,7 +50,7 @@ def up(
 
     if workflows and not workflows.exists():
         raise Invalid(f"There is no folder {workflows}.")
-    config = read_config(data=data, http=http, grpc=grpc, hooks=hooks)
+    config = read_config(data=data, http=http, grpc=grpc, hooks=hooks, metrics=metrics)
 
     async def on_started(node: "Node") -> None:
         if workflows:
@@ -53,11 +62,15 @@ def up(
         ]
         if node.config.hooks:
             lines.append(f"Webhooks and Iconik clicks: {node.config.webhook_url}")
+        if node.config.metrics:
+            lines.append(f"Metrics: http://{node.config.metrics}/metrics")
+        if node.services["trigger"].core.intake.settings.paused:  # type: ignore[attr-defined]
+            lines.append("The node is paused, and runs no job until: relay settings set paused=false")
         if link:
             lines.append(f"Create the administrator, once, at {link}")
         say("\n".join(lines))
 
-    run_until_stopped(config, whole_node(config), on_started)
+    run_until_stopped(config, whole_node(config), on_started, supervised)
 
 
 def _apply_folder(node: "Node", folder: Path) -> None:
@@ -85,6 +98,6 @@ def serve(service: Literal["gateway", "trigger", "executor", "connectors"]) -> N
         log = structlog.get_logger()
         log.info("Relay is ready", service=service, grpc=node.config.grpc)
         if service == "gateway" and (link := await node.services[service].setup_link()):  # type: ignore[attr-defined]
-            say(f"Create the administrator, once, at {link}")
+            log.warning(f"Create the administrator, once, at {link}", service=service)
 
     run_until_stopped(config, one_service(config, service), on_started)

@@ -5,6 +5,8 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
 
 from relay.shared import data_folder
 from relay.shared.config import Config
@@ -17,22 +19,52 @@ def claimed_data_folder(config: Config) -> Iterator[str]:
     """Keeps other nodes out, and gives the admin token."""
     folder = config.data
     with ExitStack() as stack:
-        try:
+        with writing_to(folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             lock = stack.enter_context((folder / data_folder.LOCK).open("a"))
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise NotNow(
+                    f"Another Relay is already using {folder}. Stop it, or choose another --data."
+                ) from None
             file = folder / data_folder.TOKEN
             stored = file.read_text().strip() if file.exists() else ""
             token = config.admin_token or stored or new_key()
             if token != stored:
                 write_private(file, token + "\n")
-        except BlockingIOError:
-            raise NotNow(
-                f"Another Relay is already using {folder}. Stop it, or choose another --data."
-            ) from None
-        except OSError as error:
-            raise NotNow(f"Relay cannot write to its data folder {folder}: {error.strerror}.") from None
         yield token
+
+
+@contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise NotNow(f"Relay cannot write to its data folder {folder}: {error.strerror}.") from None
+
+
+def running_node(folder: Path) -> dict[str, Any]:
+    """What the node on this folder has published. A node that was killed leaves it behind."""
+    try:
+        published: dict[str, Any] = json.loads((folder / data_folder.ADDRESSES).read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return published
+
+
+def require_same_database(config: Config) -> None:
+    """The folder may still hold the SQLite file that the node used before it moved."""
+    if not config.database_url and running_node(config.data).get("database") == "postgresql":
+        raise NotNow(f"The node on {config.data} uses PostgreSQL. Set RELAY_DATABASE_URL as it has it.")
+
+
+def stored_keys(config: Config) -> list[str]:
+    """The encryption keys, newest first. Empty before the first start."""
+    if config.secret_keys:
+        return [key.strip() for key in config.secret_keys.split(",")]
+    file = config.data / data_folder.KEYS
+    return file.read_text().split() if file.exists() else []
 
 
 @contextmanager
@@ -45,8 +77,10 @@ def published_addresses(config: Config) -> Iterator[None]:
         "http": config.editor_url,
         "pid": os.getpid(),
         "authority": str(authority or ""),
+        "database": "postgresql" if config.database_url else "sqlite",
     }
-    write_private(file, json.dumps(addresses))
+    with writing_to(config.data):
+        write_private(file, json.dumps(addresses))
     try:
         yield
     finally:

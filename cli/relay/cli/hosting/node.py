@@ -7,15 +7,18 @@ from dataclasses import dataclass
 from typing import get_args
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+import structlog
+from grpc_health.v1 import health as grpc_health
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from relay.cli.hosting.local import claimed_data_folder, published_addresses
+from relay.cli.hosting.local import claimed_data_folder, published_addresses, stored_keys, writing_to
 from relay.shared import data_folder, rpc
 from relay.shared.config import Config, ServiceName
 from relay.shared.database.schema import open_database
 from relay.shared.encryption import Keyring, new_key
 from relay.shared.errors import NotNow
+from relay.shared.health import Health
 from relay.shared.service import Host, Service
 
 # In the order that calls go, which is also the order to stop in.
@@ -31,6 +34,7 @@ class Node:
     # With the addresses that were really bound.
     config: Config
     services: dict[ServiceName, Service]
+    health: Health
 
     async def ready(self) -> None:
         for service in self.services.values():
@@ -44,7 +48,11 @@ async def whole_node(config: Config) -> AsyncIterator[Node]:
         config = config.model_copy(
             update={"admin_token": admin_token, "service_token": config.service_token or new_key()}
         )
-        keys = _given_keys(config) or Keyring.from_file(config.data / data_folder.KEYS)
+        with writing_to(config.data):
+            keys = _given_keys(config) or Keyring.from_file(config.data / data_folder.KEYS)
+            if not config.database_url and not (file := config.data / data_folder.DATABASE).exists():
+                # SQLite would let every user read it, in a folder that was made for Relay by hand.
+                file.touch(0o600)
         async with _hosting(config, SERVICES, keys) as node:
             with published_addresses(config):
                 yield node
@@ -63,7 +71,7 @@ async def one_service(config: Config, name: ServiceName) -> AsyncIterator[Node]:
 
 
 def _given_keys(config: Config) -> Keyring | None:
-    return Keyring([key.strip() for key in config.secret_keys.split(",")]) if config.secret_keys else None
+    return Keyring(stored_keys(config)) if config.secret_keys else None
 
 
 @asynccontextmanager
@@ -72,23 +80,42 @@ async def _hosting(config: Config, names: Sequence[ServiceName], keys: Keyring) 
     async with AsyncExitStack() as stack:
         database = await open_database(config)
         stack.push_async_callback(database.close)
+        health = Health(database)
+        if config.metrics:
+            from relay.cli.hosting.metrics import metrics_listener
+
+            await stack.enter_async_context(metrics_listener(config, names, health))
         services: dict[ServiceName, Service] = {}
         for name in reversed(names):
-            module = importlib.import_module(f"relay.{name}.service")
-            service = services[name] = getattr(module, name.title())(Host(config, database, keys, separate))
-            await stack.enter_async_context(_serving(name, service))
-        yield Node(config, services)
+            # The tasks that it starts, and the calls that it answers, keep this for their log lines.
+            with structlog.contextvars.bound_contextvars(service=name):
+                services[name] = _new_service(name, Host(config, database, keys, separate), health)
+                await stack.enter_async_context(_serving(name, services[name], health))
+        health.serving = True
+        stack.callback(setattr, health, "serving", False)
+        yield Node(config, services, health)
+
+
+def _new_service(name: ServiceName, host: Host, health: Health) -> Service:
+    kind = getattr(importlib.import_module(f"relay.{name}.service"), name.title())
+    # The gateway answers health checks over HTTP for the whole process.
+    service: Service = kind(host, health) if name == "gateway" else kind(host)
+    return service
 
 
 @asynccontextmanager
-async def _serving(name: ServiceName, service: Service) -> AsyncIterator[None]:
+async def _serving(name: ServiceName, service: Service, health: Health) -> AsyncIterator[None]:
     host, config = service.host, service.host.config
     server = rpc.new_server(service.interceptors(), replicated=host.separate)
-    checks = health.aio.HealthServicer()
+    checks = grpc_health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
-    reflection.enable_server_reflection([*service.register(server), health.SERVICE_NAME], server)
+    reflection.enable_server_reflection([*service.register(server), grpc_health.SERVICE_NAME], server)
 
-    host.loops.on_death = lambda loop: host.loops.start("health", checks.enter_graceful_shutdown())
+    def fail_checks(loop: str) -> None:
+        health.note_death(name, loop)
+        host.loops.start("health", checks.enter_graceful_shutdown())
+
+    host.loops.on_death = fail_checks
     await checks.set(LIVENESS, _SERVING)
     await checks.set("", _NOT_SERVING)
     _listen(server, name, host)

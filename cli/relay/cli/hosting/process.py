@@ -6,25 +6,35 @@ import signal
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 
+import structlog
 import uvloop
 
 from relay.cli.hosting.node import Node
 from relay.shared.config import Config
+from relay.shared.errors import NotNow
 from relay.shared.logs import set_up_logs
+
+log = structlog.get_logger()
 
 
 def run_until_stopped(
-    config: Config, hosting: AbstractAsyncContextManager[Node], on_started: Callable[[Node], Awaitable[None]]
+    config: Config,
+    hosting: AbstractAsyncContextManager[Node],
+    on_started: Callable[[Node], Awaitable[None]],
+    supervised: bool = False,
 ) -> None:
-    """SIGTERM or Ctrl-C drains the node. A second one ends it at once, which loses nothing accepted."""
+    """SIGTERM or Ctrl-C drains the node. A second one ends it at once, which loses nothing accepted.
+
+    A supervised node also drains, and fails, when it is broken: its service manager starts it afresh.
+    """
 
     async def run() -> None:
         loop = asyncio.get_running_loop()
-        stopping: asyncio.Future[None] = loop.create_future()
+        stopping = asyncio.Event()
         signals = (signal.SIGTERM, signal.SIGINT)
 
         def stop() -> None:
-            stopping.set_result(None)
+            stopping.set()
             for number in signals:
                 loop.remove_signal_handler(number)
                 signal.signal(number, signal.SIG_DFL)
@@ -36,11 +46,16 @@ def run_until_stopped(
             gc.freeze()
             gc.set_threshold(20_000)
             starting = asyncio.ensure_future(on_started(node))
-            await asyncio.wait([starting, stopping], return_when=asyncio.FIRST_COMPLETED)
+            causes = [stopping, node.health.broken] if supervised else [stopping]
+            endings = [asyncio.ensure_future(cause.wait()) for cause in causes]
+            await asyncio.wait([starting, *endings], return_when=asyncio.FIRST_COMPLETED)
             if starting.done():
                 starting.result()
-                await stopping
+                await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
             starting.cancel()
+            log.info("Relay is stopping")
+        if not stopping.is_set():
+            raise NotNow(f"{node.health.why_broken()} Relay has stopped, to be started again.")
 
     set_up_logs(config)
     uvloop.run(run())

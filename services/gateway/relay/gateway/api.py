@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable
 
 from google.protobuf.message import Message
+from prometheus_client import Counter
 
 from relay.api.v1 import roles_pb2
 from relay.gateway.access.audit import AuditLog
@@ -13,6 +14,8 @@ from relay.gateway.forwarding import Forwarder
 from relay.gateway.methods import Method
 from relay.shared.errors import Forbidden, Unauthenticated, Unavailable
 from relay.shared.service import Host
+
+CALLS = Counter("relay_api_calls", "API calls over HTTP and gRPC, by how they ended.", ["method", "code"])
 
 
 class Api:

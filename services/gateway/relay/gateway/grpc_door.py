@@ -8,7 +8,7 @@ import grpc
 from google.protobuf.message import DecodeError
 
 from relay.gateway.access.callers import Callers, Visit, bearer_token
-from relay.gateway.api import Api
+from relay.gateway.api import CALLS, Api
 from relay.gateway.methods import Method, public_methods
 from relay.shared import rpc
 from relay.shared.errors import Invalid, RelayError, Unauthenticated
@@ -33,9 +33,13 @@ async def _serve(api: Api, method: Method, request: bytes, context: rpc.Context)
             message = method.request.FromString(request)
         except DecodeError:
             raise Invalid(f"The request is not a {method.request.DESCRIPTOR.name} message.") from None
-        return (await api.call(method, message, visit)).SerializeToString()
+        answer = await api.call(method, message, visit)
     except Exception as error:
-        await context.abort(*rpc.explain(error))
+        code, sentence = rpc.explain(error)
+        CALLS.labels(method.name, code.name.lower()).inc()
+        await context.abort(code, sentence)
+    CALLS.labels(method.name, "ok").inc()
+    return answer.SerializeToString()
 
 
 class ReflectionGuard(grpc.aio.ServerInterceptor):

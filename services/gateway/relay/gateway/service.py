@@ -4,7 +4,6 @@ import asyncio
 from contextlib import ExitStack
 
 import grpc
-import structlog
 
 from relay.gateway.access.accounts import new_setup_code
 from relay.gateway.api import Api
@@ -14,14 +13,14 @@ from relay.gateway.web.apps import hooks_app, main_app
 from relay.gateway.web.connect import ConnectDoor
 from relay.gateway.web.hooks import HookDoor
 from relay.gateway.web.listener import Listener, bind, tls_context
+from relay.shared.health import Health
 from relay.shared.service import Host, Service
-
-log = structlog.get_logger()
 
 
 class Gateway(Service):
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, health: Health) -> None:
         super().__init__(host)
+        self._health = health
         self._tls = tls_context(host.config)
         self._forwarder = Forwarder(host)
         self._api = Api(host, self._forwarder)
@@ -36,17 +35,15 @@ class Gateway(Service):
     async def start(self) -> None:
         config = self.host.config
         hooks = HookDoor(self.host, self._forwarder)
-        apps = {"http": main_app(hooks, ConnectDoor(self._api, config))}
+        apps = {"http": main_app(hooks, ConnectDoor(self._api, config), self._health)}
         if config.hooks:
-            apps["hooks"] = hooks_app(hooks)
+            apps["hooks"] = hooks_app(hooks, self._health)
         with ExitStack() as unless_all_is_well:
             sockets = {}
             for setting in apps:
                 bound, address = bind(getattr(config, setting), setting)
                 sockets[setting] = unless_all_is_well.enter_context(bound)
                 setattr(config, setting, address)
-            if self.host.separate and (link := await self.setup_link()):
-                log.warning("Open this one-time link to create the administrator", link=link)
             unless_all_is_well.pop_all()
         for setting, app in apps.items():
             listener = Listener(app, self._tls, config.grace_seconds)

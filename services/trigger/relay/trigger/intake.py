@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from google.protobuf import json_format
+from prometheus_client import Counter
 
 from relay.api.v1 import intake_pb2, intake_pb2_grpc
 from relay.shared import rpc
@@ -17,6 +18,7 @@ _REFRESH_SECONDS = 3
 # However many ask for a refresh, the executor spends a small share of its time on them.
 _REST_PER_REFRESH = 3
 _LONGEST_REST = 0.2
+_EVENTS = Counter("relay_trigger_events", "Events offered to the executor, by its answer.", ["admission"])
 
 
 class Intake:
@@ -77,4 +79,8 @@ class Intake:
 
     async def _start_jobs(self, events: list[intake_pb2.Event]) -> Sequence[intake_pb2.EventResult]:
         answer = await self.stub.StartJobs(intake_pb2.StartJobsRequest(events=events), timeout=30)
+        for result in answer.results:
+            _EVENTS.labels(
+                intake_pb2.Admission.Name(result.admission).removeprefix("ADMISSION_").lower()
+            ).inc()
         return answer.results

@@ -9,7 +9,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from relay.gateway.web.connect import ConnectDoor
 from relay.gateway.web.editor import serve_editor
+from relay.gateway.web.health import health_routes
 from relay.gateway.web.hooks import PREFIXES, HookDoor
+from relay.shared.health import Health
 
 _ANY_METHOD = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 _POLICY = (
@@ -32,19 +34,17 @@ _HEADERS = {
 }
 
 
-def main_app(hooks: HookDoor, connect: ConnectDoor) -> ASGIApp:
+def main_app(hooks: HookDoor, connect: ConnectDoor, health: Health) -> ASGIApp:
     api = Route("/api/{method:path}", connect.serve, methods=_ANY_METHOD)
-    return _app(hooks, [api, Route("/{path:path}", serve_editor)])
+    return _app(hooks, [*health_routes(health), api, Route("/{path:path}", serve_editor)])
 
 
-def hooks_app(hooks: HookDoor) -> ASGIApp:
-    return _app(hooks, [])
+def hooks_app(hooks: HookDoor, health: Health) -> ASGIApp:
+    return _app(hooks, health_routes(health))
 
 
 def _app(hooks: HookDoor, routes: list[Route]) -> ASGIApp:
-    pages = Starlette(
-        routes=[Route("/healthz", _health), *routes], exception_handlers={404: _nothing, 405: _nothing}
-    )
+    pages = Starlette(routes=routes, exception_handlers={404: _nothing, 405: _nothing})
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["path"].startswith(PREFIXES):
@@ -60,10 +60,6 @@ def _app(hooks: HookDoor, routes: list[Route]) -> ASGIApp:
         return await pages(scope, receive, send_with_headers)
 
     return app
-
-
-async def _health(request: Request) -> Response:
-    return JSONResponse({"status": "ok"})
 
 
 async def _nothing(request: Request, error: Exception) -> Response:

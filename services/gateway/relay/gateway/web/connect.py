@@ -12,7 +12,7 @@ from starlette.responses import JSONResponse, Response
 
 from relay.gateway.access.accounts import SESSION_SECONDS
 from relay.gateway.access.callers import Visit, bearer_token
-from relay.gateway.api import Api
+from relay.gateway.api import CALLS, Api
 from relay.gateway.methods import Method, public_methods
 from relay.shared import jsontext, rpc
 from relay.shared.config import Config
@@ -55,12 +55,15 @@ class ConnectDoor:
         if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
             return _refusal("invalid_argument", "Send 'Content-Type: application/json'.", 415)
         try:
-            return await self._call(method, request)
+            response = await self._call(method, request)
         except ClientDisconnect:
             return _refusal("canceled", "The request was cut off.")
         except Exception as error:
             code, sentence = rpc.explain(error)
+            CALLS.labels(method.name, code.name.lower()).inc()
             return _refusal(code.name.lower().replace("cancelled", "canceled"), sentence)
+        CALLS.labels(method.name, "ok").inc()
+        return response
 
     async def _call(self, method: Method, request: Request) -> Response:
         self._check_origin(request)

@@ -47,9 +47,7 @@ def bind(address: str, setting: str) -> tuple[socket.socket, str]:
     except OSError as error:
         causes = {errno.EADDRINUSE: "the port is in use", errno.EACCES: "this user may not use that port"}
         cause = causes.get(error.errno or 0, "the address is not this machine's")
-        raise NotNow(
-            f"Relay cannot listen for HTTP on {address}: {cause}. Choose another with {advice}."
-        ) from None
+        raise NotNow(f"Relay cannot listen on {address}: {cause}. Choose another with {advice}.") from None
     return bound, f"{host}:{bound.getsockname()[1]}"
 
 

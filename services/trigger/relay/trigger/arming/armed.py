@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import structlog
 from sqlalchemy import select
 
 from relay.api.v1 import attention_pb2, intake_pb2
@@ -15,6 +16,7 @@ from relay.shared.presence import Presence
 from relay.trigger.arming.tables import leases
 from relay.trigger.intake import Intake
 
+log = structlog.get_logger()
 State = Literal["armed", "waiting", "problem"]
 
 
@@ -76,6 +78,8 @@ class Armed:
         if status != self.status:
             if self.status is None or self.status.state != state:
                 self.since = clock.now()
+                if state == "problem":
+                    log.warning("A trigger is down", workflow=self.workflow, trigger=self.slug, cause=message)
             self.status = status
             self._on_report()
 

@@ -4,16 +4,19 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from typing import get_args
 
 import grpc
 import structlog
+from prometheus_client import Gauge
 
 from relay.api.v1 import intake_pb2
 from relay.shared import clock, rpc
 from relay.shared.errors import RelayError, Unavailable
 from relay.shared.service import Host
 from relay.trigger.arming.announcer import Announcer
-from relay.trigger.arming.armed import Armed, Runner, Status, fingerprint_of, name_of
+from relay.trigger.arming.armed import Armed, Runner, State, Status, fingerprint_of, name_of
 from relay.trigger.arming.leases import Lease, Leases
 from relay.trigger.intake import Intake
 
@@ -22,6 +25,7 @@ _LOOK_FOR_ORPHANS_SECONDS = 0.5
 _RETRY_SECONDS = 1
 _RERUN_SECONDS = 5
 _STOP_SECONDS = 10
+_TRIGGERS = Gauge("relay_triggers", "The triggers that this replica holds, by state.", ["state"])
 
 
 @dataclass
@@ -48,6 +52,8 @@ class Supervisor:
         self._to_arm, self._to_announce = asyncio.Event(), asyncio.Event()
         self._loops: list[asyncio.Task[None]] = []
         intake.on_change.append(self._take_snapshot)
+        for state in get_args(State):
+            _TRIGGERS.labels(state).set_function(partial(self._count, state))
 
     def start(self) -> None:
         patience = _LOOK_FOR_ORPHANS_SECONDS if self._host.database.shared else None
@@ -70,6 +76,10 @@ class Supervisor:
         """The trigger as it runs on this replica, if it does so with these very settings."""
         running = self._running.get(name_of(trigger))
         return running.armed if running and running.started_as == self._plan(trigger) else None
+
+    def _count(self, state: State) -> int:
+        statuses = (each.armed.status for each in self._running.values())
+        return sum(status.state == state for status in statuses if status)
 
     def _take_snapshot(self) -> None:
         self._wanted = {name_of(each): each for each in self._intake.armed if self.serves(each)}

@@ -1,0 +1,1 @@
+"""Running one machine unattended: the system service, backups and the doctor."""
