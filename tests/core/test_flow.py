@@ -4,37 +4,8 @@ import grpc
 import pytest
 
 from relay.shared import clock
+from tests.core.steps import end, failing, for_each, log, set_vars, slugs
 from tests.harness import eventually, workflow
-
-
-def log(message="hello", **more):
-    return {"type": "log", "with": {"message": message}, **more}
-
-
-def set_vars(next=None, **values):
-    return {"type": "vars.set", "with": {"values": values}, "next": next}
-
-
-def failing(**more):
-    """Fails with the kind missing_value."""
-    return log("${trigger.payload.absent}", **more)
-
-
-def end(**settings):
-    return {"type": "flow.end", "with": settings}
-
-
-def for_each(items, steps, next=None, **settings):
-    nested = {"steps": steps, "first": next_of(steps)}
-    return {"type": "flow.for_each", "with": {"items": items, **settings}, "next": next, **nested}
-
-
-def next_of(steps):
-    return next(iter(steps))
-
-
-def slugs(job):
-    return [step.slug for step in job.steps]
 
 
 async def test_a_job_walks_its_routes_and_keeps_each_steps_history(relay):

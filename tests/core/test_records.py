@@ -1,0 +1,92 @@
+import asyncio
+from collections import Counter
+
+from tests.core.refusals import refused
+from tests.core.steps import end, for_each, in_stock, log, record, stock, transaction
+from tests.harness import workflow
+
+
+async def race(relay, steps, slug):
+    """Fifty jobs, let go together."""
+    await relay.apply(workflow(steps))
+    await relay.settings(paused=True)
+    job_ids = await asyncio.gather(*(relay.start() for _ in range(50)))
+    await relay.settings(paused=False)
+    await relay.idle()
+    return Counter([(await relay.job(each)).step[slug].outcome for each in job_ids])
+
+
+async def test_of_fifty_jobs_racing_on_one_update_if_exactly_one_wins(relay):
+    await stock(relay, tape={"state": "new"})
+    claim = record(
+        "update_if", {"any": "say"}, id="tape", expected={"state": "new"}, values={"state": "${job.id}"}
+    )
+    assert await race(relay, {"claim": claim, "say": log()}, "claim") == {"updated": 1, "conflict": 49}
+    winner = await relay.job((await in_stock(relay))["tape"]["state"])
+    assert winner.step["claim"].outputs["status"] == "updated"
+
+
+async def test_of_fifty_jobs_racing_for_the_last_item_in_stock_exactly_one_gets_it(relay):
+    await stock(relay, tapes={"count": 1})
+    take = transaction(
+        {"op": "create", "values": {"state": "ordered"}},
+        {"op": "increment", "id": "tapes", "field": "count", "by": -1, "floor": 0},
+    )
+    assert await race(relay, {"take": take}, "take") == {"committed": 1, "conflict": 49}
+    records = await in_stock(relay)
+    assert (records["tapes"]["count"], len(records)) == (0, 2)
+    ended = Counter((job.status, job.reason) for job in await relay.jobs())
+    assert ended == {("succeeded", ""): 1, ("cancelled", "no_route"): 49}
+
+
+async def test_records_are_made_found_changed_and_deleted_with_their_values_converted(relay):
+    await stock(relay)
+    values = {"code": "${trigger.payload}", "count": "12", "due": "2027-01-01T01:00:00+01:00"}
+    job = await relay.run(
+        {
+            "make": record("create", "find", values=values),
+            "find": record("find", "change", where={"count": 12}),
+            "change": record("update", "again", id="${steps.find.id}", values={"state": "done"}),
+            "again": record("create", {"conflict": "wrong"}, values=values),
+            "wrong": record("create", {"invalid_request": "drop"}, values={"count": "${'many'}"}),
+            "drop": record("delete", "gone", id="${steps.make.id}"),
+            "gone": record("get", {"not_found": "done"}, id="${steps.make.id}"),
+            "done": end(),
+        },
+        "a\0'b",
+    )
+    assert (job.status, "done" in job.step, await in_stock(relay)) == ("succeeded", True, {})
+    expected = {"code": "a\0'b", "state": "done", "count": 12, "due": "2027-01-01T00:00:00Z"}
+    assert job.step["change"].outputs["values"] == expected
+
+
+async def test_a_refused_update_never_passes_for_one_that_worked(sqlite_relay):
+    await stock(sqlite_relay, tape={"state": "private"})
+
+    def claim(next, id="tape"):
+        return record("update_if", next, id=id, expected={"state": "new"}, values={"state": "mine"})
+
+    job = await sqlite_relay.run(
+        {"claim": claim({"any": "say"}, id="other"), "say": log("${steps.claim.status}")}
+    )
+    assert job.step["say"].outputs == {"message": "not_found"}
+
+    job = await sqlite_relay.run({"each": for_each([1, 2], {"claim": claim({})}, on_item_error="continue")})
+    assert (job.status, job.reason, "conflict" in job.message) == ("cancelled", "no_route", True)
+    assert "private" not in str(job)
+
+    await sqlite_relay.apply(
+        workflow({"claim": claim({"any": "done"}), "done": end()}, "block", {"type": "trigger.block"})
+    )
+    job = await sqlite_relay.run(
+        {"call": {"type": "flow.block", "with": {"block": "block"}, "next": "say"}, "say": log()}
+    )
+    assert (job.status, job.reason, "say" in job.step) == ("cancelled", "no_route", False)
+
+
+async def test_changing_a_collection_never_loses_a_value(sqlite_relay):
+    await stock(sqlite_relay, a={"state": "new"}, b={"state": "new"})
+    for fields in [{"code": "text"}, {"state": "integer"}, {"state": {"type": "text", "unique": True}}]:
+        with refused("FAILED_PRECONDITION", "The record"):
+            await sqlite_relay.apply({"format": 1, "collection": "stock", "fields": fields})
+    assert [each["state"] for each in (await in_stock(sqlite_relay)).values()] == ["new", "new"]
