@@ -11,11 +11,14 @@ TENANT, TOKEN = "5e1f0a9c-aaaa-11f0-8000-000000000000", "live.click.token-012345
 class Queue:
     def __init__(self, aws):
         self.aws, self.sqs, self.url = aws, aws.client("sqs"), aws.add_queue(VisibilityTimeout="1")
+        # Faults are chosen before the body is read, so Relay's calls to this queue are known by their key.
+        self.key = f"SIMULATED{self.url[-12:].upper()}"
 
-    async def connect(self, relay, **values):
-        values = {"queue_url": self.url, "system_id": TENANT, **self.aws.credential, **values}
-        await relay.credential("clicks", "sqs", **values)
-        assert (await relay.call("VerifyCredential", id="clicks")).credential.state == "verified"
+    async def connect(self, relay, name="clicks", **values):
+        own = {"queue_url": self.url, "system_id": TENANT, "access_key_id": self.key}
+        values = self.aws.credential | own | values
+        await relay.credential(name, "sqs", **values)
+        assert (await relay.call("VerifyCredential", id=name)).credential.state == "verified"
 
     async def consume(self, relay, **values):
         await self.connect(relay, **values)
@@ -33,15 +36,14 @@ class Queue:
         return counts["ApproximateNumberOfMessages"] == counts["ApproximateNumberOfMessagesNotVisible"] == "0"
 
     def fail(self, action, fault, **options):
-        return self.aws.fail("POST", "*", fault, when=lambda request: _is(request, action), **options)
+        return self.aws.fail("POST", "*", fault, when=lambda request: self._is(request, action), **options)
 
     def calls(self, action):
-        bodies = [each.json() for each in self.aws.received() if _is(each, action) and each.body]
-        return [body for body in bodies if body.get("QueueUrl") == self.url]
+        return [each.json() for each in self.aws.received() if self._is(each, action) and each.body]
 
-
-def _is(request, action):
-    return request.headers.get("x-amz-target") == f"AmazonSQS.{action}"
+    def _is(self, request, action):
+        is_action = request.headers.get("x-amz-target") == f"AmazonSQS.{action}"
+        return is_action and self.key in request.headers.get("authorization", "")
 
 
 def click(*asset_ids, **changes):

@@ -15,7 +15,8 @@ async def looked_again(relay, words):
     await state_when(relay, lambda state: words in state.message, moving=10)
 
 
-async def test_overdue_fires_once_for_each_lapse_restarts_included(relay):
+async def test_overdue_fires_once_for_each_lapse_restarts_included(sqlite_relay):
+    relay = sqlite_relay
     await relay.apply(workflow(NOTE, id="feed"))
     await relay.apply(triggered_by("overdue", {"workflow": "feed", "within": "1h"}))
     clock.advance(3601)

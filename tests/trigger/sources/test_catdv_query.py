@@ -27,7 +27,8 @@ async def polled(relay, clips):
     await state_when(relay, lambda state: state.message.endswith(f"result: {clips}."), moving=20)
 
 
-async def test_a_clip_fires_each_time_it_enters_the_result_and_not_after_a_failed_poll(relay, catdv):
+async def test_a_clip_fires_each_time_it_enters_the_result_and_not_after_a_failed_poll(sqlite_relay, catdv):
+    relay = sqlite_relay
     add_clip(catdv, 9001)
     await relay.credential("house", "catdv", **catdv.credential())
     await relay.apply(searching())

@@ -19,11 +19,11 @@ from tests.trigger.sources.queues import click, job_for
 async def test_every_source_moves_to_the_replica_that_is_left_and_starts_nothing_twice(
     tmp_path, folder, queue, postgres_url
 ):
-    async with Cluster(tmp_path, postgres_url, trigger=2, RELAY_LEASE_SECONDS="2") as cluster:
+    async with Cluster(tmp_path, postgres_url, trigger=2) as cluster:
         relay, (first, second) = cluster.client, cluster.trigger
         await queue.consume(relay)
         await relay.apply(watching(folder, sidecars=["{basename}.xml"]) | {"id": "watch"})
-        await relay.apply(triggered_by("schedule", {"every": "500ms"}, id="tick"))
+        await relay.apply(triggered_by("schedule", {"every": "1s"}, id="tick"))
         put(folder / "lonely.mov")
         for _ in range(4):  # Calls are spread over the replicas.
             await why_when(relay, folder / "lonely.mov", "waiting_for_companion")
@@ -58,23 +58,27 @@ async def test_every_source_moves_to_the_replica_that_is_left_and_starts_nothing
         assert len(instants) == len(set(instants))
 
 
-async def test_no_instant_runs_twice_when_the_clock_jumps_six_hours_on_and_two_back(tmp_path, postgres_url):
+async def test_no_instant_runs_twice_when_the_clock_jumps_on_and_back(tmp_path, postgres_url, monkeypatch):
     def node(name):
         return InProcess(tmp_path / name, postgres_url, secret_keys="one-key-for-both-nodes-0123456789abc")
 
-    async def go_to(hour):
-        set_clock(f"2099-01-01T{hour}:00:05Z")
-        await state_when(relay, lambda state: 0 < state.next_run_at.seconds - clock.now() <= 3600, moving=1)
+    async def next_run_is(hour):
+        def is_planned(state):
+            return state.next_run_at.ToDatetime().hour == hour
+
+        return await state_when(relay, is_planned, moving=0.5)
 
     set_clock("2099-01-01T00:30Z")
     async with node("first") as first, node("second") as relay:
         await relay.apply(triggered_by("schedule", {"cron": "0 * * * *", "timezone": "UTC"}))
-        await go_to("06")
-        await jobs_of(relay, 1)
-        for replica in (first, relay):
+        set_clock("2099-01-01T06:00:01Z")
+        assert (await next_run_is(7)).missed == 5
+        now = clock.now  # Timers are not set back with the clock.
+        monkeypatch.setattr(clock, "now", lambda: now() - 2 * 3600)
+        await next_run_is(5)
+        for hour, replica in ((5, first), (6, relay), (7, first)):
             await replica.restart()
-            set_clock("2099-01-01T04:10Z")
-            await replica.restart()
-            for hour in ("05", "06", "07"):
-                await go_to(hour)
+            await next_run_is(hour)
+            set_clock(f"2099-01-01T{hour:02}:00:01Z")
+            await next_run_is(hour + 1)
         assert sorted(job.trigger["scheduled_at"][11:13] for job in await relay.jobs()) == ["05", "06", "07"]

@@ -1,8 +1,11 @@
 import json
+import re
+from datetime import datetime
 
 import pytest
 
 from relay.shared import clock
+from relay.trigger.timing import schedules
 from tests.harness.waiting import eventually
 from tests.trigger.sources.driving import fill_queue, jobs_of, listen, set_clock, state_when, triggered_by
 
@@ -19,12 +22,13 @@ def planned(jobs):
     return [job.trigger["scheduled_at"] for job in jobs]
 
 
-async def test_the_alarm_starts_a_job_at_the_planned_instant_with_its_offset(relay):
-    set_clock("2099-07-01T06:29:59.5Z")
-    await relay.apply(triggered_by("schedule", {"every": "30m", "timezone": "Europe/Berlin"}))
-    set_clock("2099-07-01T06:59:59.5Z")
-    await eventually(lambda: relay.jobs(), seconds=8)  # Sooner than the patrol would notice.
-    assert planned(await relay.jobs())[-1] in ("2099-07-01T08:30:00+02:00", "2099-07-01T09:00:00+02:00")
+async def test_the_alarm_starts_a_job_at_the_planned_instant_with_its_offset(sqlite_relay, monkeypatch):
+    monkeypatch.setattr(schedules, "_PATROL_SECONDS", 3600)
+    set_clock("2099-07-01T06:30Z")
+    await sqlite_relay.apply(triggered_by("schedule", {"every": "1s", "timezone": "Europe/Berlin"}))
+    job = (await eventually(sqlite_relay.jobs))[-1]
+    assert re.fullmatch(r"2099-07-01T08:3\d:\d\d\+02:00", job.trigger["scheduled_at"])
+    assert job.created_at >= datetime.fromisoformat(job.trigger["scheduled_at"]).timestamp()
 
 
 @pytest.mark.parametrize(
@@ -40,19 +44,6 @@ async def test_a_day_with_a_clock_change_has_one_run(sqlite_relay, line, day, ho
     for hour in hours:
         await go_to(sqlite_relay, f"{day}T{hour}:01Z")
     assert planned(await jobs_of(sqlite_relay, 1)) == [f"{day}T{run}"]
-
-
-async def test_no_instant_runs_twice_when_the_clock_jumps_six_hours_on_and_two_back(relay):
-    set_clock("2099-01-01T00:30Z")
-    await relay.apply(HOURLY)
-    assert (await go_to(relay, "2099-01-01T06:00:05Z")).missed == 5
-    await jobs_of(relay, 1)
-    await relay.__aexit__()
-    set_clock("2099-01-01T04:10Z")
-    await relay.__aenter__()
-    for hour in ("05", "06", "07"):
-        await go_to(relay, f"2099-01-01T{hour}:00:05Z")
-    assert sorted(instant[11:13] for instant in planned(await relay.jobs())) == ["05", "06", "07"]
 
 
 async def test_runs_missed_while_stopped_are_counted_but_not_those_while_disabled(sqlite_relay):

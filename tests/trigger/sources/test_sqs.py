@@ -1,3 +1,4 @@
+import asyncio
 import json
 from pathlib import Path
 
@@ -10,13 +11,14 @@ from tests.harness.waiting import eventually
 from tests.simulators.iconik import IconikSimulator, samples
 from tests.simulators.server import Hang, Reply
 from tests.trigger.sources.driving import fill_queue, jobs_of, listen, state_when, triggered_by
-from tests.trigger.sources.queues import TOKEN, click, job_for
+from tests.trigger.sources.queues import TOKEN, Queue, click, job_for
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 EXAMPLE_QUEUE = "https://sqs.eu-west-1.amazonaws.com/123456789012/iconik-clicks"
 
 
-async def test_the_example_takes_a_click_from_the_queue_to_the_asset(relay, queue):
+async def test_the_example_takes_a_click_from_the_queue_to_the_asset(sqlite_relay, queue):
+    relay = sqlite_relay
     with IconikSimulator() as iconik:
         samples.add_samples(iconik)
         asset = iconik.add_asset("Interview", metadata={"Status": "New"})["id"]
@@ -154,22 +156,27 @@ async def test_a_test_takes_one_message_and_leaves_the_next(sqlite_relay, queue)
     assert [job.mode for job in await sqlite_relay.jobs()] == ["production", "test", "test"]
 
 
-@pytest.mark.parametrize(
-    ("action", "after"),
-    [("ReceiveMessage", True), ("DeleteMessage", False), ("DeleteMessage", True)],
-    ids=["between receive and record", "between record and delete", "between delete and run"],
-)
-async def test_a_kill_at_any_step_of_taking_a_message_gives_exactly_one_job(tmp_path, queue, action, after):
-    message_id, step = queue.send(click("a")), Hang(after=after)
-    queue.fail(action, step)
-    queue.fail("ChangeMessageVisibility", Reply(500), times=None)  # Else the message is away for minutes.
+async def test_a_kill_between_any_two_steps_of_taking_a_message_gives_exactly_one_job(tmp_path, aws):
+    cuts = {
+        "received": ("ReceiveMessage", Hang(after=True)),
+        "recorded": ("DeleteMessage", Hang()),
+        "deleted": ("DeleteMessage", Hang(after=True)),
+    }
+    queues = {name: Queue(aws) for name in cuts}
+    message_ids = {name: queue.send(click("a")) for name, queue in queues.items()}
     async with NodeProcess(tmp_path) as node:
-        await queue.connect(node.client)
-        await node.client.call("Apply", source=json.dumps(triggered_by("sqs", {"queue": queue.url})))
-        await eventually(step.reached.is_set)
+        for name, queue in queues.items():
+            queue.fail(*cuts[name])
+            queue.fail("ChangeMessageVisibility", Reply(500), times=None)  # Else it is away for minutes.
+            await queue.connect(node.client, name)
+            await node.client.apply(triggered_by("sqs", {"queue": queue.url}, id=name, enabled=False))
+        await asyncio.gather(*(node.client.call("SetEnabled", id=name, enabled=True) for name in cuts))
+        await eventually(lambda: all(hang.reached.is_set() for _, hang in cuts.values()))
     async with InProcess(node.data) as relay:
         clock.advance(60)
-        assert (await job_for(relay, message_id)).status == "succeeded"
-        await eventually(queue.is_empty)
-        await jobs_of(relay, 1)
-    step.release()
+        for name, queue in queues.items():
+            assert (await job_for(relay, message_ids[name], name)).status == "succeeded"
+            await eventually(queue.is_empty)
+        assert len(await relay.jobs()) == 3
+    for _, hang in cuts.values():
+        hang.release()

@@ -96,9 +96,7 @@ async def test_a_folder_deleted_and_made_again_is_reported_and_heals(sqlite_rela
 
 
 @linux_only
-async def test_the_watch_limit_is_reported_and_polling_carries_on(
-    sqlite_relay, folder, monkeypatch
-):
+async def test_the_watch_limit_is_reported_and_polling_carries_on(sqlite_relay, folder, monkeypatch):
     def refuse(*_):
         raise OSError(errno.ENOSPC, "inotify watch limit reached")
 

@@ -75,6 +75,8 @@ def why_held(watcher: Knowledge, path: str) -> Explanation:
 
 def _hold_on(watcher: Knowledge, group: Group) -> Hold:
     left = group.stirred + watcher.rules.settle - watcher.clock()
+    if group.quiet and watcher.refusal and watcher.refusal.code == "unreachable":
+        return watcher.refusal  # Its own hold may be over: that is not looked at again until then.
     if group.hold:
         return group.hold
     if left > 0:
