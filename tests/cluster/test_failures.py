@@ -1,6 +1,7 @@
 """The manifests' processes on PostgreSQL, while they are rolled, frozen and killed."""
 
 import asyncio
+import sys
 import time
 
 import httpx
@@ -20,7 +21,11 @@ from tests.simulators.server import Hang
 
 PACE = 0.3
 ONE_EACH = dict.fromkeys(SERVICES, 1)
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [
+    pytest.mark.timeout(900),
+    pytest.mark.usefixtures("kubectl"),
+    pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a loopback address for each pod"),
+]
 
 
 async def test_chaos_loses_no_job_doubles_no_write_and_strands_no_seat(postgres, tmp_path):

@@ -21,6 +21,7 @@ from tests.cluster.manifests import (
 OLDEST_KUBERNETES, NEWEST_KUBERNETES = "1.30", "1.37"
 CALLS = {(caller, called) for index, caller in enumerate(SERVICES) for called in SERVICES[index + 1 :]}
 ANY_SECRET = {"relay": defaultdict(str)}
+pytestmark = pytest.mark.usefixtures("kubectl")
 
 
 @pytest.fixture(params=OVERLAYS)
