@@ -48,6 +48,8 @@ def _findings(source: str, checked: Checked, beside: list[Workflow], node: Clien
 
 def valid_workflow(name: object, source: str) -> Workflow:
     """Prints the file's problems, and exits with 2 if any of them blocks."""
+    if check_collection(source):
+        raise Invalid(f"{name} declares a collection, not a workflow. Use relay apply.")
     checked = check(source)
     for problem in checked.problems:
         complain(problem_line(name, asdict(problem)))

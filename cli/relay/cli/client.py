@@ -102,8 +102,11 @@ def find_node(data: Path | None, token: str = "") -> Client:
     """`--data` first, then RELAY_ADDRESS, then RELAY_DATA, then the user's data folder."""
     from relay.shared import data_folder
 
-    token = token or os.environ.get("RELAY_TOKEN", "").strip()
-    if data is None and (address := os.environ.get("RELAY_ADDRESS", "").strip()):
+    address = os.environ.get("RELAY_ADDRESS", "").strip()
+    # Beside RELAY_ADDRESS, RELAY_TOKEN is that node's, and not the one of the node that --data names.
+    if not (data and address):
+        token = token or os.environ.get("RELAY_TOKEN", "").strip()
+    if data is None and address:
         if not token:
             raise errors.Invalid("RELAY_ADDRESS is set, so RELAY_TOKEN must hold an API token of that node.")
         scheme, _, target = address.rstrip("/").rpartition("://")

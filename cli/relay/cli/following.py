@@ -8,7 +8,15 @@ from contextlib import contextmanager
 import typer
 
 from relay.cli.client import Client
-from relay.cli.job_view import UNDER_WAY, describe_progress, job_line, step_lines, step_name, whole_job
+from relay.cli.job_view import (
+    UNDER_WAY,
+    describe_progress,
+    in_order_of_ending,
+    job_line,
+    step_lines,
+    step_name,
+    whole_job,
+)
 from relay.cli.output import Row, cell, complain, say, say_json
 from relay.shared.errors import Unavailable
 
@@ -41,6 +49,17 @@ def follow(node: Client, job_id: str, as_json: bool, cancel_on_interrupt: bool =
         raise typer.Exit(1)
 
 
+def await_all(node: Client) -> None:
+    """Returns once the node has no unfinished job. Ctrl-C cancels them."""
+    while ids := [job["id"] for job in node.call("jobs.ListJobs", statuses=UNDER_WAY[:3])["jobs"]]:
+        try:
+            complain(f"Waiting for job {ids[0]}, which it started.")
+            _Watcher(node, ids[0], complain, None).until_it_ends()
+            complain(job_line(node.call("jobs.GetJob", id=ids[0])["job"]))
+        except KeyboardInterrupt:
+            node.call("jobs.CancelJobs", ids=ids)
+
+
 @contextmanager
 def _status_line(as_json: bool) -> Iterator[Callable[[str], None] | None]:
     stream = sys.stderr if as_json else sys.stdout
@@ -64,7 +83,8 @@ class _Watcher:
     ) -> None:
         self._node, self._job_id, self._tell, self._show_status = node, job_id, tell, show_status
         self._page_token = ""
-        self._ended: set[int] = set()
+        # A resumed step ends again under the same visit.
+        self._ended: set[tuple[int, str]] = set()
         self._told_waits: set[str] = set()
         self._next_progress_line = time.monotonic() + 2
 
@@ -97,16 +117,18 @@ class _Watcher:
         return False
 
     def report_ended(self, steps: list[Row]) -> None:
-        for step in steps:
-            if step["status"] not in UNDER_WAY and step["visit"] not in self._ended:
-                self._ended.add(step["visit"])
-                self._tell("\n".join(step_lines(step)))
+        ended = [step for step in steps if step["status"] not in UNDER_WAY]
+        news = [step for step in ended if (step["visit"], step["ended_at"]) not in self._ended]
+        for step in in_order_of_ending(news):
+            self._ended.add((step["visit"], step["ended_at"]))
+            self._tell("\n".join(step_lines(step)))
 
     def _report_under_way(self, job: Row, steps: list[Row]) -> None:
         for step in steps:
             if step["status"] != "running" and step["message"]:
                 self._tell_wait(f"  {step['status']:<9}  {step_name(step)}: {step['message']}")
-        if job["status"] == "waiting" and not any(step["message"] for step in steps):
+        held_up = job["status"] == "queued" and time.monotonic() > self._next_progress_line
+        if (held_up or job["status"] == "waiting") and not any(step["message"] for step in steps):
             self._tell_wait(f"  {job['status']:<9}  {job['message']}")
         busy = [
             step_name(step) + (f" {describe_progress(step['progress'])}" if step["progress"] else "")

@@ -55,6 +55,8 @@ def read_json(given: str, what: str) -> Any:
     text = read_bytes(Path(given[1:]), _MOST_PAYLOAD_BYTES) if given.startswith("@") else os.fsencode(given)
     if len(text) > _MOST_PAYLOAD_BYTES:
         raise Invalid(f"{what} is larger than 1 MiB.")
+    if not text.strip():
+        raise Invalid(f"{what} is empty. It should be JSON.")
     return jsontext.parse(text, what)
 
 

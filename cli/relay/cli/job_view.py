@@ -1,5 +1,7 @@
 """A job and its steps, as lines of text."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 
 from relay.cli.client import Client
@@ -7,6 +9,8 @@ from relay.cli.output import Row, byte_size, cell, local_time
 from relay.shared.durations import describe_duration
 
 UNDER_WAY = ("queued", "running", "waiting", "retrying")
+# The characters of a setting that a rehearsed step's own message holds.
+_REHEARSAL_SHOWS = 200
 
 
 def whole_job(node: Client, id: str) -> Row:
@@ -21,7 +25,7 @@ def whole_job(node: Client, id: str) -> Row:
 
 def job_line(job: Row) -> str:
     mode = "" if job["mode"] == "production" else f" ({job['mode']})"
-    reason = f" ({job['reason']})" if job["reason"] else ""
+    reason = f" ({job['reason']})" if job["reason"] not in ("", job["status"]) else ""
     message = f": {job['message']}" if job["message"] else "."
     return f"Job {job['id']} of {job['workflow']}{mode}: {job['status']}{reason}{message}"
 
@@ -46,31 +50,47 @@ def step_name(step: Row) -> str:
     return f"{step['position']}/{step['slug']}" if step["position"] else str(step["slug"])
 
 
+def in_order_of_ending(steps: list[Row]) -> list[Row]:
+    """A loop, parallel control or block call comes after the steps inside it."""
+    last_inside = {}
+    for step in steps:
+        position = step["position"]
+        for bracket in re.finditer(r"\[", position):
+            last_inside[position[: bracket.start()]] = step["visit"]
+    return sorted(
+        steps,
+        key=lambda step: (max(step["visit"], last_inside.get(step_name(step), 0)), -len(step["position"])),
+    )
+
+
 def step_lines(step: Row, detailed: bool = False) -> Iterator[str]:
-    times = {
+    spent = {
         "": step["working_seconds"],
         "queued ": step["queued_seconds"],
         "between tries ": step["retry_wait_seconds"],
     }
     notes = [
         step["type"],
-        *(f"{what}{describe_duration(seconds)}" for what, seconds in times.items() if seconds >= 0.1),
+        *(f"{what}{describe_duration(seconds)}" for what, seconds in spent.items() if seconds >= 0.1),
     ]
-    outcome = f" → {step['outcome']}" if step["outcome"] not in ("", "success") else ""
+    outcome = f" → {step['outcome']}" if step["outcome"] not in ("", "success", "error") else ""
     yield f"  {step['status']:<9}  {step_name(step)}{outcome}  ({', '.join(notes)})"
-    details = [step["message"]] if step["message"] else []
+    error = step["error"] or {}
+    details = [step["message"]] if step["message"] not in ("", error.get("message")) else []
     if step["status"] in UNDER_WAY and step["progress"]:
         details.append(describe_progress(step["progress"]))
     if detailed or len(step["attempts"]) > 1:
-        details += (f"tried {attempt['what']}: {attempt['result']}" for attempt in step["attempts"])
+        tries = Counter(f"tried {attempt['what']}: {attempt['result']}" for attempt in step["attempts"])
+        details += (text + f" ({times} times)" * (times > 1) for text, times in tries.items())
     details += (f"{line['level']}: {line['message']}" for line in step["logs"])
-    if step["error"]:
-        details.append(f"{step['error']['kind']}: {step['error']['message']}")
-    if step["settings"] and (detailed or step["status"] == "rehearsed"):
+    if error:
+        details.append(f"{error['kind']}: {error['message']}")
+    cut_short = step["status"] == "rehearsed" and len(cell(step["settings"])) > _REHEARSAL_SHOWS
+    if step["settings"] and (detailed or cut_short):
         details.append(f"with {cell(step['settings'])}")
     if step["outputs"] and detailed:
         details.append(f"gave {cell(step['outputs'])}")
-    for detail in dict.fromkeys(details) if step["error"] else details:
+    for detail in details:
         yield from (f"{'':15}{line}" for line in detail.rstrip("\n").split("\n"))
 
 

@@ -18,8 +18,14 @@ def harmless(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found.group())[1:-1], text)
 
 
+def _write(text: str) -> None:
+    """What the terminal's encoding lacks is escaped, as Python does on standard error."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
 def say(text: str = "") -> None:
-    print(harmless(text), flush=True)
+    _write(harmless(text))
 
 
 def complain(text: str) -> None:
@@ -55,7 +61,7 @@ def say_table(lines: Iterable[Iterable[Any]], indent: str = "") -> None:
     cells = [[cell(value) for value in line] for line in lines]
     widths = [min(max(map(len, column)), 60) for column in zip(*cells, strict=True)]
     for line in cells:
-        print(indent + "  ".join(map(str.ljust, line, widths)).rstrip())
+        _write(indent + "  ".join(map(str.ljust, line, widths)).rstrip())
 
 
 def show_rows(rows: list[Row], columns: Columns, as_json: bool, empty: str) -> None:

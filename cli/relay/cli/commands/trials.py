@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -54,8 +54,27 @@ def run(
     with _node_for_run(data) as node:
         if data is None:
             _bring_neighbours(node, workflow, source)
-        test = node.call("jobs.StartTest", source=source, trigger=trigger, immediate=True, **request)["test"]
-        follow(node, test["job_id"], as_json, cancel_on_interrupt=True)
+        try:
+            started = node.call("jobs.StartTest", source=source, trigger=trigger, immediate=True, **request)
+        except NotNow as error:
+            if data is None and "credential" in str(error):
+                raise NotNow(f"{error}\nrelay run has a node's credentials only with --data DIR.") from None
+            raise
+        with nullcontext() if data else _then_its_children(node):
+            follow(node, started["test"]["job_id"], as_json, cancel_on_interrupt=True)
+
+
+@contextmanager
+def _then_its_children(node: Client) -> Iterator[None]:
+    """A child that its parent did not wait for would be lost with the throwaway node."""
+    from relay.cli.following import await_all
+
+    try:
+        yield
+    except typer.Exit:
+        await_all(node)
+        raise
+    await_all(node)
 
 
 @contextmanager

@@ -47,6 +47,7 @@ FIXED_ROOTS = {
         shell=_details(
             "From a command.",
             exit_code=_field("Its exit code.", "integer"),
+            stdout=_field("Its output."),
             stderr=_field("Its error output."),
         ),
         catdv=_details(
