@@ -24,7 +24,7 @@ steps:
     with:
       clip_id: ${trigger.clip.id}
       status: Archived
-      fields: {archive.location: "${steps.upload.location}"}      # a text field that you add in CatDV
+      fields: {acme.archive.location: "${steps.upload.location}"}   # the identifier of your own field
     next: delete
   delete:
     type: file.delete

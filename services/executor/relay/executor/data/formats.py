@@ -4,6 +4,7 @@ import codecs
 import io
 import json
 import os
+import re
 from typing import Any
 
 from relay.executor.data import markup, spreadsheets
@@ -22,6 +23,7 @@ _BY_EXTENSION: dict[str, DataFormat] = {
     ".csv": "csv",
     ".tsv": "csv",
 }
+_PLAIN_KEY = re.compile(r"(?!(y|n|yes|no|on|off)$)[a-z_][a-z0-9_]*", re.IGNORECASE)
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
@@ -79,7 +81,9 @@ def _yaml(data: Any) -> str:
 
     def quoted(value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: quoted(each) for key, each in value.items()}
+            return {
+                key if _PLAIN_KEY.fullmatch(key) else quoted(key): quoted(each) for key, each in value.items()
+            }
         if isinstance(value, list):
             return [quoted(each) for each in value]
         # A reader of YAML 1.1 takes a bare no for false, and a bare timecode for a number.

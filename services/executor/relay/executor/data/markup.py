@@ -26,10 +26,10 @@ def parse(content: bytes | str, settings: ReadData) -> dict[str, Any]:
     except ParseError as error:
         fix = (
             f" A & or < in text is written &amp; or &lt;. {_SET_ENCODING}"
-            if "invalid token" in error.msg
+            if "invalid token" in str(error)
             else ""
         )
-        raise Invalid(f"It is not XML: {error.msg}.{fix}") from None
+        raise Invalid(f"It is not XML: {error}.{fix}") from None
     except (LookupError, ValueError):
         raise Invalid(
             "Its first line names an encoding that must also be given in the encoding setting."

@@ -82,7 +82,9 @@ class Command:
             raise _misfit(f"There is no picture to burn a timecode into, from {self._source.path}")
         streams = [*self._video(), *self._audio(), *self._captions(), *self._container()]
         opened = [argument for each in inputs for argument in each.arguments]
-        self.arguments = [*settings.input_args, *opened, *streams, *self._args]
+        # Without this, a damaged frame of a sequence is replaced by the one before it.
+        strict = ["-xerror"] * any(each.frame_count for each in inputs)
+        self.arguments = [*strict, *settings.input_args, *opened, *streams, *self._args]
 
     def _video(self) -> list[str]:
         if not self._has_picture:
@@ -107,6 +109,7 @@ class Command:
             # Left alone, ffmpeg converts RGB by the matrix for standard definition, and colours shift.
             pixels = arguments[arguments.index("-pix_fmt") + 1]
             filters += ["scale=out_color_matrix=bt709:out_range=tv", f"format={pixels}"]
+            filters.append("setparams=colorspace=bt709:color_primaries=bt709:color_trc=bt709")
             arguments += ["-colorspace", "bt709", "-color_primaries", "bt709", "-color_trc", "bt709"]
         if self._settings.burn_timecode:
             filters.append(self._burn())
