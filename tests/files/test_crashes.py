@@ -1,0 +1,132 @@
+"""A real node, killed with SIGKILL."""
+
+import os
+import shutil
+from pathlib import Path
+
+from tests.files.bench import MIB, action, begin, contents, custody, fill, names, needs, put
+from tests.files.footage import inspect, movie
+from tests.harness import NodeProcess, eventually, workflow
+
+CLIP = os.urandom(3 * MIB)
+CARD = {"A001/Clip/a.mov": b"first", "A001/b.mov": b"second"}
+
+
+class Freezing(NodeProcess):
+    def __init__(self, folder):
+        self.notes = folder / "notes"
+        self.notes.mkdir()
+        freezer = Path(__file__).with_name("freezer")
+        super().__init__(folder, PYTHONPATH=str(freezer), FREEZER_NOTES=str(self.notes))
+
+    def note(self, case):
+        return (self.notes / case).read_text() if (self.notes / case).exists() else ""
+
+    async def start_without_freezing(self):
+        del self.variables["PYTHONPATH"]
+        await self.start()
+
+
+def visible(folder):
+    return {name: each for name, each in contents(folder).items() if "/." not in f"/{name}"}
+
+
+@needs("ffmpeg", "ffprobe")
+async def test_a_kill_at_any_point_leaves_no_partial_file_loses_nothing_and_the_job_finishes(
+    tmp_path, other_disk
+):
+    """Each kind of step runs once to count its calls, and then once more for each of them."""
+    out = "${item.path | dirname | dirname}/out/"
+    far = f"{other_disk}/${{item.path | dirname | dirname | filename}}/out/"
+    film = movie(tmp_path / "a.mov", seconds=0.2).read_bytes()
+    kinds = {
+        "copy": (action("file.copy", to=out), {"a.mov": CLIP}),
+        "move_near": (action("file.move", to=out), {"a.mov": CLIP}),
+        "move_far": (action("file.move", to=far, with_sidecars=True), {"a.mov": CLIP, "a.xml": b"<a/>"}),
+        "move_card": (action("file.move", to=far), CARD),
+        "delete": (action("file.delete", proof=out), CARD),
+        "transcode": (action("media.transcode", to=out, args=["-c", "copy"]), {"a.mov": film}),
+    }
+
+    async def start(kind, point):
+        case, files = f"{kind}-at-{point}", kinds[kind][1]
+        source, home = (
+            tmp_path / case / "in",
+            (other_disk if "_far" in kind or "_card" in kind else tmp_path) / case / "out",
+        )
+        for name, content in files.items():
+            put(source / name, content)
+        if kind == "delete":
+            shutil.copytree(source, home)
+        return case, kind, source, home, await relay.start(kind, file=source / min(files).split("/")[0])
+
+    async with Freezing(tmp_path) as process:
+        relay, cases, whole = process.client, [], {}
+        await relay.settings(job_cap=1000)
+        for kind, (step, _) in kinds.items():
+            await relay.apply(workflow({"it": step}, id=kind))
+            case, _, _, home, job_id = await start(kind, 0)
+            assert (await relay.finished(job_id)).status == "succeeded"
+            whole[kind], calls = contents(home), int(process.note(case))
+            assert calls > 4
+            cases += [await start(kind, point) for point in range(1, calls + 1)]
+        await eventually(lambda: all(process.note(case) == "frozen" for case, *_ in cases), 180)
+        await process.kill()
+
+        for case, kind, source, home, _ in cases:
+            assert visible(home).items() <= whole[kind].items(), case
+            assert visible(source) == kinds[kind][1] or visible(home) == whole[kind], case
+
+        await process.start_without_freezing()
+        await relay.idle(180)
+        assert {(job.status, job.message) for job in await relay.jobs()} == {("succeeded", "")}
+        for case, kind, source, home, _ in cases:
+            assert contents(home) == whole[kind], case
+            assert not [name for name in names(home) if name.startswith(".")], case
+            assert names(source) == (["a.mov"] if kind in ("copy", "transcode") else []), case
+        entries = (await relay.call("SearchCustody", page_size=1000)).entries
+        for case, kind, *_, job_id in cases:
+            recorded = [each.action for each in entries if each.job_id == job_id]
+            assert recorded == [kind.split("_")[0]] * len(whole[kind]) * (kind != "transcode"), case
+
+
+@needs("ffmpeg", "ffprobe")
+async def test_work_cut_halfway_by_a_kill_and_then_by_a_full_disk_is_tidied_up_and_finished(
+    tmp_path, small_disk, postgres_url
+):
+    disk, source = small_disk(210), put(tmp_path / "move-at-55/a.mov")
+    os.truncate(source, 200 * MIB)
+    # While the flag is there, this ffmpeg never reaches the end of its input.
+    flag, programs = put(tmp_path / "endless"), tmp_path / "programs"
+    script = (
+        f'#!/bin/sh\n[ -e {flag} ] && set -- -re -stream_loop -1 "$@"\nexec {shutil.which("ffmpeg")} "$@"\n'
+    )
+    put(programs / "ffmpeg", script).chmod(0o755)
+    (programs / "ffprobe").symlink_to(shutil.which("ffprobe"))
+    process = Freezing(tmp_path)
+    process.variables["RELAY_DATABASE_URL"] = postgres_url
+    async with process:
+        relay, proxies = process.client, tmp_path / "proxies"
+        await relay.settings(ffmpeg_folder=str(programs))
+        moving = await begin(relay, action("file.move", to=f"{disk}/in/"), id="move", file=source)
+        step = action("media.transcode", to=f"{proxies}/", preset="prores_422")
+        encoding = await begin(relay, step, id="proxy", file=movie(tmp_path / "b.mov"))
+        await eventually(lambda: process.note("move-at-55") == "frozen" and any(contents(proxies).values()))
+        await process.kill()
+
+        (partial,) = (disk / "in").iterdir()
+        assert partial.name.startswith(".") and 50 * MIB < partial.stat().st_size < 150 * MIB
+        assert visible(proxies) == {}
+        flag.unlink()
+        filler = fill(disk)
+        await process.start_without_freezing()
+        assert (await relay.finished(encoding)).status == "succeeded"
+        assert names(proxies) == ["b.mov"] and inspect(proxies / "b.mov")["video"][0]["nb_frames"] == "25"
+        assert (await relay.finished(moving)).reason == "no_space"
+        assert names(disk / "in") == [] and source.stat().st_size == 200 * MIB
+
+        filler.unlink()
+        await relay.call("ResumeJobs", ids=[moving])
+        assert (await relay.finished(moving)).status == "succeeded"
+        assert names(disk / "in") == ["a.mov"] and not source.exists()
+        assert [(each.action, each.size) for each in await custody(relay)] == [("move", 200 * MIB)]
