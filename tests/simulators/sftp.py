@@ -22,11 +22,14 @@ class SftpServer:
         self.root.mkdir(parents=True, exist_ok=True)
         self.port = port
         self.host_key = asyncssh.generate_private_key("ssh-ed25519")
+        self.other_host_key = asyncssh.generate_private_key("ecdsa-sha2-nistp256")
         self.client_key = asyncssh.generate_private_key("ssh-ed25519")
         self.passwords_seen = []
         self.bytes_written = self.bytes_read = 0
         self.stall_after = self.cut_after = self.full_after = None  # bytes written and read
         self.corrupt_writes = False
+        self.unreadable = False
+        self.after_rename = None  # called with the new path and the connection, before the answer
         self.stalled = threading.Event()
         self._connections = set()
 
@@ -69,7 +72,7 @@ class SftpServer:
         listener = await asyncssh.listen(
             "127.0.0.1",
             self.port,
-            server_host_keys=[self.host_key],
+            server_host_keys=[self.host_key, self.other_host_key],
             server_factory=lambda: _SignIn(self),
             sftp_factory=lambda channel: _Files(self, channel),
         )
@@ -137,7 +140,14 @@ class _Files(asyncssh.SFTPServer):
         file_obj.flush()
         return written
 
+    def rename(self, oldpath, newpath):
+        super().rename(oldpath, newpath)
+        if self._server.after_rename:
+            self._server.after_rename(Path(self.map_path(newpath).decode()), self._ssh)
+
     async def read(self, file_obj, offset, size):
+        if self._server.unreadable:
+            raise asyncssh.SFTPPermissionDenied("Permission denied")
         await self._server._before_transfer(self._ssh)
         data = super().read(file_obj, offset, size)
         self._server.bytes_read += len(data)

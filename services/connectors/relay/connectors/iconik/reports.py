@@ -144,7 +144,7 @@ class Reports:
         # Nothing is sent again on a guess: Iconik is asked what it holds.
         if row.in_doubt:
             held = await api.once(Call("GET", path, about))
-            if all(held.get(name) == value for name, value in change.items()):
+            if all((held.get(name) or "") == (value or "") for name, value in change.items()):
                 return
         await api.once(Call("PATCH", path, about, body=change))
 
@@ -176,12 +176,11 @@ def _noted(row: Row[Any], note: JobNote) -> Json:
     change: Json = {"progress_processed": note.steps_done, "progress_total": total, "message": note.message}
     if note.ended:
         change["status"] = _ENDINGS.get(note.status, "FAILED")
-        if change["status"] == "FAILED":
-            change["error_message"] = note.message
-        elif change["status"] != "ABORTED":
+        change["error_message"] = note.message if change["status"] == "FAILED" else ""
+        if change["status"].startswith("FINISHED"):
             change["progress_processed"] = total
     # Progress names no status, so one that arrives late cannot undo an ending. Only a resume does.
     elif row.ended or "status" in (jsontext.loads(row.change) or {}):
-        change["status"] = "STARTED"
+        change |= {"status": "STARTED", "error_message": ""}
     due_at = clock.now() if note.ended else row.due_at or clock.now() + _PROGRESS_SECONDS
     return {"claim": note.claim, "ended": note.ended, "change": jsontext.dumps(change), "due_at": due_at}

@@ -58,7 +58,7 @@ class Upload:
         format_id = ""
         if settings.asset_id:
             await library.read_asset(api, settings.asset_id)
-            formats = await api.decide("formats", self._originals)
+            formats = await api.decide("originals", self._originals)
             if held := await closed_files(api, settings.asset_id, formats):
                 await self._require_same(content, file, held[0])
                 return facts | {

@@ -1,0 +1,9 @@
+import pytest
+
+from tests.delivery.steps import shared_node
+
+
+@pytest.fixture(scope="module")
+async def node(tmp_path_factory, migrated_sqlite):
+    async with shared_node(tmp_path_factory, migrated_sqlite) as node:
+        yield node
