@@ -3,6 +3,7 @@
 import asyncio
 import random
 from collections import Counter
+from contextlib import suppress
 
 import grpc
 import psycopg
@@ -15,7 +16,7 @@ from tests.simulators.catdv import CatdvSimulator, replies
 from tests.simulators.catdv.seed import HARBOUR, LOCKED, STATE
 from tests.simulators.server import Call, Hang
 
-JOBS, KILLS = 200, 3
+JOBS, IN_LINE, KILLS = 200, 5, 3
 
 
 @pytest.fixture
@@ -55,30 +56,47 @@ async def test_after_a_kill_at_any_stage_a_job_keeps_its_seat_or_it_is_signed_ou
     assert (house.count("POST session"), catdv.sessions.peak) == (6, 5)
 
 
+async def answers(relay):
+    with suppress(grpc.aio.AioRpcError):
+        return await relay.call("GetSettings") is not None
+    return False
+
+
 async def run_through_kills(house, victims):
     """Returns all that the API shows afterwards, as text."""
     relay, catdv, chance = house.relay, house.catdv, random.Random(3)
     # What goes wrong by itself: sign-outs, reads, and now and then a write that is refused.
-    catdv.fail("DELETE", "*", replies.crash(), times=8, when=lambda _: chance.random() < 0.05)
+    for _ in range(6):
+        catdv.fail(
+            "DELETE", "*", replies.crash(), times=chance.choice([1, 2]), skip=chance.randrange(10, 150)
+        )
     catdv.fail("GET", "*/clips/*", replies.busy(), times=2, skip=20)
     await house.apply(in_turn(get=read(), update=update("${trigger.payload.clip}", "${trigger.payload.n}")))
     await relay.apply(workflow({"tell": log()}, id="seatless"))
 
+    jobs = {}
+
+    async def start_jobs(count):
+        for n in range(len(jobs), len(jobs) + count):
+            payload = {"n": str(n), "clip": LOCKED if n % 50 == 49 else HARBOUR}
+            jobs[await relay.start(payload=payload)] = payload
+
     catdv.fail("POST", "*/session", gate := Hang(), times=2)
-    payloads = [{"n": str(n), "clip": LOCKED if n % 50 == 49 else HARBOUR} for n in range(JOBS)]
-    jobs = {await relay.start(payload=payload): payload for payload in payloads}
+    await start_jobs(IN_LINE)
     assert ((await relay.finished(await relay.start("seatless"))).status, catdv.writes) == ("succeeded", [])
     gate.release()
 
     for number in range(KILLS):
-        # The kill comes from the simulator's thread, in the middle of a request picked by chance.
+        # Paused, so that each kill finds jobs under way however quick the machine is.
+        await relay.settings(paused=True)
+        await start_jobs((JOBS - IN_LINE) // KILLS)
+        await relay.settings(paused=False)
         victim = victims[number % len(victims)]
         kill = Call(lambda _, victim=victim: victim.popen.kill(), after=chance.random() < 0.5)
-        rule = catdv.fail("*", "*", kill, skip=chance.randrange(20, 100))
-        await eventually(
-            lambda victim=victim: victim.popen.poll() is not None, 120, what=lambda rule=rule: rule
-        )
+        catdv.fail("*", "*", kill, skip=chance.randrange(20, 100))
+        await eventually(lambda victim=victim: victim.popen.poll() is not None, 120, what=house.traffic)
         await victim.start()
+        await eventually(lambda: answers(relay))
     await relay.idle(180)
     await house.all_signed_out()
 
