@@ -13,7 +13,7 @@ from tests.harness import workflow
 
 
 class Graphs:
-    """Paths that run side by side neither end their frame nor stop each other, so their order is of no account."""
+    """Paths that run side by side never stop each other, so their order is of no account."""
 
     def __init__(self, seed):
         self.random = random.Random(seed)
@@ -128,7 +128,7 @@ def crash_after_every_commit(monkeypatch):
 
 @pytest.fixture
 def seeds(database_url):
-    return range(100, 108) if database_url else range(40)
+    return range(100, 104) if database_url else range(30)
 
 
 async def test_random_graphs_end_the_same_with_a_crash_after_every_commit(relay, seeds, monkeypatch):

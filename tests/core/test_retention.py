@@ -34,7 +34,9 @@ async def test_old_history_goes_with_all_that_hangs_on_it_and_open_matters_stay(
         return [job.id for job in await relay.jobs()] == [recent.id, waiting.id, unknown.id]
 
     def mentions(tx):
-        tables = [name for name in inspect(tx).get_table_names() if name not in ("audit", "news", "custody")]
+        tables = [
+            name for name in inspect(tx).get_table_names() if name not in ("audit_log", "news", "custody")
+        ]
         return [name for name in tables if old.id in str(tx.execute(text(f"SELECT * FROM {name}")).all())]
 
     clock.advance(2 * DAY)

@@ -64,13 +64,8 @@ async def test_versions_can_be_listed_compared_and_restored(relay):
 
 
 async def test_apply_updates_by_id_and_a_file_with_problems_changes_nothing(sqlite_relay):
-    files = [
-        source(),
-        source(),
-        source() + "enabled: true\n",
-        source("two") + "enabled: true\n",
-        source(then="x"),
-    ]
+    off, on = "enabled: false\n", "enabled: true\n"
+    files = [source() + off, source() + off, source() + on, source("two") + on, source(then="x")]
     answers = [await sqlite_relay.call("Apply", source=each) for each in files]
     assert [(each.result, each.version) for each in answers] == [
         ("created", 1),

@@ -41,6 +41,7 @@ class Config(BaseSettings):
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least shown.")
     log_format: Literal["json", "text"] | None = Field(None, description="Default: text on a terminal.")
     arm_triggers: bool = Field(True, description="False leaves every trigger unarmed.")
+    run_earlier_jobs: bool = Field(True, description="False leaves jobs from before this start untouched.")
 
     @property
     def scratch_folder(self) -> Path:

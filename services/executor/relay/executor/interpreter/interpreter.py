@@ -144,7 +144,7 @@ class Interpreter:
         pure = PURE_STEPS.get(step.type.name)
         if pure or nests or job.rehearsal or step.type is FLOW_END:
             settings = validated(step.type, {k: v for k, v in entry.settings.items() if k != nesting.SIZES})
-            if job.rehearsal and (done := rehearsal.stand_in(step, settings, position.item)):
+            if job.rehearsal and (done := rehearsal.stand_in(step, settings, entry.settings, position.item)):
                 return done
             if pure:
                 return pure(settings, entry, router.now)
@@ -204,9 +204,18 @@ class Interpreter:
 
     def _retried(self, position: Position, step: PlannedStep, failed: Failed) -> Result:
         retry = step.step.retry
-        if not retry or failed.kind not in retry.on or failed.maybe_applied or self.job.rehearsal:
+        if (
+            not retry
+            or failed.kind not in retry.on
+            or self.job.rehearsal
+            or step.type.role is not Role.ACTION
+        ):
             return failed
-        if step.type.role is not Role.ACTION:
+        if failed.maybe_applied:
+            message = "Not tried again, because it may have taken effect."
+            self.job.entry_at(position).logs.append(
+                {"at": self.router.now, "level": "info", "message": message}
+            )
             return failed
         return self._again(position, "retry", failed.message, retry.every, retry.for_) or failed
 

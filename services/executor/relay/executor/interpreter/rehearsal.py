@@ -1,5 +1,6 @@
 """What a rehearsal puts in place of a step that would write, wait or ask."""
 
+import json
 from typing import Any, get_origin
 
 from pydantic import BaseModel
@@ -11,6 +12,7 @@ from relay.shared.steps.result import Done, Failed, Result
 from relay.shared.steps.types.flow import FLOW_APPROVAL, FLOW_WAIT
 from relay.shared.steps.types.records import GROUP as RECORDS
 
+_LONGEST_SHOWN = 200
 _SAMPLES: dict[object, object] = {str: "sample", int: 0, float: 0.0, bool: False, list: [], dict: {}}
 
 
@@ -22,17 +24,23 @@ def forced_result(step: PlannedStep, forced: Json, item: Json | None) -> Result:
     return Done(outputs, outcome, would="The rehearsal gave it this result.")
 
 
-def stand_in(step: PlannedStep, settings: Settings, item: Json | None) -> Done | None:
+def stand_in(step: PlannedStep, settings: Settings, given: Json, item: Json | None) -> Done | None:
     """None for a step that runs for real. Record steps do, and take their changes back themselves."""
     waits = step.type in (FLOW_WAIT, FLOW_APPROVAL)
     if step.type.group == RECORDS or not (waits or step.type.effect_of(settings) is Effect.WRITE):
         return None
-    given = settings.model_dump(exclude_defaults=True, warnings=False)
+    # Headers may hold a secret; history shows them beside this, masked.
+    given = {name: value for name, value in given.items() if name != "headers"}
     if step.type.uses_item and item and "source" not in given:
         given = {"source": item["path"]} | given
-    shown = ", ".join(f"{name}: {str(value)[:200]}" for name, value in given.items())
+    shown = ", ".join(f"{name}: {_brief(value)}" for name, value in given.items())
     would = f"Would have run {step.type.name}" + (f" with {shown}." if shown else ".")
     return Done(_sample(step.type.outputs, item), step.type.outcomes[0], would=would)
+
+
+def _brief(value: object) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    return text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "…"
 
 
 def _sample(model: type[BaseModel], item: Json | None) -> Json:

@@ -14,6 +14,7 @@ from relay.executor.running.job_run import JobRun
 from relay.executor.tables import jobs
 from relay.shared.database import Row, Tx, lock
 from relay.shared.errors import RelayError, Superseded, Unavailable
+from relay.shared.ids import new_id
 from relay.shared.steps.result import Failed
 
 log = structlog.get_logger()
@@ -27,6 +28,8 @@ class Engine:
         # Every job that is being claimed, run or let go.
         self._tasks: dict[asyncio.Task[None], str] = {}
         self._draining = False
+        # A node that is up for one job only must not begin others, which it would then break off.
+        self._first_job = "" if parts.config.run_earlier_jobs else new_id()
         self._strays: set[tuple[str, int]] = set()
         parts.waker.signal_here = self._signal
         parts.control.run_here = self._launch
@@ -113,6 +116,8 @@ class Engine:
     async def _run(self, job_id: str) -> None:
         structlog.contextvars.bind_contextvars(job=job_id)
         parts, write = self._parts, self._parts.database.write_patiently
+        if job_id < self._first_job:
+            return
         await parts.presence.until_fresh()
         if self._draining:
             await write(lambda tx: parts.dispatcher.submit(tx, [job_id], first=True))
