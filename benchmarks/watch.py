@@ -123,7 +123,7 @@ async def measure(root, scratch, files, quick):
         starts = f"{statistics.median(delays):.3f} s median, {max(delays):.3f} s worst"
         show("start after settle", starts, "within 0.2 s", max(delays) <= 0.2)
         # Long enough to take in several of the safety scans, which space themselves by their cost.
-        idle = await idle_share(process, max(3 if quick else 45, 125 * ours.cpu_seconds))
+        idle = await idle_share(process, max(3 if quick else 45, 185 * ours.cpu_seconds))
         idles = f"{idle:.1%} of a core for the whole node ({bare_idle:.1%} with no workflow)"
         show("idle, local mode", idles, "under 5%", idle < 0.05)
         added, allowed = (

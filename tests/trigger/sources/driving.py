@@ -57,11 +57,12 @@ async def state_when(relay, condition, workflow_id="flow", moving=0):
     return await eventually(holds, what=lambda: seen)
 
 
-async def why_when(relay, path, reason):
+async def why_when(relay, path, reason, moving=0):
     seen = []
 
     async def holds():
         seen[:] = (await relay.call("ExplainFile", path=os.fsencode(path))).answers
+        clock.advance(moving)
         return seen[0] if seen[0].reason == reason else None
 
     return await eventually(holds, what=lambda: seen)

@@ -1,5 +1,7 @@
 """trigger.overdue and trigger.event."""
 
+import re
+
 from relay.shared import clock
 from tests.harness.client import workflow
 from tests.trigger.sources.driving import NOTE, jobs_of, listen, set_clock, state_when, triggered_by, watching
@@ -57,7 +59,7 @@ async def test_a_burst_of_failures_is_one_job_even_across_a_restart(relay):
     await relay.restart()
     values = (await relay.job((await jobs_of(relay, 1, moving=600))[0].id)).trigger
     assert (values["count"], [each["job_id"] for each in values["events"]]) == (12, failed)
-    assert "on purpose" in values["message"]
+    assert re.match(f"Job {failed[0]} of 'feed' failed: .*on purpose", values["message"])
     assert values["message"].endswith("And 2 more.")
 
 
@@ -88,7 +90,7 @@ async def test_alerts_do_not_fire_on_their_failed_children_or_on_alerts_about_th
 
 async def test_a_trigger_going_down_and_coming_back_is_news(sqlite_relay, tmp_path):
     relay = sqlite_relay
-    await relay.apply(triggered_by("event", {"events": ["trigger_down", "trigger_up"]}, id="alert"))
+    await relay.apply(triggered_by("event", {"events": ["attention", "trigger_up"]}, id="alert"))
     await relay.apply(watching(tmp_path / "share"))
     await jobs_of(relay, 1, "alert", moving=1)
     (tmp_path / "share").mkdir()

@@ -128,12 +128,24 @@ async def test_what_a_workflow_writes_into_its_watched_folder_starts_no_chain_of
     relay, beside = sqlite_relay, f"{folder}/${{trigger.basename}}"
     steps = {
         "proxy": {"type": "file.copy", "with": {"to": f"{beside}_proxy.mov"}, "next": "list"},
-        "list": {"type": "file.write", "with": {"to": f"{beside}_list.mov", "text": "x"}, "next": "done"},
+        "list": {"type": "file.write", "with": {"to": f"{beside}_list.mov", "text": "x"}, "next": "cp"},
+        "cp": {"type": "shell.run", "with": {"command": ["cp", "${trigger.path}", f"{beside}_cp.mov"]}},
         "done": {"type": "file.move", "with": {"source": "${trigger.path}", "to": f"{folder}/done/"}},
     }
-    applied = await relay.apply(watching(folder, steps, patterns=["*.mov"]))
+    steps["cp"]["next"] = "done"
+    applied = await relay.apply(watching(folder, steps, patterns=["*.mov"], settle="1h"))
     assert any("watch" in problem.message for problem in applied.problems)
     put(folder / "x.mov")
-    for name in ("x_proxy.mov", "x_list.mov", "done/x.mov"):
-        await why_when(relay, folder / name, "own_output")
+    assert (await relay.finished((await jobs_of(relay, 1, moving=600))[0].id)).status == "succeeded"
+    for name in ("x_proxy.mov", "x_list.mov", "x_cp.mov", "done/x.mov"):
+        await why_when(relay, folder / name, "own_output", moving=600)
     await jobs_of(relay, 1)
+
+
+async def test_a_script_that_feeds_its_own_folder_unseen_is_stopped_and_flagged(sqlite_relay, folder):
+    script = {"script": 'cp "$CLIP" "${CLIP%.mov}_proxy.mov"', "env": {"CLIP": "${trigger.path}"}}
+    await sqlite_relay.apply(watching(folder, {"proxy": {"type": "shell.run", "with": script}}))
+    put(folder / "x.mov")
+    assert "began with 'x.mov'" in (await eventually(sqlite_relay.attention))[0].message
+    await why_when(sqlite_relay, folder / "x_proxy_proxy_proxy.mov", "job_chain")
+    await jobs_of(sqlite_relay, 3)

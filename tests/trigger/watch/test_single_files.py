@@ -270,3 +270,23 @@ def test_files_long_gone_are_forgotten_but_not_while_nothing_arrives(watch, fold
     bench.put("b.mov")
     bench.wait()
     assert list(bench.store.files) == [str(folder / "b.mov")]
+
+
+@pytest.mark.parametrize(
+    ("names", "held"),
+    [
+        (["a.mov", "lo_a.mov", "lo_lo_a.mov", "lo_lo_lo_a.mov"], 1),
+        (["a.mov", "web/a.mov", "web/web/a.mov", "web/web/web/a.mov"], 1),
+        (["a.mov", "a10.mov", "a1010.mov", "a101010.mov"], 0),
+        (["a.mov", "aha.mov", "b.mov", "ahahaha.mov"], 0),
+    ],
+)
+def test_only_a_name_that_grew_by_the_same_word_with_each_job_is_held_as_a_chain(watch, folder, names, held):
+    bench = watch()
+    for name in names:
+        bench.put(name)
+        bench.wait()
+    assert (bench.started, len(bench.jobs.flags)) == (names[: 4 - held], held)
+    (folder / names[-1]).rename(folder / "real.mov")
+    bench.wait()
+    assert (bench.started[-1], bench.jobs.flags) == ("real.mov", [])

@@ -14,6 +14,7 @@ from relay.trigger.polling.echoes import Echoes
 _POLL_SECONDS = 1
 _MOST_LISTED = 100
 _MOST_LINES = 10
+_NEED_ATTENTION = ("trigger_down", "storage_down")
 _END = 2**63 - 1
 
 
@@ -59,7 +60,7 @@ class NewsReader:
     async def _is_wanted(self, news: intake_pb2.News) -> bool:
         kinds, workflows = self._settings.events, self._settings.workflows
         return (
-            (not kinds or news.kind in kinds)
+            (not kinds or news.kind in kinds or ("attention" in kinds and news.kind in _NEED_ATTENTION))
             and (not workflows or not news.workflow or news.workflow in workflows)
             and rpc.moment_of(news.at) >= (self._armed.enabled_at or 0)
             and not (news.job_id and await self._echoes.is_echo(news.workflow, news.job_id))
@@ -71,8 +72,8 @@ class NewsReader:
         async for news in self._wanted(after, until):
             count += 1
             if count <= _MOST_LISTED:
-                facts = {name: getattr(news, name) for name in ("kind", "message", "workflow", "job_id")}
-                listed.append(facts | {"at": clock.iso(rpc.moment_of(news.at))})
+                facts = {name: getattr(news, name) for name in ("kind", "workflow", "job_id")}
+                listed.append(facts | {"message": _sentence(news), "at": clock.iso(rpc.moment_of(news.at))})
         if not count:
             return
         lines = [each["message"] for each in listed[:_MOST_LINES]]
@@ -83,3 +84,11 @@ class NewsReader:
             values_json=jsontext.dumps({"message": "\n".join(lines), "count": count, "events": listed}),
         )
         await offer_patiently(self._armed, event)
+
+
+def _sentence(news: intake_pb2.News) -> str:
+    """It is read in a chat or a mail, far from the job, so it must say what it is about."""
+    if not news.job_id:
+        return news.message
+    job = f"Job {news.job_id}" + (f" of '{news.workflow}'" if news.workflow else "")
+    return f"{job} {'failed' if news.kind == 'job_failed' else 'needs attention'}: {news.message}"

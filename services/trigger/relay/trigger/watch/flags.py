@@ -14,7 +14,7 @@ _MOST_FLAGS = 200
 
 @dataclass(frozen=True)
 class Flag:
-    kind: Literal["incomplete_delivery", "file_changed"]
+    kind: Literal["incomplete_delivery", "file_changed", "job_chain"]
     path: str
     message: str
     advice: str

@@ -17,7 +17,7 @@ from relay.trigger.watch.units import Hold
 from relay.trigger.watch.watcher import Watcher
 
 # While events work, a scan is only a safety net, and rests this many times the processor time that it took.
-_REST_PER_WORK = 40
+_REST_PER_WORK = 60
 _HUNG_AFTER = 30.0
 
 

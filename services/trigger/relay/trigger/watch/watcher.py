@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 
 from relay.shared import system
 from relay.trigger.watch.arrivals import Arrivals, Group
+from relay.trigger.watch.chains import chain_hold
 from relay.trigger.watch.flags import Flag, Flags
 from relay.trigger.watch.jobs import Away, Jobs, Offer, SourceCheck
 from relay.trigger.watch.memory import Memory, MemoryStore, Origin, Remembered
@@ -193,6 +194,9 @@ class Watcher:
                 continue
             else:
                 is_new = checks[job] == SourceCheck.FAILED or (bool(altered) and self.rules.start_on_change)
+            if is_new and (chain := chain_hold(self.memory, delivery.path)):
+                self._break_chain(candidate.group, chain)
+                continue
             if is_new:
                 starting.append(candidate)
                 continue
@@ -200,6 +204,12 @@ class Watcher:
                 self._flag_edit(altered[0], job)
             self._absorb(candidate, edited=bool(job and altered))
         return self._start(starting) if starting else None
+
+    def _break_chain(self, group: Group, hold: Hold) -> None:
+        self._hold(group, hold)
+        message = f"{self.rules.absolute(group.key)} has not started because {hold.reason}."
+        advice = "Send the script's output elsewhere, or list it under 'ignore'. Renaming the file starts it."
+        self._flags.add(Flag("job_chain", group.key, message, advice))
 
     def _flag_edit(self, path: str, job: str) -> None:
         message = f"{self.rules.absolute(path)} changed after job {job} had started, and started no new job."
@@ -278,7 +288,7 @@ class Watcher:
         self._flags.publish()
 
     def _still_holds(self, flag: Flag) -> bool:
-        if flag.kind == "incomplete_delivery":
+        if flag.kind != "file_changed":
             return flag.path in self.arrivals.groups
         file = self.memory.get(flag.path)
         return bool(file and file.edited and not file.absent_since)
