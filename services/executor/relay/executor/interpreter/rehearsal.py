@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from relay.executor.interpreter.plan import PlannedStep
 from relay.executor.interpreter.state import Json
 from relay.shared.steps.declare import Effect, Settings
+from relay.shared.steps.item import item_of
 from relay.shared.steps.result import Done, Failed, Result
 from relay.shared.steps.types.flow import FLOW_APPROVAL, FLOW_WAIT
 from relay.shared.steps.types.records import GROUP as RECORDS
@@ -35,7 +36,13 @@ def stand_in(step: PlannedStep, settings: Settings, given: Json, item: Json | No
         given = {"source": item["path"]} | given
     shown = ", ".join(f"{name}: {_brief(value)}" for name, value in given.items())
     would = f"Would have run {step.type.name}" + (f" with {shown}." if shown else ".")
-    return Done(_sample(step.type.outputs, item), step.type.outcomes[0], would=would)
+    if step.type.destinations and isinstance(source := given.get("source"), str):
+        item = item if item and item["path"] == source else item_of(source, 0)
+    outputs = _sample(step.type.outputs, item)
+    if step.type.destinations and not item and "path" in outputs:
+        # It would have carried a file onward, and later steps may refer to that.
+        item = item_of(outputs["path"], 0)
+    return Done(outputs, step.type.outcomes[0], item, would=would)
 
 
 def _brief(value: object) -> str:

@@ -22,7 +22,8 @@ def step_paths(
     paths = StepPaths()
     model: type[Settings] = step.type.settings
     for name, mode in setting_modes(model).items():
-        if mode is not Mode.PATH or name not in settings:
+        # A mapping is a step's outputs, given as proof. file.delete guards the paths among them.
+        if mode is not Mode.PATH or name not in settings or isinstance(settings[name], dict):
             continue
         found = _texts(settings[name])
         (paths.writes if name in step.type.destinations else paths.reads).extend(found)
