@@ -3,6 +3,7 @@
 import mimetypes
 import os
 from collections.abc import Awaitable, Callable
+from itertools import filterfalse
 from typing import Any, TypeVar
 
 from relay.connectors.failures import SendFailed
@@ -53,7 +54,8 @@ class Upload:
             raise empty_source(file.path)
         storage_id, method = await api.decide("storage", self._storage)
         content = Content(api, file, method)
-        await in_thread(self._step, content.read, [file.path])
+        with api.recovery.off_the_clock():
+            await in_thread(self._step, content.read, [file.path])
         facts = {"size": file.size, "checksum": file.checksum}
         format_id = ""
         if settings.asset_id:
@@ -127,7 +129,7 @@ class Upload:
         self, kind: str, body: Json, known_by: str, then: Callable[[Json], Awaitable[object]] | None = None
     ) -> str:
         async def find() -> str:
-            listed = await self._api.of_asset(self._asset_id, kind)
+            listed = filterfalse(library.is_deleted, await self._api.of_asset(self._asset_id, kind))
             return next((each["id"] for each in listed if each.get(known_by) == body[known_by]), "")
 
         what = f"Adding to the {kind.replace('_', ' ')} of Iconik asset {self._asset_id}"

@@ -86,11 +86,12 @@ class Bucket:
             # Closing waits for a read that is under way.
             start_thread(body.close)
 
-    async def checksum(self, key: str) -> str:
-        digest = new_hash(ALGORITHM)
+    async def checksum(self, key: str, reached: Callable[[int], None]) -> str:
+        digest, done = new_hash(ALGORITHM), 0
         async with aclosing(self.content(key)) as pieces:
             async for piece in pieces:
                 digest.update(piece)
+                reached(done := done + len(piece))
         return digest.hexdigest()
 
     def _refusal(self, about: str, response: Any) -> SendFailed:

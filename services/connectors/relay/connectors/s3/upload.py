@@ -80,7 +80,10 @@ class S3Sending(Sending):
             return Found.OTHER
         if self._has_own_etag(file, head):
             return Found.SAME
-        held = head["Metadata"].get(CHECKSUM_KEY) if is_archived(head) else await self._bucket.checksum(path)
+        if is_archived(head):
+            held = head["Metadata"].get(CHECKSUM_KEY)
+        else:
+            held = await self._bucket.checksum(path, self.meter.at)
         return Found.SAME if held == file.checksum else Found.OTHER
 
     async def has_folder(self, path: str) -> bool:

@@ -85,11 +85,12 @@ class Sending(ABC):
         """The final path, and the outputs that all uploads have."""
         tree = await in_thread(self.step, self._scan, [self._source])
         wanted = to + self._source.rpartition("/")[2] if to.endswith("/") or not to else to
+        self.meter.total = tree.size
         while True:
+            self.meter.finished = 0
             final, found = await self.recovery.read(
                 f"Looking at {self.location(wanted)}", partial(self._choose, tree, wanted)
             )
-            self.meter.total, self.meter.finished = tree.size, 0
             self._verified.clear()
             with suppress(NameTaken):
                 for file in tree.files:
