@@ -28,9 +28,9 @@ async def click(relay, body, secret=SECRET, job_type="export"):
     return await relay.http.post(f"/iconik/{job_type}", content=content, headers={"X-Relay-Secret": secret})
 
 
-async def connect(relay, iconik):
+async def connect(relay, iconik, steps=LOG):
     await relay.credential("house", "iconik", **iconik.credential)
-    await relay.apply(workflow(LOG, trigger=CLICKED, connections={"iconik": "house"}))
+    await relay.apply(workflow(steps, trigger=CLICKED, connections={"iconik": "house"}))
 
 
 async def test_a_registered_action_delivered_twice_starts_one_job_without_its_token(relay, iconik):
@@ -113,7 +113,7 @@ async def test_a_click_that_cannot_run_leaves_one_failed_job_with_the_exact_reas
 
     await define(relay, workflow="broken")
     broken = workflow({"say": {"type": "no.such_step"}}, "broken", CLICKED, enabled=False)
-    await relay.call("ImportWorkflow", source=json.dumps(broken))
+    await relay.call("SaveWorkflow", source=json.dumps(broken))
     await fails("workflow_invalid")
 
     await define(relay)
@@ -124,8 +124,22 @@ async def test_a_click_that_cannot_run_leaves_one_failed_job_with_the_exact_reas
     assert "live-token" not in await everything_stored(relay)
 
 
-async def test_a_test_takes_one_click_and_its_replay_keeps_the_users_name(relay, iconik):
-    await connect(relay, iconik)
+async def test_a_workflow_that_also_starts_others_is_eligible_and_sees_no_headers(sqlite_relay):
+    await sqlite_relay.apply(workflow(LOG, "child", {"type": "trigger.start"}))
+    start_child = {"child": {"type": "workflow.start", "with": {"workflow": "child", "wait": True}}}
+    await sqlite_relay.apply(workflow(start_child, trigger=CLICKED))
+    await define(sqlite_relay)
+    job = await job_of(sqlite_relay, await click(sqlite_relay, {"context": "asset", "user_id": "u-1"}))
+    assert job.status == "succeeded"
+    payload = {"context": "asset", "user_id": "u-1"}
+    clicked = {"job_type": "export", "context": "ASSET", "payload": payload, "user_name": "u-1"}
+    assert job.trigger["iconik"] == clicked
+    assert set(job.trigger) == {"type", "label", "node_id", "fired_at", "iconik", "payload"}
+
+
+async def test_a_test_takes_one_click_and_its_replay_keeps_the_name_and_reports_nothing(sqlite_relay, iconik):
+    relay = sqlite_relay
+    await connect(relay, iconik, {"report": {"type": "iconik.report_job"}})
     await relay.call("SetEnabled", id="flow", enabled=False)
     await relay.call("StartTest", workflow="flow")
     user = iconik.add_user("Ana", "Silva")
@@ -140,7 +154,9 @@ async def test_a_test_takes_one_click_and_its_replay_keeps_the_users_name(relay,
 
     user["first_name"] = "Renamed"
     replay = await relay.call("StartTest", workflow="flow", replay_job_id=tested.id)
-    assert (await relay.finished(replay.test.job_id)).trigger["iconik"]["user_name"] == "Ana Silva"
+    replayed = await relay.finished(replay.test.job_id)
+    assert (replayed.status, replayed.trigger["iconik"]["user_name"]) == ("succeeded", "Ana Silva")
+    assert len(iconik.jobs) == 1
 
 
 async def test_an_iconik_job_that_makes_no_sense_is_refused_with_the_cause(sqlite_relay):

@@ -6,6 +6,7 @@ from base64 import b64encode
 
 import pytest
 from pydantic import ValidationError
+from starlette.responses import JSONResponse
 
 from relay.shared import clock
 from relay.shared.steps.types.hooks import Webhook
@@ -156,7 +157,7 @@ async def test_a_field_is_looked_for_in_the_body_and_then_in_the_query(sqlite_re
 
 
 async def test_a_19_digit_id_reaches_an_http_step_unchanged(relay):
-    with LoopbackServer() as sink:
+    with LoopbackServer(JSONResponse({})) as sink:
         post = {"method": "POST", "url": sink.url + "/${trigger.payload.id}", "json": "${trigger.payload}"}
         await relay.apply(hooked({"post": {"type": "http.request", "with": post}}))
         await job_of(relay, await relay.http.post("/hooks/flow", content=b'{"id": 9007199254740993123}'))
@@ -306,6 +307,34 @@ async def test_a_test_takes_one_request_and_shows_its_headers_but_none_that_may_
     assert not after.headers and not after.omitted_headers
     stored = await everything_stored(relay)
     assert [value for value in secret_headers.values() if value in stored] == []
+
+
+async def test_a_replay_runs_a_requests_body_and_query_again_with_no_new_request(sqlite_relay):
+    relay = sqlite_relay
+    await relay.apply(hooked())
+    first = await job_of(relay, await relay.http.post("/hooks/flow?reel=7", json={"title": "Dailies"}))
+    line = {"message": "${trigger.payload.title} ${trigger.payload.reel}"}
+    draft = hooked({"say": {"type": "log", "with": line}})
+    replay = await relay.call("StartTest", source=json.dumps(draft), replay_job_id=first.id)
+    job = await relay.finished(replay.test.job_id)
+    assert (job.mode, job.step["say"].outputs) == ("test", {"message": "Dailies 7"})
+    assert [each.job_id for each in await feed(relay)] == [first.id]
+
+
+async def test_a_path_follows_an_edit_and_two_webhooks_of_one_workflow_keep_their_own_feeds(sqlite_relay):
+    relay = sqlite_relay
+    await relay.apply(hooked())
+    edited = hooked(auth="none", path="new")
+    edited["steps"]["other"] = {
+        "type": "trigger.webhook",
+        "with": {"auth": "none", "path": "b"},
+        "next": "say",
+    }
+    await relay.apply(edited)
+    assert [await status(relay, path=f"/hooks/{path}") for path in ("flow", "new")] == [404, 202]
+    job = await job_of(relay, await relay.http.post("/hooks/b"))
+    assert job.trigger["node_id"] == "other"
+    assert [each.path for each in await feed(relay)] == ["/hooks/new"]
 
 
 async def test_a_draft_that_was_never_saved_listens_only_until_its_test_has_its_request(sqlite_relay):

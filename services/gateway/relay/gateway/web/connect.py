@@ -124,6 +124,9 @@ def _parse(method: Method, body: bytes) -> Message:
         return json_format.ParseDict(fields, method.request())
     except json_format.ParseError as error:
         raise Invalid(f"The request does not fit {method.name}: {' '.join(str(error).split())}") from None
+    except (SystemError, UnicodeError):
+        # What protobuf raises for half a surrogate pair in a name.
+        raise Invalid(f"The request does not fit {method.name}: it holds text that is not Unicode.") from None
 
 
 async def _converted(size: int, convert: Callable[[], T]) -> T:
