@@ -11,8 +11,9 @@ import pytest
 import trustme
 
 from relay.api.v1 import jobs_pb2, jobs_pb2_grpc
+from relay.cli import client
 from relay.gateway.web import editor
-from relay.shared.errors import NotNow
+from relay.shared.errors import NotNow, Unauthenticated
 from tests.gateway.visitors import api_path, over_http
 from tests.harness import eventually, workflow
 from tests.harness.in_process import InProcess
@@ -166,3 +167,13 @@ async def test_a_stopping_gateway_answers_the_request_under_way_and_takes_no_oth
     assert head.startswith(b"HTTP/1.1 202")
     async with InProcess(data) as relay:
         assert (await relay.finished(json.loads(body)["run_id"])).status == "succeeded"
+
+
+async def test_commands_on_the_nodes_machine_work_with_a_certificate_for_its_public_name(data, tmp_path):
+    trustme.CA().issue_cert("relay.example").private_key_and_cert_chain_pem.write_to_path(
+        tmp_path / "tls.pem"
+    )
+    async with InProcess(data, tls_certificate=tmp_path / "tls.pem"):
+        assert (await asyncio.to_thread(client.call, data, "jobs.ListJobs"))["jobs"] == []
+        with pytest.raises(Unauthenticated), client.connect(data, "a wrong token") as stranger:
+            await asyncio.to_thread(stranger.call, "jobs.ListJobs")

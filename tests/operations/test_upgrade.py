@@ -42,7 +42,7 @@ async def test_a_migration_that_fails_midway_changes_nothing_and_the_old_version
 ):
     async with InProcess(data, database_url) as relay:
         job = await relay.run(LOG)
-    with pytest.raises(NotNow, match="could not be upgraded, and is unchanged.*absent"):
+    with pytest.raises(NotNow, match=r"could not be upgraded, and is unchanged.*absent"):
         migrate(engine, next_release(tmp_path, SOUND, ["DROP TABLE history", "DROP TABLE absent"]))
     assert not inspect(engine).has_table("novelties")
     engine.dispose()

@@ -68,15 +68,14 @@ def stored_keys(config: Config) -> list[str]:
 
 
 @contextmanager
-def published_addresses(config: Config) -> Iterator[None]:
+def published_addresses(config: Config, grpc: str) -> Iterator[None]:
     """Tells the commands run on this machine where the node listens."""
     file = config.data / data_folder.ADDRESSES
-    authority = config.tls_certificate and (config.tls_authority or config.tls_certificate).absolute()
     addresses = {
-        "grpc": config.grpc.replace("0.0.0.0:", "127.0.0.1:").replace("[::]:", "[::1]:"),
+        "grpc": grpc.replace("0.0.0.0:", "127.0.0.1:").replace("[::]:", "[::1]:"),
         "http": config.editor_url,
         "pid": os.getpid(),
-        "authority": str(authority or ""),
+        "authority": "",
         "database": "postgresql" if config.database_url else "sqlite",
     }
     with writing_to(config.data):

@@ -35,6 +35,8 @@ class Node:
     config: Config
     services: dict[ServiceName, Service]
     health: Health
+    # Where the commands on this machine reach the gateway.
+    local_grpc: str
 
     async def ready(self) -> None:
         for service in self.services.values():
@@ -54,7 +56,7 @@ async def whole_node(config: Config) -> AsyncIterator[Node]:
                 # SQLite would let every user read it, in a folder that was made for Relay by hand.
                 file.touch(0o600)
         async with _hosting(config, SERVICES, keys) as node:
-            with published_addresses(config):
+            with published_addresses(config, node.local_grpc):
                 yield node
 
 
@@ -90,10 +92,10 @@ async def _hosting(config: Config, names: Sequence[ServiceName], keys: Keyring) 
             # The tasks that it starts, and the calls that it answers, keep this for their log lines.
             with structlog.contextvars.bound_contextvars(service=name):
                 services[name] = _new_service(name, Host(config, database, keys, separate), health)
-                await stack.enter_async_context(_serving(name, services[name], health))
+                local_grpc = await stack.enter_async_context(_serving(name, services[name], health))
         health.serving = True
         stack.callback(setattr, health, "serving", False)
-        yield Node(config, services, health)
+        yield Node(config, services, health, local_grpc)
 
 
 def _new_service(name: ServiceName, host: Host, health: Health) -> Service:
@@ -104,7 +106,7 @@ def _new_service(name: ServiceName, host: Host, health: Health) -> Service:
 
 
 @asynccontextmanager
-async def _serving(name: ServiceName, service: Service, health: Health) -> AsyncIterator[None]:
+async def _serving(name: ServiceName, service: Service, health: Health) -> AsyncIterator[str]:
     host, config = service.host, service.host.config
     server = rpc.new_server(service.interceptors(), replicated=host.separate)
     checks = grpc_health.aio.HealthServicer()
@@ -118,7 +120,7 @@ async def _serving(name: ServiceName, service: Service, health: Health) -> Async
     host.loops.on_death = fail_checks
     await checks.set(LIVENESS, _SERVING)
     await checks.set("", _NOT_SERVING)
-    _listen(server, name, host)
+    address = _listen(server, name, host)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(host.close)
         # Started at once, since only a started server lets go of its port when stopped.
@@ -129,11 +131,18 @@ async def _serving(name: ServiceName, service: Service, health: Health) -> Async
         stack.push_async_callback(service.stop)
         await checks.set("", _SERVING)
         stack.push_async_callback(checks.set, "", _NOT_SERVING)
-        yield
+        yield address
 
 
-def _listen(server: grpc.aio.Server, name: ServiceName, host: Host) -> None:
+def _listen(server: grpc.aio.Server, name: ServiceName, host: Host) -> str:
+    """Returns the address for callers on this machine."""
+    config = host.config
     if host.separate or name == "gateway":
-        host.config.grpc = rpc.listen(server, host.config.grpc, tls=host.config)
-    else:
-        setattr(host.config, f"{name}_address", rpc.listen(server, "127.0.0.1:0", tls=None))
+        config.grpc = rpc.listen(server, config.grpc, tls=config)
+        if host.separate or not config.tls_certificate:
+            return config.grpc
+    # For the gateway this is a second port: its certificate names the machine, and seldom 127.0.0.1.
+    address = rpc.listen(server, "127.0.0.1:0", tls=None)
+    if name != "gateway":
+        setattr(config, f"{name}_address", address)
+    return address
