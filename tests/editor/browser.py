@@ -72,15 +72,20 @@ class Tab:
 
     def field(self, label, within=None):
         named = re.compile(rf"^{re.escape(label)}( \*)?$")
-        return (
-            (within or self.page).get_by_label(named).and_(self.page.locator("input, textarea, .cm-content"))
-        )
+        typable = self.page.locator("input:not([type=radio]), textarea, .cm-content")
+        return (within or self.page).get_by_label(named).and_(typable)
 
     async def type(self, label, text, within=None):
         """Replaces what the field holds."""
         await self.field(label, within).click()
         await self.page.keyboard.press("ControlOrMeta+a")
         await self.page.keyboard.insert_text(text)
+
+    async def add_pair(self, label, name, value):
+        await self.click(f"Add to {label}")
+        await self.page.keyboard.type(name)
+        await self.page.keyboard.press("Tab")
+        await self.page.keyboard.type(value)
 
     async def choose(self, label, option, within=None):
         await self.field(label, within).click()

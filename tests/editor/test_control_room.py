@@ -39,7 +39,7 @@ async def test_an_operator_watches_a_job_wait_for_a_seat_and_retry(node, new_tab
 
     holding.release()
     await eventually(retried.reached.is_set)
-    await tab.sees("again in", timeline.get_by_role("group", name="Attempts"))
+    await tab.sees("Again in", timeline.get_by_role("group", name="Attempts"))
     retried.release()
     await expect(tab.step("clip").get_by_label("Succeeded")).to_be_visible()
     await tab.step("clip").click()

@@ -62,6 +62,7 @@ async def open_workflow(node, tab, steps, **more):
     await node.apply(workflow(steps, **more))
     await tab.go("/workflows/flow")
     await expect(tab.step("start")).to_be_attached()
+    await tab.no_longer_sees("Checking…")
 
 
 async def saved(node, id="flow"):
@@ -211,8 +212,7 @@ async def test_a_form_shows_only_the_fields_of_the_chosen_mode_and_writes_only_w
     await expect(tab.field("Text")).to_have_count(0)
     await tab.field("JSON").click()
     await tab.page.keyboard.type(f'{{"id": {LONG_ID}, "code": "007"}}')
-    await tab.click("Add to Headers")
-    await tab.page.keyboard.type("X-Show\t007")
+    await tab.add_pair("Headers", "X-Show", "007")
     await tab.save(version=2)
     assert (await saved(node))["steps"]["post"]["with"] == {
         "url": "http://127.0.0.1:9/",

@@ -157,6 +157,7 @@ async def test_axe_finds_nothing_serious_on_the_pages_of_a_busy_node(node, new_t
     await walk.look("job")
 
     await tab.click("Open in the editor", role="link")
+    await expect(tab.bench).to_be_visible()
     await tab.select("mark")
     await tab.field("Clip ID").click()
     await tab.click("Inside steps.clip.fields")

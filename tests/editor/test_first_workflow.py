@@ -54,11 +54,12 @@ async def test_a_newcomer_builds_tests_saves_and_enables_a_catdv_workflow(node, 
     await page.keyboard.press("ArrowLeft")
     await page.keyboard.type(".clip")
     await expect(tab.field("Clip ID")).to_have_text("${trigger.payload.clip}")
-    await tab.click("CatDV: none chosen")
+    await tab.sees("CatDV: none chosen")
     await tab.choose("CatDV connection", "house")
     await tab.sees("CatDV: house")
 
-    await tab.select("get_clip")
+    await tab.step("get_clip").get_by_text("success").click()
+    await expect(tab.field("Search steps")).to_be_focused()
     await tab.add_step("If")
     await tab.field("Condition").click()
     await tab.sees("Built-in fields")
@@ -102,7 +103,7 @@ async def test_a_newcomer_builds_tests_saves_and_enables_a_catdv_workflow(node, 
     await tab.sees("Disabled: too chatty", tab.step("log"))
 
     await tab.save(version=1)
-    await page.get_by_text("Enabled", exact=True).click()
+    await tab.click("Enabled", role="switch")
     await tab.select("webhook")
     await tab.sees("Armed", tab.bench)
 

@@ -13,8 +13,7 @@ async def test_performance_storages_and_retention_are_changed_on_their_pages(nod
     await tab.click("Save")
     await tab.sees("Job cap takes whole numbers")
     await tab.type("Job cap", "8")
-    await tab.click("Add to Pools")
-    await tab.page.keyboard.type("transcode\t2")
+    await tab.add_pair("Pools", "transcode", "2")
     await tab.click("Save")
     await tab.sees("The settings are saved")
 

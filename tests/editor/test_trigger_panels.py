@@ -128,7 +128,7 @@ async def test_the_catdv_picker_marks_a_field_that_is_gone_and_the_header_a_cred
 
     await node.call("DeleteCredential", id="house")
     await tab.page.reload()
-    await tab.sees("CatDV: house is gone, needs attention")
+    await tab.sees("CatDV: house is missing, needs attention")
 
 
 async def test_an_iconik_job_is_registered_and_its_workflow_picks_fields_from_a_view(node, tab):

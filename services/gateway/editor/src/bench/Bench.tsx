@@ -4,7 +4,7 @@ import { type ReactNode, useEffect, useMemo, useRef, useState } from "react";
 import { completeReferences, markReferences } from "../code/expressions";
 import { removeSteps, setStepKey, setWorkflowKey } from "../draft/edits";
 import type { Step } from "../draft/workflow";
-import { ConnectionField, useSystems } from "../editor/Connections";
+import { ConnectionField, useConnection, useSystems } from "../editor/Connections";
 import { duplicate } from "../editor/commands";
 import { StepButtons } from "../editor/StepButtons";
 import { useBenchStep, useDesk, useEditor, useWorkflow } from "../editor/state";
@@ -125,6 +125,9 @@ function StepBench({ step, tab, onTab }: { step: Step; tab: string; onTab(tab: s
     [problems, isTrigger, references, onField],
   );
 
+  // The first step of a system asks for its connection, and the field stays while the step is open.
+  const system = declared?.system ?? "";
+  const [asksConnection] = useState(useConnection(system) === "");
   const options = useMemo(() => runKeys(editor.catalog.errorKinds), [editor]);
   const isAbout = (keys: string[]) =>
     problems.some(({ setting }) => keys.includes(setting.split(".")[0] as string));
@@ -134,7 +137,10 @@ function StepBench({ step, tab, onTab }: { step: Step; tab: string; onTab(tab: s
     "first",
   ];
   const general = problems.filter(
-    ({ setting }) => !withField.includes(setting.split(".")[0] as string) && !setting.startsWith("next."),
+    ({ setting, fix }) =>
+      !withField.includes(setting.split(".")[0] as string) &&
+      !setting.startsWith("next.") &&
+      !fix.includes("`connections:"),
   );
   const set = (key: string, value: Step["raw"][string]) => setStepKey(slug, key, value);
 
@@ -169,7 +175,7 @@ function StepBench({ step, tab, onTab }: { step: Step; tab: string; onTab(tab: s
             )}
             {general.map(({ message, fix, blocking }) => (
               <Notice key={message} tone={blocking ? "red" : "amber"}>
-                {message} {fix}
+                <Prose text={`${message} ${fix}`} />
               </Notice>
             ))}
             {step.disabled && (
@@ -186,6 +192,7 @@ function StepBench({ step, tab, onTab }: { step: Step; tab: string; onTab(tab: s
                 />
               </Labelled>
             )}
+            {system && asksConnection && <ConnectionField system={system} />}
             <SlugField step={step} />
             <SchemaForm
               key={step.type}

@@ -148,12 +148,15 @@ const OWN_PARTS: Record<string, ComponentType<Props>> = {
   "trigger.iconik_job": UsedBy,
 };
 
+/** These wait for no outside event, so they have no state. */
+const NEVER_ARMED = ["trigger.manual", "trigger.start", "trigger.block"];
+
 export function TriggerParts({ step }: Props) {
   const Own = OWN_PARTS[step.type];
   return (
     <>
       {Own && <Own step={step} />}
-      <LiveState step={step} />
+      {!NEVER_ARMED.includes(step.type) && <LiveState step={step} />}
     </>
   );
 }

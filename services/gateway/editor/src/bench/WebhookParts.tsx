@@ -37,7 +37,7 @@ function Secret({ step }: { step: Step }) {
         </div>
         {!editor.readOnly && (
           <Button
-            variant="default"
+            variant={isStored || step.settings.auth ? "default" : "filled"}
             fw={500}
             onClick={() => setPending({ secret: generateSecret(), keepOldSeconds: 3600 })}
           >
@@ -164,6 +164,9 @@ export function WebhookParts({ step }: { step: Step }) {
   return (
     <>
       <Part title="Calling it">
+        <Labelled name="secret" label="The secret itself">
+          <Secret step={step} />
+        </Labelled>
         <Loaded query={address} what="URL" compact>
           {({ url, listening }) => (
             <>
@@ -188,9 +191,6 @@ export function WebhookParts({ step }: { step: Step }) {
             </>
           )}
         </Loaded>
-        <Labelled name="secret" label="The secret itself">
-          <Secret step={step} />
-        </Labelled>
       </Part>
       <Part title="Recent calls" startsOpen={false}>
         <RecentCalls slug={step.slug} />

@@ -5,13 +5,13 @@ import { writeJson } from "../api/json";
 import type { Point, Workflow } from "../draft/workflow";
 import type { Catalog } from "../steps/catalog";
 import { bottomPorts, type Mark, type RouteEdge, type StepNode, toEdges, toNodes } from "./elements";
+import { FIT, KeepFitted } from "./framing";
 import { layOut } from "./layout";
 import { StepCard } from "./StepCard";
 import "@xyflow/react/dist/style.css";
 import "./canvas.css";
 
 const NODE_TYPES = { step: StepCard };
-export const FIT = { maxZoom: 1, padding: 0.14 };
 
 interface Props extends ReactFlowProps<StepNode, RouteEdge> {
   workflow: Workflow;
@@ -40,6 +40,7 @@ export function Graph({ workflow, catalog, marks, selected, onSelected, onMoved,
   const boxes = useLayout(workflow, catalog);
   const [nodes, setNodes] = useState<StepNode[]>([]);
   const [edges, setEdges] = useState<RouteEdge[]>([]);
+  const [isHandled, setHandled] = useState(false);
 
   useEffect(() => {
     setNodes((shown) => {
@@ -82,8 +83,9 @@ export function Graph({ workflow, catalog, marks, selected, onSelected, onMoved,
       }}
       onEdgesChange={(changes) => setEdges((shown) => changes.applyTo(shown))}
       forceColorMode={useComputedColorScheme()}
-      fitView
-      fitViewOptions={FIT}
+      onPointerDownCapture={() => setHandled(true)}
+      onWheelCapture={() => setHandled(true)}
+      onKeyDownCapture={() => setHandled(true)}
       minZoom={0.1}
       maxZoom={1.6}
       elevateNodesOnSelect={false}
@@ -91,6 +93,7 @@ export function Graph({ workflow, catalog, marks, selected, onSelected, onMoved,
       attributionPosition="bottom-right"
       {...flow}
     >
+      <KeepFitted active={!isHandled} around={selected[0]} />
       <Background gap={20} size={1.4} />
       <Controls showInteractive={false} orientation="horizontal" fitViewOptions={FIT} />
       {children}

@@ -59,6 +59,7 @@ export const StepCard = memo(function StepCard({ id, data, selected, isConnectab
       position={position}
       isConnectable={isConnectable}
       className="port"
+      title={isConnectable ? "Click to add a step here, or drag to a step" : undefined}
       data-outcome={outcome}
       data-routed={data.routed.includes(outcome) || undefined}
       data-stray={data.stray.includes(outcome) || undefined}

@@ -3,7 +3,8 @@ import { IconBolt } from "@tabler/icons-react";
 import { type FinalConnectionState, useReactFlow } from "@xyflow/react";
 import { type DragEvent, useEffect, useMemo } from "react";
 import type { Mark, RouteEdge, StepNode } from "../canvas/elements";
-import { FIT, Graph } from "../canvas/Graph";
+import { FIT } from "../canvas/framing";
+import { Graph } from "../canvas/Graph";
 import { StepTools } from "../canvas/StepCard";
 import { connect, disconnect, INSIDE, inTurn, removeSteps } from "../draft/edits";
 import { marksOf } from "../jobs/job";
@@ -79,6 +80,12 @@ export function Canvas() {
       editor.desk.setState({ side: "steps", opening: { from, at: flow.screenToFlowPosition({ x, y }) } });
   };
 
+  /** A click on an outcome asks for the step that is to follow it. */
+  const onNodeClick = ({ target }: { target: EventTarget }, { id: slug }: StepNode) => {
+    const outcome = (target as Element).closest<HTMLElement>(".port")?.dataset.outcome;
+    if (outcome && !readOnly) editor.desk.setState({ side: "steps", opening: { from: { slug, outcome } } });
+  };
+
   const onDrop = (event: DragEvent) => {
     const type = event.dataTransfer.getData(DRAGGED_STEP);
     const point = flow.screenToFlowPosition({ x: event.clientX, y: event.clientY });
@@ -88,7 +95,7 @@ export function Canvas() {
   return (
     <StepTools value={readOnly || selected.length > 1 ? undefined : drawTools}>
       <Graph
-        {...{ workflow, catalog, marks, selected, onConnectEnd, onDrop }}
+        {...{ workflow, catalog, marks, selected, onConnectEnd, onNodeClick, onDrop }}
         aria-label="Canvas"
         onSelected={editor.select}
         onMoved={(places) => editor.edit(placesAmong(flow.getNodes()).move(places), "move")}

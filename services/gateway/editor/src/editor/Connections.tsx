@@ -27,7 +27,7 @@ export function ConnectionButton({ system }: { system: string }) {
   const chosen = useConnection(system);
   const credentials = useQuery(rpc.listCredentials, {}, { refetchInterval: 10_000 }).data?.credentials;
   const isGone = credentials && !credentials.some(({ id, kind }) => id === chosen && kind === system);
-  const trouble = !chosen ? "none chosen" : isGone ? `${chosen} is gone, needs attention` : "";
+  const trouble = !chosen ? "none chosen" : isGone ? `${chosen} is missing, needs attention` : "";
   return (
     <Button
       variant="default"
@@ -48,6 +48,7 @@ export function ConnectionField({ system }: { system: string }) {
   const editor = useEditor();
   const { raw } = useWorkflow();
   const name = SYSTEM_NAMES[system] ?? system;
+  const chosen = useConnection(system);
   const choose = (id: string) => {
     const connections = { ...asObject(raw.connections), [system]: id || undefined };
     editor.edit(
@@ -59,11 +60,14 @@ export function ConnectionField({ system }: { system: string }) {
       name={`connections.${system}`}
       label={`${name} connection`}
       description={`Every ${name} step of this workflow uses it.`}
+      required
+      quiet={!chosen}
     >
       <CredentialSelect
         aria-label={`${name} connection`}
         kinds={[system]}
-        value={useConnection(system)}
+        error={!chosen}
+        value={chosen}
         onChange={choose}
       />
     </Labelled>

@@ -5,6 +5,7 @@ import { IconAlertTriangle, IconChevronDown, IconChevronUp, IconCircleCheck } fr
 import { keepPreviousData } from "@tanstack/react-query";
 import { useEffect, useState } from "react";
 import { rpc } from "../api/client";
+import { Prose } from "../forms/Labelled";
 import { count } from "../ui/format";
 import { explain } from "../ui/Loaded";
 import { useDesk, useDraft, useEditor } from "./state";
@@ -75,9 +76,9 @@ export function Problems() {
                 {[problem.step, problem.setting].filter(Boolean).join(" · ") ||
                   (problem.line ? `Line ${problem.line}` : "Workflow")}
               </b>{" "}
-              {problem.message}{" "}
+              <Prose text={problem.message} />{" "}
               <Text span inherit c="dimmed">
-                {problem.fix}
+                <Prose text={problem.fix} />
               </Text>
             </UnstyledButton>
           ))}

@@ -10,6 +10,8 @@ interface Props {
   required?: boolean;
   /** Puts the control on the label's line. */
   inline?: boolean;
+  /** Leaves out the problems' text, where the fields inside show it or the empty control says enough. */
+  quiet?: boolean;
   children: ReactNode;
 }
 
@@ -19,7 +21,7 @@ export function useProblems(name: string) {
   );
 }
 
-/** Declarations mark names in their descriptions with backticks. */
+/** Descriptions and problems mark names with backticks. */
 export function Prose({ text }: { text: string }) {
   return text.split("`").map((part, index) =>
     index % 2 ? (
@@ -40,12 +42,12 @@ export function ProblemLines({ name }: { name: string }) {
       c={blocking ? "var(--red)" : "var(--amber)"}
       style={{ overflowWrap: "anywhere" }}
     >
-      {message} {fix}
+      <Prose text={`${message} ${fix}`} />
     </Text>
   ));
 }
 
-export function Labelled({ name, label, description, required, inline, children }: Props) {
+export function Labelled({ name, label, description, required, inline, quiet, children }: Props) {
   return (
     <Stack gap={4} data-setting={name}>
       <Group justify="space-between" wrap="nowrap">
@@ -56,7 +58,7 @@ export function Labelled({ name, label, description, required, inline, children 
         {inline && children}
       </Group>
       {!inline && children}
-      <ProblemLines name={name} />
+      {!quiet && <ProblemLines name={name} />}
       {description && (
         <Text size="xs" c="dimmed" lh={1.4}>
           <Prose text={description} />

@@ -37,7 +37,11 @@ function Leaf({ schema, uiSchema, fieldPathId: { path }, formData, required, onC
   const invalid = useProblems(name).some(({ blocking }) => blocking);
   const inline = setting.shape === "switch" && !setting.widget && typeof formData !== "string";
   return (
-    <Labelled {...{ name, label, required, inline }} description={schema.description}>
+    <Labelled
+      {...{ name, label, required, inline }}
+      description={schema.description}
+      quiet={required && formData === undefined}
+    >
       <Widget {...{ label, setting, invalid }} value={formData} onChange={(value) => onChange(value, path)} />
     </Labelled>
   );
@@ -66,12 +70,15 @@ function Fields({ properties, schema, fieldPathId: { path } }: ObjectFieldTempla
 }
 
 function Items({ items, schema, required, fieldPathId: { path }, onAddClick }: ArrayFieldTemplateProps) {
+  const name = path.join(".");
+  const isAboutList = useProblems(name).some(({ setting }) => setting === name);
   return (
     <Labelled
-      name={path.join(".")}
+      name={name}
       label={schema.title ?? ""}
       description={schema.description}
       required={required}
+      quiet={!isAboutList}
     >
       {items}
       <AddButton what={schema.title ?? ""} onClick={onAddClick} />
@@ -130,16 +137,20 @@ export function SchemaForm({ schema, values, onChange }: Props) {
     const chosen =
       modes.find(inUse) ?? picked.findLast((mode) => modes.includes(mode)) ?? (modes[0] as string);
     hidden.push(...modes.filter((mode) => mode !== chosen && !inUse(mode)));
-    const data = modes.map((mode) => ({
-      value: mode,
-      label: titleFor(mode, schema.properties?.[mode] as RJSFSchema),
-    }));
+    // A mode with only one value that counts, such as `auth: none` or a switch, is set by choosing it.
+    const soleValue = (mode: string) => {
+      const { choices, shape } = describe(schema.properties?.[mode] as RJSFSchema, schema);
+      return shape === "switch" || (choices.length === 1 ? choices[0] : undefined);
+    };
+    const data = modes.map((mode) => {
+      const title = titleFor(mode, schema.properties?.[mode] as RJSFSchema);
+      return { value: mode, label: soleValue(mode) === "none" ? `No ${title.toLowerCase()}` : title };
+    });
     const choose = (mode: string) => {
       setPicked([...picked, mode]);
-      const { choices } = describe(schema.properties?.[mode] as RJSFSchema, schema);
       const kept = Object.entries(values).filter(([name]) => name === mode || !modes.includes(name));
-      // A mode with only one possible value, such as `auth: none`, is set by choosing it.
-      onChange({ ...Object.fromEntries(kept), ...(choices.length === 1 && { [mode]: choices[0] }) });
+      const value = soleValue(mode);
+      onChange({ ...Object.fromEntries(kept), ...(value !== undefined && { [mode]: value }) });
     };
     choosers[chosen] = (
       <SegmentedControl

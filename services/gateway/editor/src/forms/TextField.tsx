@@ -44,7 +44,8 @@ export function TextBox(props: CodeProps) {
   );
 }
 
-export function placeholderOf({ schema }: Setting): string | undefined {
+export function placeholderOf({ schema, widget }: Setting): string | undefined {
+  if (widget === "duration" && typeof schema.default === "number") return `${schema.default}s`;
   const text = toText((schema.default ?? "") as Json);
   return ["", "[]", "{}"].includes(text) ? undefined : text;
 }

@@ -67,7 +67,7 @@ export function ListField(props: WidgetProps) {
           )}
         </Group>
       ))}
-      <AddButton what={label} onClick={() => setRows([...rows, newRow()])} />
+      {rows.at(-1)?.text !== "" && <AddButton what={label} onClick={() => setRows([...rows, newRow()])} />}
     </Stack>
   );
 }

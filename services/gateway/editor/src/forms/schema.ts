@@ -77,7 +77,7 @@ function isShown(schema: RJSFSchema, holder: RJSFSchema, values: JsonObject): bo
   );
 }
 
-const ACRONYMS = /\b(url|json|mhl|csv|xml|tls|sqs|aws)\b/gi;
+const ACRONYMS = /\b(id|url|json|mhl|csv|xml|tls|sqs|aws)\b/gi;
 
 /** Pydantic makes a title by capitalising every word of the name; one that an author wrote is kept. */
 export function titleFor(name: string, schema: RJSFSchema | undefined): string {

@@ -174,9 +174,10 @@ function JobView({ id }: { id: string }) {
         {({ job, steps, itemJson }) => (
           <>
             <Facts job={job} />
-            {job.message && (
+            {/* An attention entry says the same, and has the buttons. */}
+            {job.message && !attention?.length && (
               <Notice tone={statusTone(job.status)}>
-                {job.reason && <b>{words(job.reason)}. </b>}
+                {job.reason && !isUnderWay(job) && <b>{words(job.reason)}. </b>}
                 {job.message}
               </Notice>
             )}

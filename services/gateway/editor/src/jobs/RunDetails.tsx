@@ -77,6 +77,30 @@ export function RunState({ run }: { run: StepRun }) {
   );
 }
 
+export function Attempts({ run }: { run: StepRun }) {
+  if (run.attempts.length === 0) return null;
+  return (
+    <Part title="Attempts">
+      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so the keyboard must reach it */}
+      <ol className="data attempts" tabIndex={0}>
+        {run.attempts.map(({ at, what, result, retryInSeconds }, index) => (
+          <li key={index}>
+            <Text span inherit c="dimmed">
+              <When at={at} />
+            </Text>{" "}
+            {what} → {result}
+            {retryInSeconds > 0 && (
+              <Text inherit c="var(--amber)">
+                Again in {formatDuration(retryInSeconds * 1000)}
+              </Text>
+            )}
+          </li>
+        ))}
+      </ol>
+    </Part>
+  );
+}
+
 export function RunDetails({ run }: { run: StepRun }) {
   return (
     <>
@@ -85,18 +109,7 @@ export function RunDetails({ run }: { run: StepRun }) {
         {formatDuration(run.workingSeconds * 1000)} · waiting to retry{" "}
         {formatDuration(run.retryWaitSeconds * 1000)}
       </Text>
-      {run.attempts.length > 0 && (
-        <Part title="Attempts">
-          <ol className="data" style={{ paddingLeft: 36 }}>
-            {run.attempts.map((attempt, index) => (
-              <li key={index}>
-                <When at={attempt.at} /> {attempt.what} → {attempt.result}
-                {attempt.retryInSeconds > 0 && `; again in ${formatDuration(attempt.retryInSeconds * 1000)}`}
-              </li>
-            ))}
-          </ol>
-        </Part>
-      )}
+      <Attempts run={run} />
       {run.logs.length > 0 && (
         <Part title="Log">
           {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so the keyboard must reach it */}

@@ -7,7 +7,7 @@ import { confirmThen } from "../ui/dialogs";
 import { formatDuration, words } from "../ui/format";
 import { StatusIcon, statusTone } from "../ui/status";
 import { elapsed, isUnderWay } from "./job";
-import { RunDetails, RunState } from "./RunDetails";
+import { Attempts, RunDetails, RunState } from "./RunDetails";
 import "./timeline.css";
 
 const KINDS = { queued: "Queued", working: "Working", retry: "Waiting to retry", waiting: "Waiting" };
@@ -23,6 +23,10 @@ function timesOf(run: StepRun): Times {
   if (run.status === "running") return { ...known, working: known.working + rest };
   if (run.status === "retrying") return { ...known, retry: known.retry + rest };
   return { ...known, working: known.working || (rest < 1 ? 0.01 : 0), waiting: rest };
+}
+
+function isStruggling(run: StepRun): boolean {
+  return isUnderWay(run) && run.attempts.some(({ retryInSeconds }) => retryInSeconds > 0);
 }
 
 function Bar({ start, times, span }: { start: number; times: Times; span: number }) {
@@ -77,12 +81,19 @@ export function Timeline({ job, runs, open, onOpen }: Props) {
           </span>
         ))}
       </Group>
-      <div className="timeline-row">
-        <Text size="sm" c="dimmed" pl={32}>
-          In the queue
-        </Text>
-        <Bar start={0} span={span} times={{ queued: elapsed(job.createdAt, job.startedAt ?? job.endedAt) }} />
-      </div>
+      {/* Once the job has begun, its time in the queue is on the trigger's row. */}
+      {runs.length === 0 && (
+        <div className="timeline-row">
+          <Text size="sm" c="dimmed" pl={32}>
+            In the queue
+          </Text>
+          <Bar
+            start={0}
+            span={span}
+            times={{ queued: elapsed(job.createdAt, job.startedAt ?? job.endedAt) }}
+          />
+        </div>
+      )}
       {runs.map((run) => (
         <div key={run.visit} id={`visit-${run.visit}`}>
           <UnstyledButton
@@ -119,7 +130,7 @@ export function Timeline({ job, runs, open, onOpen }: Props) {
           </UnstyledButton>
           <Stack className="timeline-body" gap="xs">
             <RunState run={run} />
-            {(open === run.visit || run.status === "retrying") && <RunDetails run={run} />}
+            {open === run.visit ? <RunDetails run={run} /> : isStruggling(run) && <Attempts run={run} />}
             {canOperate && isUnderWay(run) && (
               <Button
                 variant="default"

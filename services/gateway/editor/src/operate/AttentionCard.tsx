@@ -6,6 +6,7 @@ import {
   IconDatabaseOff,
   IconFileAlert,
   IconHelpHexagon,
+  IconPhotoVideo,
   IconUserCheck,
 } from "@tabler/icons-react";
 import { useState } from "react";
@@ -27,6 +28,7 @@ const KINDS = {
   incomplete_delivery: { title: "Incomplete delivery", icon: IconFileAlert, tone: "amber" },
   file_changed: { title: "File changed", icon: IconFileAlert, tone: "amber" },
   seat: { title: "Seat not signed out", icon: IconArmchair, tone: "amber" },
+  iconik_report: { title: "Iconik not told", icon: IconPhotoVideo, tone: "amber" },
   storage: { title: "Storage away", icon: IconDatabaseOff, tone: "red" },
 } as const;
 
@@ -138,7 +140,7 @@ function Other({ entry }: Props) {
       <Button size="xs" variant="default" loading={dismiss.busy} onClick={() => dismiss.run()}>
         Dismiss
       </Button>
-      {(isStorage || entry.workflow) && (
+      {(isStorage || (entry.step && !entry.jobId)) && (
         <Button
           size="xs"
           variant="default"
@@ -159,6 +161,9 @@ export function AttentionCard({ entry }: Props) {
     icon: IconBell,
     tone: "grey",
   };
+  const [headline, ...rest] =
+    entry.kind === "approval" ? [entry.message] : entry.message.split(/(?<=\.) (?=[A-Z])/);
+  const details = rest.filter((sentence) => !entry.advice.includes(sentence)).join(" ");
   const Buttons = { outcome_unknown: Outcome, approval: Approval, seat: Seat }[entry.kind] ?? Other;
   return (
     <Group component="article" aria-label={title} className="card" p="md" align="flex-start">
@@ -166,8 +171,13 @@ export function AttentionCard({ entry }: Props) {
       <Stack gap={3} style={{ flex: "1 1 240px", overflowWrap: "anywhere" }}>
         <div className="eyebrow">{title}</div>
         <Text size="sm" fw={560}>
-          {entry.message}
+          {headline}
         </Text>
+        {details && (
+          <Text size="sm" c="dimmed">
+            {details}
+          </Text>
+        )}
         <Text size="sm">{entry.advice}</Text>
         <Group gap="md" fz="xs" c="dimmed" mt={2} style={{ rowGap: 0 }}>
           <span>

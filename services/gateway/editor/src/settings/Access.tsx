@@ -206,10 +206,21 @@ export function Audit() {
                 {
                   title: "Did",
                   cell: ({ action }) =>
-                    words(action.replace(/(?<=[a-z])[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`)),
+                    words(action.replace(/(?<=[a-z])[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`)).replace(
+                      "iconik job",
+                      "Iconik Job",
+                    ),
                 },
                 { title: "To", cell: ({ subject }) => <span className="mono">{subject}</span> },
-                { title: "Result", cell: ({ result }) => words(result) },
+                {
+                  title: "Result",
+                  cell: ({ result }) =>
+                    result === "ok" ? (
+                      <Pill tone="green">Done</Pill>
+                    ) : (
+                      <Pill tone="amber">{words(result)}</Pill>
+                    ),
+                },
               ]}
             />
             {pager(nextPageToken)}

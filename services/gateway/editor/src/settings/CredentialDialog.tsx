@@ -24,15 +24,17 @@ interface Props {
   credential?: Credential;
   /** The kinds to offer; without it, all. */
   kinds?: string[];
+  /** The id that a workflow already names. */
+  wantedId?: string;
   onSaved?(id: string): void;
   onClose(): void;
 }
 
-export function CredentialDialog({ credential, kinds, onSaved, onClose }: Props) {
+export function CredentialDialog({ credential, kinds, wantedId = "", onSaved, onClose }: Props) {
   const allKinds = useQuery(rpc.listCredentialKinds, {}, { staleTime: "static" });
   const offered = allKinds.data?.kinds.filter(({ kind }) => !kinds || kinds.includes(kind)) ?? [];
   const [kind, setKind] = useState(credential?.kind ?? kinds?.[0] ?? "");
-  const [id, setId] = useState(credential?.id ?? "");
+  const [id, setId] = useState(credential?.id ?? wantedId);
   const [name, setName] = useState(credential?.name ?? "");
   const stored = useMemo(() => asObject(readJson(credential?.valuesJson)), [credential]);
   const [values, setValues] = useState<JsonObject>(stored);

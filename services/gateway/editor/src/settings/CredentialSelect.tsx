@@ -1,5 +1,5 @@
 import { useQuery } from "@connectrpc/connect-query";
-import { Group, Select, type SelectProps } from "@mantine/core";
+import { Button, Group, Select, type SelectProps } from "@mantine/core";
 import { IconPlus } from "@tabler/icons-react";
 import { useState } from "react";
 import { useRole } from "../access/session";
@@ -33,11 +33,22 @@ export function CredentialSelect({ kinds, value, onChange, ...rest }: Props) {
               nothingFoundMessage="There is none of this kind yet"
               {...rest}
               error={rest.error || isGone}
-              data={isGone ? [...data, { value, label: `${value} (gone)` }] : data}
+              data={isGone ? [...data, { value, label: `${value} (missing)` }] : data}
               value={value || null}
               onChange={(id) => onChange(id ?? "")}
             />
-            {isAdmin && (
+            {isAdmin && isGone && (
+              <Button
+                variant="default"
+                px="sm"
+                fw={500}
+                aria-label={`Add the credential ${value}`}
+                onClick={() => setAdding(true)}
+              >
+                Add it
+              </Button>
+            )}
+            {isAdmin && !isGone && (
               <IconButton
                 label="New credential"
                 icon={IconPlus}
@@ -46,7 +57,14 @@ export function CredentialSelect({ kinds, value, onChange, ...rest }: Props) {
                 onClick={() => setAdding(true)}
               />
             )}
-            {adding && <CredentialDialog kinds={kinds} onSaved={onChange} onClose={() => setAdding(false)} />}
+            {adding && (
+              <CredentialDialog
+                kinds={kinds}
+                wantedId={isGone ? value : ""}
+                onSaved={onChange}
+                onClose={() => setAdding(false)}
+              />
+            )}
           </Group>
         );
       }}

@@ -9,7 +9,7 @@ import { SchemaForm } from "../forms/SchemaForm";
 import type { StorageState } from "../gen/relay/api/v1/files_pb";
 import type { Storage } from "../gen/relay/api/v1/node_pb";
 import { FormDialog } from "../ui/dialogs";
-import { formatBytes } from "../ui/format";
+import { formatBytes, words } from "../ui/format";
 import { Loaded } from "../ui/Loaded";
 import { Pill } from "../ui/marks";
 import { Section } from "../ui/Page";
@@ -117,7 +117,7 @@ export function Storages() {
           {state.present ? "Mounted" : "Away"}
         </Pill>
         <Text size="xs" c="dimmed" maw={340}>
-          {state.problem}
+          {words(state.problem)}
         </Text>
       </>
     );

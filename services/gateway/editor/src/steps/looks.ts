@@ -36,6 +36,8 @@ const OWN_ICONS: Record<string, icons.Icon> = {
   "trigger.schedule": icons.IconCalendarTime,
   "trigger.sqs": icons.IconStack2,
   "trigger.overdue": icons.IconAlarm,
+  "trigger.catdv_query": icons.IconMovie,
+  "trigger.iconik_job": icons.IconPhotoVideo,
   "trigger.event": icons.IconBell,
   "flow.if": icons.IconGitFork,
   "flow.switch": icons.IconArrowsSplit2,

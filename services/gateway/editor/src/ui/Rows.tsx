@@ -1,5 +1,5 @@
 import { Table, VisuallyHidden } from "@mantine/core";
-import type { ReactNode } from "react";
+import type { MouseEvent, ReactNode } from "react";
 import { Empty, type EmptyProps } from "./Loaded";
 
 export interface Column<Row> {
@@ -18,6 +18,14 @@ interface Props<Row> {
   columns: (Column<Row> | false)[];
   rowKey(row: Row, index: number): string;
   empty: EmptyProps;
+}
+
+/** A click anywhere on a row follows its link, unless it hit a control or selected some text. */
+function followRowLink({ target, currentTarget: row }: MouseEvent<HTMLElement>): void {
+  // React also sends the clicks in a row's menu here, though that is drawn elsewhere.
+  const cell = (target as Element).closest("td");
+  if (!row.contains(cell) || cell?.querySelector("button, input") || (target as Element).closest("a")) return;
+  if (!getSelection()?.toString()) row.querySelector<HTMLElement>(".row-link")?.click();
 }
 
 export function Rows<Row>({ rows, columns, rowKey, empty }: Props<Row>) {
@@ -45,7 +53,7 @@ export function Rows<Row>({ rows, columns, rowKey, empty }: Props<Row>) {
         </Table.Thead>
         <Table.Tbody>
           {rows.map((row, index) => (
-            <Table.Tr key={rowKey(row, index)}>
+            <Table.Tr key={rowKey(row, index)} onClick={followRowLink}>
               {shown.map((column) => (
                 <Table.Td key={column.title} {...look(column)}>
                   {column.cell(row)}

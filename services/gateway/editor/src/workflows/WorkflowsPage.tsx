@@ -8,6 +8,7 @@ import { api, LIVE, rpc } from "../api/client";
 import { useAction } from "../api/queries";
 import type { TriggerState } from "../gen/relay/api/v1/triggers_pb";
 import type { Workflow } from "../gen/relay/api/v1/workflows_pb";
+import { useCatalog } from "../steps/catalog";
 import { TypeTiles } from "../steps/TypeTiles";
 import { count } from "../ui/format";
 import { Loaded } from "../ui/Loaded";
@@ -42,6 +43,7 @@ export function WorkflowsPage() {
   const { isAdmin } = useRole();
   const list = useQuery(rpc.listWorkflows, {}, { refetchInterval: 10_000 });
   const triggers = useQuery(rpc.listTriggerStates, {}, LIVE).data?.triggers ?? [];
+  const types = useCatalog().data?.types;
   const actions = useWorkflowActions();
   const exporting = useAction(async (id: string) =>
     download(id, (await api.workflows.getWorkflow({ id })).source),
@@ -125,7 +127,12 @@ export function WorkflowsPage() {
                 {
                   title: "Triggers",
                   wide: true,
-                  cell: ({ triggerTypes }) => <TypeTiles types={triggerTypes} />,
+                  cell: ({ triggerTypes }) => (
+                    <Group gap={8} wrap="nowrap">
+                      <TypeTiles types={triggerTypes} />
+                      {[...new Set(triggerTypes)].map((type) => types?.get(type)?.title).join(", ")}
+                    </Group>
+                  ),
                 },
                 { title: "State", cell: (workflow) => <Health workflow={workflow} triggers={triggers} /> },
                 { title: "Version", wide: true, width: 80, cell: ({ version }) => version },
