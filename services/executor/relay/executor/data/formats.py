@@ -23,6 +23,11 @@ _BY_EXTENSION: dict[str, DataFormat] = {
     ".csv": "csv",
     ".tsv": "csv",
 }
+_NOT_JSON = {
+    r"^```": "Remove the ``` lines around it.",
+    r"^[ \t]*(//|/\*|#)": "JSON has no comments.",
+    r",\s*[}\]]": "JSON has no comma after a last item.",
+}
 _PLAIN_KEY = re.compile(r"(?!(y|n|yes|no|on|off)$)[a-z_][a-z0-9_]*", re.IGNORECASE)
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
@@ -42,7 +47,7 @@ def parse(path: str, content: bytes, settings: ReadData) -> Any:
             return spreadsheets.parse(text, settings)
         if kind == "xml":
             return markup.parse(text, settings)
-        return jsontext.parse(text, "It") if kind == "json" else load(text).data
+        return _json(text) if kind == "json" else load(text).data
     except (Invalid, LoadError) as error:
         raise StepFailed(ErrorKind.INVALID_REQUEST, f"{path} cannot be read. {error}") from None
 
@@ -73,6 +78,14 @@ def _structured(settings: WriteFile) -> str:
     # A file name's stray bytes become \u escapes, so the file is still JSON.
     text = json.dumps(settings.data, indent=2, ensure_ascii=False)
     return text.encode(errors="backslashreplace").decode() + "\n"
+
+
+def _json(text: str) -> Any:
+    try:
+        return jsontext.parse(text, "It")
+    except Invalid as error:
+        causes = (cause for shape, cause in _NOT_JSON.items() if re.search(shape, text, re.MULTILINE))
+        raise Invalid(f"{error} {next(causes, '')}".rstrip()) from None
 
 
 def _yaml(data: Any) -> str:
