@@ -15,7 +15,7 @@ import structlog
 from sqlalchemy import Column, Integer, MetaData, Row, Table, Text, bindparam, delete, select, update
 
 from relay.shared import jsontext
-from relay.shared.database import Database, Tx, insert_new, upsert
+from relay.shared.database import Database, Tx, insert_new, run_often, upsert
 from relay.shared.encryption import Keyring
 from relay.shared.errors import ErrorKind, NotNow, StepFailed, Superseded
 from relay.shared.presence import Presence
@@ -212,7 +212,7 @@ class Ledger:
 
     def _begin(self, tx: Tx, send: Send, ticket: str) -> Row[Any] | None:
         """Takes the right to send, or returns the row that says why not."""
-        if (tx.scalar(self._fence, {"job": send.key.job_id}) or 0) > send.claim:
+        if (run_often(tx, self._fence, {"job": send.key.job_id}).scalar() or 0) > send.claim:
             raise Superseded
         mine = {
             "state": State.SENDING,
@@ -240,7 +240,7 @@ class Ledger:
             sealed = None if answer is None else self._seal(answer)
             values = {"own": ticket, "state": state, "answer": sealed, "sender": None, "ticket": None}
             await self._database.write_patiently(
-                lambda tx: tx.execute(self._set_own, _where(send.key) | values).close()
+                lambda tx: run_often(tx, self._set_own, _where(send.key) | values).close()
             )
 
         if abandoned.is_set() or not self._presence.fresh:

@@ -5,12 +5,14 @@ import time
 from typing import Any
 
 from sqlalchemy import (
+    Boolean,
     Column,
     ColumnElement,
     Double,
     MetaData,
     Table,
     Text,
+    bindparam,
     delete,
     exists,
     func,
@@ -41,6 +43,8 @@ class Presence:
         self._lease_seconds = lease_seconds
         self._renewed = asyncio.Event()
         self._good_until = 0.0
+        self._in_touch_until = 0.0
+        self._patient_until = 0.0
         # The database's clock, so that replicas need not agree on the time.
         self._now = sql_cast(func.extract("epoch", func.clock_timestamp()), Double)
 
@@ -48,7 +52,8 @@ class Presence:
         """SQL for "the process that this column names holds a live lease". False for NULL."""
         if not self._database.shared:
             return owner.is_not(None) & (owner == literal(self.id))
-        return exists().where(self._table.c.id == owner, self._table.c.expires_at > self._now)
+        patient = bindparam(None, callable_=self._patient, type_=Boolean)
+        return exists().where(self._table.c.id == owner, (self._table.c.expires_at > self._now) | patient)
 
     @property
     def fresh(self) -> bool:
@@ -65,6 +70,9 @@ class Presence:
         if self._database.shared:
             asked_at = time.monotonic()
             await self._database.write(self._renew)
+            if 0 < self._in_touch_until < time.monotonic():
+                self._patient_until = time.monotonic() + 2 * self.interval
+            self._in_touch_until = asked_at + 3 * self.interval
             self._good_until = asked_at + self._lease_seconds
             self._renewed.set()
 
@@ -77,6 +85,10 @@ class Presence:
         await self._database.write(
             lambda tx: tx.execute(delete(self._table).where(self._table.c.id == self.id)).close()
         )
+
+    def _patient(self) -> bool:
+        """Whatever cut this process off may have cut off the others too, so they get time to renew."""
+        return not self._patient_until <= time.monotonic() <= self._in_touch_until
 
     def _renew(self, tx: Tx) -> None:
         now = tx.execute(select(self._now)).scalar_one()

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Engine, create_engine, event
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from relay.shared.database.base import Callback, Database, T, Tx, run_collecting, settle
 from relay.shared.errors import Unavailable
@@ -111,7 +111,8 @@ class SqliteDatabase(Database):
             except Exception as error:
                 for write in batch:
                     write.callbacks, write.error = [], _as_unavailable(error) or error
-                if tx:
+                # Kept if it can be: on a full disk no connection could be opened again, even to read.
+                if tx and not _rolled_back(tx):
                     tx.invalidate()
                     tx.close()
                     tx = None
@@ -139,6 +140,14 @@ class SqliteDatabase(Database):
                 else:
                     self._waiting.put(None)
         driver.execute("COMMIT")
+
+
+def _rolled_back(tx: Tx) -> bool:
+    try:
+        _driver(tx).rollback()
+    except (SQLAlchemyError, sqlite3.Error):
+        return False
+    return True
 
 
 def _settle_all(batch: list[_Write]) -> None:

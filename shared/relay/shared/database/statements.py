@@ -1,19 +1,41 @@
-"""The few statements that the two databases spell differently."""
+"""The few statements that the two databases spell differently, and a quick way to run the busy ones."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
-from sqlalchemy import Executable, Table, text
+from sqlalchemy import ClauseElement, CursorResult, Dialect, Table, text
 
 from relay.shared.database.base import Tx
 
 Row = Mapping[str, Any]
+_WITH_ROW_COUNT = {"preserve_rowcount": True}
 _LOCK = text("SELECT pg_advisory_xact_lock(hashtextextended(:name, 0))")
 
 
 def is_postgres(tx: Tx) -> bool:
     return tx.dialect.name == "postgresql"
+
+
+def run_often(tx: Tx, statement: ClauseElement, values: Row | Sequence[Row]) -> CursorResult[Any]:
+    """`tx.execute` at half the cost, for a constant statement with plain parameters that every job runs.
+
+    Nothing is converted on the way, so SQLite's booleans come back as 0 and 1.
+    """
+    rows = [values] if isinstance(values, Mapping) else values
+    sql, constants, order = _compiled(tx.dialect, statement, tuple(rows[0]))
+    whole = [constants | row for row in rows] if constants else rows
+    parameters: Any = whole if order is None else [tuple([row[name] for name in order]) for row in whole]
+    return tx.exec_driver_sql(sql, parameters, _WITH_ROW_COUNT)
+
+
+@lru_cache(maxsize=256)
+def _compiled(
+    dialect: Dialect, statement: ClauseElement, given: tuple[str, ...]
+) -> tuple[str, Any, list[str] | None]:
+    compiled: Any = statement.compile(dialect=dialect, column_keys=list(given))
+    constants = {name: value for name, value in compiled.params.items() if name not in given}
+    return compiled.string, constants, compiled.positiontup
 
 
 def lock(tx: Tx, name: str) -> None:
@@ -24,7 +46,7 @@ def lock(tx: Tx, name: str) -> None:
 
 def insert_new(tx: Tx, table: Table, row: Row) -> bool:
     """Inserts the row unless one of its unique keys is taken, and says whether it did."""
-    return tx.execute(_on_conflict(is_postgres(tx), table, ()), row).rowcount == 1
+    return run_often(tx, _on_conflict(is_postgres(tx), table, ()), row).rowcount == 1
 
 
 def upsert(tx: Tx, table: Table, rows: Row | Sequence[Row]) -> None:
@@ -32,16 +54,16 @@ def upsert(tx: Tx, table: Table, rows: Row | Sequence[Row]) -> None:
     if rows:
         given = rows if isinstance(rows, Mapping) else rows[0]
         changed = tuple(name for name in given if name not in table.primary_key.columns)
-        tx.execute(_on_conflict(is_postgres(tx), table, changed), rows)
+        run_often(tx, _on_conflict(is_postgres(tx), table, changed), rows)
 
 
 @cache
-def _on_conflict(postgres: bool, table: Table, changed: tuple[str, ...]) -> Executable:
+def _on_conflict(postgres: bool, table: Table, changed: tuple[str, ...]) -> ClauseElement:
     statement: Any
     if postgres:
         from sqlalchemy.dialects import postgresql
 
-        statement = postgresql.insert(table).execution_options(preserve_rowcount=True)
+        statement = postgresql.insert(table)
     else:
         from sqlalchemy.dialects import sqlite
 
@@ -51,5 +73,5 @@ def _on_conflict(postgres: bool, table: Table, changed: tuple[str, ...]) -> Exec
         statement = statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=replaced)
     else:
         statement = statement.on_conflict_do_nothing()
-    result: Executable = statement
+    result: ClauseElement = statement
     return result

@@ -22,6 +22,11 @@ def post_news(tx: Tx, kind: str, message: str, workflow: str = "", job_id: str =
     tx.execute(insert(news), row)
 
 
+def post_failure(tx: Tx, workflow: str, job_id: str, file_name: str | None, why: str) -> None:
+    subject = f"{workflow or 'A job'} failed" + (f" on {file_name}" if file_name else "")
+    post_news(tx, "job_failed", f"{subject}. {why}", workflow, job_id)
+
+
 def news_after(tx: Tx, number: int) -> intake_pb2.ListNewsResponse:
     newest = tx.scalar(select(func.max(news.c.number))) or 0
     rows = tx.execute(select(news).where(news.c.number > number).order_by(news.c.number).limit(1000))

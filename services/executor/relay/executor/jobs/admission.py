@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from prometheus_client import Counter
 from sqlalchemy import bindparam, func, select
 
-from relay.executor.attention.news import post_news
+from relay.executor.attention.news import post_failure
 from relay.executor.interpreter.nesting import trigger_facts
 from relay.executor.interpreter.state import TRIGGER_VISIT, Entry, Json
 from relay.executor.jobs.history import History
@@ -90,16 +90,28 @@ class Admission:
         capped = bool(plan and plan.workflow.concurrent_jobs and new.mode == PRODUCTION and not new.ended_as)
         name = printable(os.path.basename(new.given["item"]["path"])) if new.given.get("item") else None
         row = {
-            "id": new.id, "workflow": printable(new.workflow), "version": new.version, "mode": new.mode,
+            "id": new.id,
+            "workflow": printable(new.workflow),
+            "version": new.version,
+            "mode": new.mode,
             "definition": new.definition,
             "blocks": jsontext.dumps(current_blocks(tx, plan)) if plan and plan.blocks else None,
-            "status": status, "reason": reason, "message": printable(message),
-            "file_name": name, "file_key": name and file_key(name),
-            "parent_id": new.parent_id, "parent_visit": new.parent_visit, "depth": new.depth,
-            "created_at": now, "ended_at": now if new.ended_as else None,
+            "status": status,
+            "reason": reason,
+            "message": printable(message),
+            "file_name": name,
+            "file_key": name and file_key(name),
+            "parent_id": new.parent_id,
+            "parent_visit": new.parent_visit,
+            "depth": new.depth,
+            "created_at": now,
+            "ended_at": now if new.ended_as else None,
             "submitted_at": None if new.ended_as or new.hold_seconds else now,
             "wake_at": now + new.hold_seconds if new.hold_seconds and not new.ended_as else None,
-            "claim": 0, "signals": 0, "cancelled": False, "capped": capped,
+            "claim": 0,
+            "signals": 0,
+            "cancelled": False,
+            "capped": capped,
         }
         if not insert_new(tx, jobs, row):
             return False
@@ -109,7 +121,7 @@ class Admission:
         self._history.write(tx, [self._history.row(new.id, entry, sealed=new.mode != PRODUCTION)])
         ACCEPTED.inc()
         if status == "failed" and new.mode == PRODUCTION:
-            post_news(tx, "job_failed", message, new.workflow, new.id)
+            post_failure(tx, new.workflow, new.id, name, message)
         if new.ended_as:
             return True
         self._queued += 1

@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, select
 from relay.executor.interpreter.state import LOOP_ITEM, TRIGGER_VISIT, Entry, Json
 from relay.executor.tables import history
 from relay.shared import jsontext
-from relay.shared.database import Row, Tx, upsert
+from relay.shared.database import Row, Tx, run_often, upsert
 from relay.shared.encryption import Keyring
 
 _SEALED = "!"
@@ -52,7 +52,7 @@ class History:
         return jsontext.loads(self._keys.open(text[1:]) if text and text[0] == _SEALED else text)
 
     def trigger(self, tx: Tx, job_id: str) -> Entry:
-        return self.entry(tx.execute(_ONE, {"job": job_id, "visit": TRIGGER_VISIT}).one())
+        return self.entry(run_often(tx, _ONE, {"job": job_id, "visit": TRIGGER_VISIT}).one())
 
     def entries(self, tx: Tx, job_id: str, visits: Collection[int]) -> dict[int, Entry]:
         if list(visits) == [TRIGGER_VISIT]:

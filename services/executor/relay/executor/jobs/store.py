@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, case, delete, func, select, update
 
 from relay.api.v1 import actions_pb2, attention_pb2
 from relay.executor.attention.entries import APPROVAL, UNKNOWN_OUTCOME, raise_entry, short_id
-from relay.executor.attention.news import post_news
+from relay.executor.attention.news import post_failure
 from relay.executor.custody.store import record as record_custody
 from relay.executor.interpreter.plan import Plan
 from relay.executor.interpreter.state import TRIGGER_VISIT, Entry, JobState, Json
@@ -21,7 +21,7 @@ from relay.executor.jobs.waking import Waker
 from relay.executor.tables import attention, jobs
 from relay.executor.workflows.definitions import plan_of
 from relay.shared import clock, jsontext
-from relay.shared.database import Row, Tx
+from relay.shared.database import Row, Tx, run_often
 from relay.shared.errors import Superseded
 from relay.shared.jsontext import printable
 from relay.shared.presence import Presence
@@ -101,7 +101,7 @@ class JobStore:
 
     def claim(self, tx: Tx, job_id: str) -> Claimed | None:
         """None if the job is not there to be run: it was delivered twice, or its workflow is at its cap."""
-        row = tx.execute(_CLAIM, {"job": job_id, "me": self._me, "now": clock.now()}).first()
+        row = run_often(tx, _CLAIM, {"job": job_id, "me": self._me, "now": clock.now()}).first()
         if row is None:
             return None
         state = state_of(row)
@@ -132,8 +132,8 @@ class JobStore:
     def commit(self, tx: Tx, commit: Commit) -> Signals | None:
         """Returns the signals that the owner has missed, if any. It then neither parks nor ends the job."""
         job, missed = commit.job, None
-        if not tx.execute(
-            _COMMIT, self._guard(job) | {"seen": commit.signals_seen} | commit.columns
+        if not run_often(
+            tx, _COMMIT, self._guard(job) | {"seen": commit.signals_seen} | commit.columns
         ).rowcount:
             missed = self.signals(tx, job)
             tx.execute(update(jobs).where(jobs.c.id == job.id).values(state=commit.state))
@@ -188,7 +188,7 @@ class JobStore:
         if job.parent_visit is not None:
             self._waker.wake(tx, job.parent_id)
         if columns["status"] == "failed" and job.mode == PRODUCTION:
-            post_news(tx, "job_failed", columns["message"], job.workflow, job.id)
+            post_failure(tx, job.workflow, job.id, job.file_name, columns["message"])
 
 
 def approval_id(job_id: str, visit: int) -> str:

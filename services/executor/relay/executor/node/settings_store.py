@@ -6,7 +6,7 @@ from collections.abc import Callable
 from sqlalchemy import bindparam, select
 
 from relay.executor.tables import node_values
-from relay.shared.database import Database, Tx, lock, upsert
+from relay.shared.database import Database, Tx, lock, run_often, upsert
 from relay.shared.database.base import T
 from relay.shared.ids import new_id
 from relay.shared.node_settings import NodeSettings
@@ -46,7 +46,7 @@ class Configuration:
 
     @staticmethod
     def revision(tx: Tx) -> str:
-        return tx.scalar(_VALUE, {"name": "revision"}) or ""
+        return run_often(tx, _VALUE, {"name": "revision"}).scalar() or ""
 
     @staticmethod
     def revise(tx: Tx) -> None:
