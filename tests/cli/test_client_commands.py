@@ -28,6 +28,7 @@ def test_a_job_has_its_documented_json_and_decides_the_exit_status(cli):
     ran = cli("start", "greet", "--wait", "--json")
     bad = json.loads(ran.out)
     assert (ran.status, bad["status"], bad["reason"]) == (1, "failed", "missing_value")
+    assert bad["outputs"] == bad["steps"][-1]["outputs"] == {}
     assert "trigger.payload.name" in bad["message"]
     assert {"slug", "status", "outcome", "outputs", "error", "attempts"} <= set(bad["steps"][-1])
     assert bad["steps"][-1]["error"]["kind"] == "missing_value"

@@ -4,12 +4,15 @@ import json
 import os
 import signal
 import socket
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import psutil
 import pytest
 
+from relay.shared.data_folder import DATABASE
 from tests.cli.nodes import FREE_PORTS, soon, up
 from tests.cli.steps import end, log, shell
 from tests.cli.test_files import BROKEN
@@ -85,20 +88,26 @@ def test_ctrl_c_cancels_a_run_and_ends_its_command(offline, tmp_path):
     assert not script.is_running()
 
 
-def test_up_applies_a_folder_past_a_broken_file_and_run_borrows_the_stopped_nodes_data(
-    offline, tmp_path, data
-):
+def test_up_applies_a_folder_and_run_borrows_the_stopped_nodes_data_but_not_its_jobs(offline, tmp_path, data):
     Path("broken.yaml").write_text(BROKEN)
     offline.write({"done": end(outputs={"from": "the node"})}, "kept", trigger={"type": "trigger.block"})
     with up(data, "--workflows", tmp_path) as node:
         assert [each["id"] for each in offline.json("workflows", "--data", node.data)] == ["kept"]
         assert "broken.yaml: refused" in node.output()
+        busy = offline.write({"slow": shell(f"touch {tmp_path}/begun; sleep 200")}, "busy")
+        offline.ok("apply", busy, "--data", data)
+        offline.ok("start", "busy", "--data", data)
+        soon((tmp_path / "begun").exists)
     # It was killed, so the address that it published is still there.
     assert "No Relay answers" in offline("jobs", "--data", node.data).err
     Path("kept.json").unlink()
     steps = {"call": {"type": "flow.block", "with": {"block": "kept"}, "next": "say"}}
     ran = relay("run", offline.write(steps | {"say": log("${steps.call.from}")}), "--data", node.data)
     assert (ran.returncode, "info: the node" in ran.stdout) == (0, True), ran
+    with closing(sqlite3.connect(data / DATABASE)) as database:
+        assert database.execute("SELECT status FROM jobs WHERE workflow = 'busy'").fetchall() == [
+            ("running",)
+        ]
 
 
 def refusal_of_up(*arguments):

@@ -144,13 +144,14 @@ def _read(file: Path) -> str:
 
 
 def plain(message: "Message") -> Row:
-    """`x_json` becomes `x`, parsed; instants are ISO 8601 in UTC; what is not set is null."""
+    """`x_json` becomes `x`. Instants are ISO 8601 in UTC. What is not set is null, or {} for outputs."""
     from relay.shared import jsontext
 
     row: Row = {}
     for field in message.DESCRIPTOR.fields:
         value = getattr(message, field.name)
         if field.name.endswith("_json"):
+            value = value or ("{}" if field.name == "outputs_json" else "")
             row[field.name.removesuffix("_json")] = jsontext.loads(value)
         elif field.message_type and field.message_type.GetOptions().map_entry:
             row[field.name] = {key: _plain_value(field, value[key]) for key in sorted(value)}

@@ -23,6 +23,7 @@ _PRIVATE: dict[str, Any] = {
     **dict.fromkeys(("hooks", "metrics", "public_url", "hooks_url"), ""),
     **dict.fromkeys(("tls_certificate", "tls_key", "tls_authority")),
     "arm_triggers": False,
+    "run_earlier_jobs": False,
     "grace_seconds": 0,
     "log_level": "error",
     "log_format": "text",

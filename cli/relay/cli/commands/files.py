@@ -27,8 +27,7 @@ def why(
         say_json(answers["answers"])
         return
     for answer in answers["answers"]:
-        about = [] if is_a_path else [answer["path"]]
-        about += [answer["workflow"]] if len(answers["answers"]) > 1 else []
+        about = [answer["workflow"]] if len(answers["answers"]) > 1 else []
         say(": ".join(filter(None, [*about, answer["message"]])))
 
 

@@ -180,19 +180,22 @@ def test(
         started = node.call("jobs.StartTest", source=source, trigger=trigger, immediate=immediate, **request)
         if not rehearse:
             complain("This test does real work.")
-        follow(node, _await_event(node, started["test"], source), as_json, cancel_on_interrupt=True)
+        follow(node, _await_event(node, started["test"], source, trigger), as_json, cancel_on_interrupt=True)
 
 
-def _await_event(node: Client, test: Row, source: str) -> str:
+def _await_event(node: Client, test: Row, source: str, trigger: str) -> str:
     from relay.shared.workflow.check import check
+    from relay.shared.workflow.graph import Graph
 
     told: set[str] = set()
-    id = check(source).id if test["state"] == "listening" else None
+    draft = check(source).workflow
+    assert draft
+    slug = trigger or Graph(draft).triggers[0].slug
     try:
         while test["state"] == "listening":
-            for state in node.call("triggers.ListTriggerStates", workflow=id)["triggers"]:
-                news = f"{state['slug']} is {state['state']}: {state['url'] or state['message']}".rstrip(": ")
-                if news not in told:
+            for state in node.call("triggers.ListTriggerStates", workflow=draft.id)["triggers"]:
+                news = f"{slug} ({state['state']}): {state['url'] or state['message']}".rstrip(": ")
+                if state["slug"] == slug and news not in told:
                     complain(news if told else f"Waiting up to ten minutes for an event. {news}")
                     told.add(news)
             time.sleep(0.2)

@@ -6,21 +6,18 @@ import typer
 
 from relay.cli.client import call, connect
 from relay.cli.options import AsJson, Data, OneWorkflow, TriggerSlug, WorkflowId, command_group
-from relay.cli.output import Columns, Row, count, local_time, show_rows
+from relay.cli.output import Columns, Row, local_time, show_rows
 from relay.shared.errors import NotFound
 
 app = command_group()
 
 
 def _doing(state: Row) -> str:
-    parts = [state["message"], state["url"]]
-    if state["next_run_at"]:
-        parts.append(f"next run {local_time('next_run_at')(state)}")
-    if state["missed"]:
-        parts.append(f"{count(state['missed'], 'run')} missed")
-    if state["test_only"]:
-        parts.append("for a test only")
-    return "; ".join(filter(None, parts))
+    parts = [state["message"], state["url"], "(for a test only)" * state["test_only"]]
+    # A schedule's own message has its next run.
+    if state["next_run_at"] and state["type"] != "trigger.schedule":
+        parts.append(f"Next look: {local_time('next_run_at')(state)}.")
+    return " ".join(filter(None, parts))
 
 
 @app.command()

@@ -58,7 +58,10 @@ def _check_credential(
         return
     fitting = [name for name, each in credentials.items() if each.kind in kinds]
     if id not in credentials:
-        fix = suggest(id, fitting) or f"Add it with: relay credentials set {id} --kind {kinds[0]}"
+        fix = (
+            suggest(id, fitting)
+            or f"Add it under Settings, or with: relay credentials set {id} --kind {kinds[0]}"
+        )
         report.block(place, f"There is no credential '{id}'.", fix)
     elif credentials[id].kind not in kinds:
         message = f"The credential '{id}' is of kind {credentials[id].kind}, not {' or '.join(kinds)}."
@@ -80,12 +83,12 @@ def _check_queue(report: Report, credentials: Credentials, placed: Placed) -> No
         fix = (
             f"Give its URL: {queues[url]}"
             if url in queues
-            else "Add one with: relay credentials set ID --kind sqs"
+            else "Add one under Settings, or with: relay credentials set ID --kind sqs"
         )
         report.block(place, f"No SQS connection has the queue {url}.", fix)
     elif all(credentials[id].state != "verified" for id in holders):
         # The trigger says so itself and arms once it is; a lapse must not stop the workflow's other triggers.
-        fix = f"Run: relay credentials verify {holders[0]}"
+        fix = f"Verify it under Settings, or with: relay credentials verify {holders[0]}"
         report.warn(place, f"The SQS connection '{holders[0]}' is {credentials[holders[0]].state}.", fix)
 
 

@@ -113,7 +113,7 @@ def _check_workflow(report: Report, graph: Graph, placed: Placed, id: str, node:
         if not Graph(other).of_type("trigger.start"):
             report.warn(place, f"'{id}' has no trigger.start, so it cannot be started.", "Add one to it.")
         elif node and other is not graph.workflow and id not in node.enabled:
-            report.warn(place, f"'{id}' is disabled, so it cannot be started.", f"Run: relay enable {id}")
+            report.warn(place, f"'{id}' is disabled, so it cannot be started.", "Enable it.")
 
 
 def _operations(value: Any, place: Location) -> Iterator[tuple[Location, dict[str, Any]]]:
@@ -158,7 +158,10 @@ def _check_pool(report: Report, placed: Placed, pool: str, node: NodeFacts | Non
     if node is None or node.settings is None:
         report.skip(f"that the pool '{pool}' has a size")
     elif pool not in node.settings.pools:
-        fix = suggest(pool, node.settings.pools) or f"Give it one with: relay settings set pools.{pool}=2"
+        fix = (
+            suggest(pool, node.settings.pools)
+            or f"Give it one under Settings, or with: relay settings set pools.{pool}=2"
+        )
         report.warn(
             (*placed.location, "pool"), f"The pool '{pool}' has no size, so it runs one step at a time.", fix
         )
