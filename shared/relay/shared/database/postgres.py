@@ -105,6 +105,7 @@ class PostgresDatabase(Database):
                 # After a failover the address leads to the new primary, but these connections do not.
                 self.engine.dispose()
             if isinstance(cause, AWAY):
-                reason = str(cause).partition("\n")[0]
+                # Without the server's address, since callers who have not signed in are told too.
+                reason = str(cause).partition("\n")[0].rpartition(" failed: ")[2].rstrip(".")
                 raise Unavailable(f"Relay cannot use its database: {reason}.") from error
             raise

@@ -35,6 +35,7 @@ def _compiled(
 ) -> tuple[str, Any, list[str] | None]:
     compiled: Any = statement.compile(dialect=dialect, column_keys=list(given))
     constants = {name: value for name, value in compiled.params.items() if name not in given}
+    constants |= {column.key: column.default.arg for column in compiled.insert_prefetch}
     return compiled.string, constants, compiled.positiontup
 
 
