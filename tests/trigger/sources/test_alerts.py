@@ -4,6 +4,7 @@ import re
 
 from relay.shared import clock
 from tests.harness.client import workflow
+from tests.harness.waiting import eventually
 from tests.trigger.sources.driving import NOTE, jobs_of, listen, set_clock, state_when, triggered_by, watching
 
 FAIL = {"fail": {"type": "flow.end", "with": {"status": "failed", "message": "on purpose"}}}
@@ -88,14 +89,24 @@ async def test_alerts_do_not_fire_on_their_failed_children_or_on_alerts_about_th
     assert [[each["workflow"] for each in job.trigger["events"]] for job in alerts] == [["feed"], ["feed"]]
 
 
-async def test_a_trigger_going_down_and_coming_back_is_news(sqlite_relay, tmp_path):
-    relay = sqlite_relay
-    await relay.apply(triggered_by("event", {"events": ["attention", "trigger_up"]}, id="alert"))
-    await relay.apply(watching(tmp_path / "share"))
-    await jobs_of(relay, 1, "alert", moving=1)
-    (tmp_path / "share").mkdir()
-    jobs = await jobs_of(relay, 2, "alert", moving=1)
-    assert [job.trigger["events"][0]["kind"] for job in jobs] == ["trigger_down", "trigger_up"]
+async def test_a_trigger_or_storage_going_down_and_coming_back_is_news(sqlite_relay, tmp_path):
+    relay, share = sqlite_relay, tmp_path / "share"
+    wanted = {"events": ["attention", "trigger_up", "storage_up"]}
+    await relay.apply(triggered_by("event", wanted, id="alert"))
+
+    async def told(*kinds):
+        async def all_told():
+            clock.advance(2)
+            jobs = await relay.jobs(workflow="alert")
+            return sorted(each["kind"] for job in jobs for each in job.trigger["events"]) == sorted(kinds)
+
+        await eventually(all_told)
+
+    await relay.apply(watching(share))
+    await relay.settings(storages=[{"name": "raid", "path": str(share)}])
+    await told("trigger_down", "storage_down")
+    share.mkdir()
+    await told("trigger_down", "storage_down", "trigger_up", "storage_up")
 
 
 async def test_a_test_of_either_takes_its_next_event(sqlite_relay):

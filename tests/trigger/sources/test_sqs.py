@@ -83,8 +83,22 @@ async def test_only_the_same_action_and_selection_inside_the_window_is_blocked(s
 
 async def test_a_json_queue_takes_any_json_and_blocks_nothing(sqlite_relay, queue):
     await queue.consume(sqlite_relay, format="json")
-    jobs = [await job_for(sqlite_relay, queue.send(body)) for body in ([1], [1], "no JSON")]
-    assert [job.status for job in jobs] == ["succeeded", "succeeded", "failed"]
+    bodies = ([1], [1], '\ufeff{"a": "\\u0000"}', ["x" * 1_000_000], "no JSON", "[" * 5000)
+    for body in bodies:
+        queue.send(body)
+    statuses = [(await sqlite_relay.finished(job.id)).status for job in await jobs_of(sqlite_relay, 6)]
+    assert sorted(statuses) == ["failed"] * 2 + ["succeeded"] * 4
+
+
+async def test_a_queue_has_one_consumer_and_follows_its_connection_to_a_new_name(sqlite_relay, queue):
+    relay = sqlite_relay
+    await queue.consume(relay)
+    second = await relay.call("Apply", source=json.dumps(triggered_by("sqs", {"queue": queue.url}, id="two")))
+    assert not second.enabled
+    assert "held by the enabled workflow flow" in second.problems[0].message
+    await queue.connect(relay, "renamed")
+    await relay.call("DeleteCredential", id="clicks")
+    assert (await job_for(relay, queue.send(click("a")))).status == "succeeded"
 
 
 @pytest.mark.parametrize(

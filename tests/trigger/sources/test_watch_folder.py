@@ -98,6 +98,7 @@ async def test_a_file_edited_before_its_job_acts_fails_that_job_and_starts_anew(
     put(clip, b"an edit after the job")
     entry = (await eventually(relay.attention))[0]
     assert (entry.kind, entry.job_id) == ("file_changed", second.id)
+    await why_when(relay, clip, "edited")
 
 
 async def test_a_source_that_is_not_as_it_was_fails_its_job_and_is_left_alone(sqlite_relay, folder, tmp_path):

@@ -27,8 +27,10 @@ class Knowledge(Protocol):
     rules: Rules
     memory: Memory
     arrivals: Arrivals
-    clock: Callable[[], float]
     refusal: Hold | None
+
+    @property
+    def clock(self) -> Callable[[], float]: ...
 
 
 @dataclass(frozen=True)
