@@ -16,11 +16,19 @@ call() {
         "$RELAY_ADDRESS" "relay.api.v1.JobService/$1"
 }
 
-started=$(call StartJob '{"workflow": "name-reel", "payload_json": "{\"camera\": \"A\", \"roll\": \"014\"}"}')
-id=$(printf '%s\n' "$started" | sed -n 's/.*"jobId": "\(.*\)".*/\1/p')
+# The first text field of that name in what grpcurl printed.
+field() {
+    printf '%s\n' "$2" | sed -n "s/^ *\"$1\": \"\([^\"]*\)\".*/\1/p" | head -n 1
+}
 
-while job=$(call ListJobs "{\"ids\": [\"$id\"]}") || exit; do
-    case $job in *'"endedAt": "'*) break ;; esac
-    sleep 1
+started=$(call StartJob '{"workflow": "name-reel", "payload_json": "{\"camera\": \"A\", \"roll\": \"014\"}"}')
+id=$(field job_id "$started")
+
+while :; do
+    job=$(call GetJob "{\"id\": \"$id\"}")
+    case $(field status "$job") in
+        queued | running | waiting) sleep 1 ;;
+        *) break ;;
+    esac
 done
 printf '%s\n' "$job"

@@ -19,7 +19,7 @@ async def as_operator(sqlite_relay):
     token = (await sqlite_relay.call("CreateToken", name="script", role="ROLE_OPERATOR")).secret
     variables = {"PATH": os.environ["PATH"], "RELAY_ADDRESS": sqlite_relay.grpc_address, "RELAY_TOKEN": token}
     return lambda *command: asyncio.to_thread(
-        subprocess.run, command, env=variables, capture_output=True, text=True
+        subprocess.run, command, env=variables, capture_output=True, text=True, timeout=200
     )
 
 
@@ -35,5 +35,5 @@ async def test_the_python_client_starts_a_job_and_prints_its_outputs_or_why_it_f
 async def test_grpcurl_learns_the_api_by_reflection_and_starts_a_job(as_operator):
     done = await as_operator(EXAMPLES / "start-job.sh")
     assert done.returncode == 0, done.stderr
-    (job,) = json.loads(done.stdout)["jobs"]
-    assert (job["status"], json.loads(job["outputsJson"])) == ("succeeded", {"reel": "A_014"})
+    job = json.loads(done.stdout)["job"]
+    assert (job["status"], json.loads(job["outputs_json"])) == ("succeeded", {"reel": "A_014"})

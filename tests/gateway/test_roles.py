@@ -1,6 +1,7 @@
 """Every RPC, for every role, over both doors."""
 
 from contextlib import AsyncExitStack
+from types import SimpleNamespace
 
 import grpc
 import pytest
@@ -133,3 +134,10 @@ async def test_health_is_open_but_reflection_needs_a_token_and_lists_the_public_
     services = await listed(sqlite_relay)
     assert {"relay.api.v1.JobService", "relay.api.v1.AccessService"} <= services
     assert not {"relay.api.v1.IntakeService", "relay.api.v1.ActionService"} & services
+
+    config = sqlite_relay.node.config
+    for address in (config.trigger_address, config.executor_address, config.connectors_address):
+        channel = rpc.Channel(address, config.service_token, tls=None)
+        services |= await listed(SimpleNamespace(channel=channel))
+        await channel.close()
+    assert services >= {method.containing_service.full_name for method in methods().values()}

@@ -6,6 +6,7 @@ from base64 import b64encode
 
 import pytest
 from pydantic import ValidationError
+from starlette.requests import Request
 from starlette.responses import JSONResponse
 
 from relay.shared import clock
@@ -157,7 +158,11 @@ async def test_a_field_is_looked_for_in_the_body_and_then_in_the_query(sqlite_re
 
 
 async def test_a_19_digit_id_reaches_an_http_step_unchanged(relay):
-    with LoopbackServer(JSONResponse({})) as sink:
+    async def take(scope, receive, send):
+        await Request(scope, receive).body()
+        await JSONResponse({})(scope, receive, send)
+
+    with LoopbackServer(take) as sink:
         post = {"method": "POST", "url": sink.url + "/${trigger.payload.id}", "json": "${trigger.payload}"}
         await relay.apply(hooked({"post": {"type": "http.request", "with": post}}))
         await job_of(relay, await relay.http.post("/hooks/flow", content=b'{"id": 9007199254740993123}'))
