@@ -63,7 +63,11 @@ async def test_a_host_key_is_taken_as_people_paste_it(node, server):
 
 
 async def test_a_private_key_signs_in_and_a_wrong_password_is_tried_once(node, server, run, tmp_path):
-    locked = server.client_key.export_private_key("pkcs8-pem", "open sesame").decode().replace("\n", "\r\n")
+    locked = (
+        server.client_key.export_private_key("openssh", "open sesame", rounds=1, ignore_few_rounds=True)
+        .decode()
+        .replace("\n", "\r\n")
+    )
     assert "passphrase" in (await verified(node, password="", private_key=locked)).state_message
     assert (await verified(node, passphrase="open sesame")).state == "verified"
     await node.credential("sftp", "sftp", password="not-the-password", private_key="")

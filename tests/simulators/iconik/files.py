@@ -122,6 +122,7 @@ def multipart_urls(call, asset_id, file_id):
     return {
         f"{step}_url": signed_url(call.tenant, file_id, step, uploadId=upload_id)
         for step in ("complete", "abort")
+        if call.query.get("type") in (None, f"{step}_url")
     }
 
 

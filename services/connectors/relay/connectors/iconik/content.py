@@ -172,9 +172,8 @@ class Content:
             await storage.send(self._api, "DELETE", await self._url(path, state, "abort_url"))
 
     async def _url(self, path: str, state: Json, name: str) -> object:
-        return (
-            await self._api.once(Call("GET", f"{path}/multipart_url", query={"upload_id": state["id"]}))
-        ).get(name)
+        query = {"upload_id": state["id"], "type": name}
+        return (await self._api.once(Call("GET", f"{path}/multipart_url", query=query))).get(name)
 
     async def _take_addresses(self, path: str) -> Json:
         addresses, self.addresses = self.addresses, None
