@@ -52,15 +52,15 @@ class Faults:
             await asyncio.to_thread(self._postgres.start)
 
     async def until_taken_over(self):
-        for moment, held in self._orphans:
+        for _, moment, held in self._orphans:
             await self._until_taken(moment, held)
 
     async def takeovers(self):
         """How long each job and trigger of a dead or frozen process waited. Infinite if it still does."""
         seconds = []
-        for moment, held in self._orphans:
+        for name, moment, held in self._orphans:
             taken = await self._witness.taken_after(held, moment)
-            seconds += [taken.get(thing, float("inf")) for thing in held]
+            seconds += [(taken.get(thing, float("inf")), f"{thing} of {name}") for thing in held]
         return seconds
 
     async def _until_taken(self, moment, held):
@@ -85,5 +85,5 @@ class Faults:
         await asyncio.sleep(0.5)
         self.sends_caught += await self._witness.sends_of(pod, moment)
         held = await self._witness.held_by(pod, moment)
-        self._orphans.append((moment, held))
+        self._orphans.append((pod.name, moment, held))
         return held

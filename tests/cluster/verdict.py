@@ -45,6 +45,7 @@ async def judge(traffic, faults, witness):
     explained = {job.id for job in succeeded + unknown}
     listed = {entry.job_id for entry in await cluster.client.attention()}
     takeovers = await faults.takeovers()
+    slowest, _ = max(takeovers, default=(0, ""))
     facts = {
         "Jobs": f"{len(jobs)} ({_counts(job.workflow for job in jobs)})",
         "Ended as": _counts(job.status for job in jobs),
@@ -52,7 +53,7 @@ async def judge(traffic, faults, witness):
         "Writes received": writes.total(),
         "Sends under way when a sender died or froze": len(faults.sends_caught),
         "Unknown outcomes": len(unknown),
-        "Jobs and triggers taken over": f"{len(takeovers)}, the slowest in {max(takeovers, default=0):.1f} s",
+        "Jobs and triggers taken over": f"{len(takeovers)}, the slowest in {slowest:.1f} s",
         "Seats": f"{traffic.catdv.sessions.sign_ins} sign-ins, {traffic.catdv.sessions.peak} at once",
     }
     breaches = {
@@ -82,7 +83,7 @@ async def judge(traffic, faults, witness):
         "Seats stranded": ["held at the end"] * traffic.catdv.seats_in_use,
         "Seats beyond the cap": ["at the peak"] * (traffic.catdv.sessions.peak - SEAT_CAP),
         f"Takeovers slower than {TAKEOVER_SECONDS} s": [
-            each for each in takeovers if each > TAKEOVER_SECONDS
+            each for each in takeovers if each[0] > TAKEOVER_SECONDS
         ],
         "Processes that failed by themselves": [each for pod in cluster.every_pod() for each in pod.failures],
         "Errors logged": [line for pod in cluster.every_pod() for line in _errors(pod)],

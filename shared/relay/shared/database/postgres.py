@@ -3,8 +3,9 @@
 import asyncio
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import Any
 
 import psycopg
@@ -19,6 +20,7 @@ from relay.shared.errors import Invalid, Unavailable
 
 _CONNECTIONS = 6
 _TRIES = 8
+_ROWS_AT_ONCE = 500
 _LONGEST_IDLE_SECONDS = 5
 AWAY = (
     psycopg.OperationalError,
@@ -40,9 +42,26 @@ def connection_info(url: str, lease_seconds: float) -> str:
     return make_conninfo("", **defaults | given | {"options": f"{options} {given.get('options', '')}"})
 
 
+class _Cursor(psycopg.Cursor[Any]):
+    def executemany(self, query: Any, params_seq: Iterable[Any], *, returning: bool = False) -> None:
+        """Sends whole messages, not a pipeline.
+
+        No timeout of PostgreSQL's runs in the middle of a pipeline, so a process that froze there would
+        keep its locks, and with them its jobs, until it woke.
+        """
+        rows, count = iter(params_seq), 0
+        with psycopg.ClientCursor(self.connection) as speller:
+            while statements := [speller.mogrify(query, row) for row in islice(rows, _ROWS_AT_ONCE)]:
+                self.execute(";".join(statements), prepare=False)
+                count += sum(result.rowcount for result in self.results())
+        self._rowcount = count
+
+
 def postgres_engine(info: str) -> Engine:
     return create_engine(
-        "postgresql+psycopg://", creator=lambda: psycopg.connect(info), pool_size=_CONNECTIONS
+        "postgresql+psycopg://",
+        creator=lambda: psycopg.connect(info, cursor_factory=_Cursor),
+        pool_size=_CONNECTIONS,
     )
 
 
