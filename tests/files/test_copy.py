@@ -47,7 +47,7 @@ async def test_a_copy_makes_parents_keeps_the_time_and_is_carried_onward(node, t
     ("name", "digest"), [("xxh128", xxhash.xxh128), ("md5", hashlib.md5), ("sha256", hashlib.sha256)]
 )
 async def test_each_kind_of_checksum_is_the_usual_one(node, tmp_path, name, digest):
-    source = put(tmp_path / "a.mov", content := os.urandom(5 * MIB + 1))
+    source = put(tmp_path / "a.mov", content := os.urandom(9 * MIB + 1))
     copied = await succeeds(node, "file.copy", source=source, to=tmp_path / "b.mov", checksum=name)
     summed = await succeeds(node, "file.checksum", source=source, checksum=name)
     assert copied["checksum"] == summed["checksum"] == digest(content).hexdigest()

@@ -3,6 +3,7 @@
 import hashlib
 import html
 import io
+import mmap
 import os
 import stat
 from collections.abc import Iterator
@@ -12,11 +13,13 @@ import xxhash
 
 from relay.shared import system
 from relay.shared.errors import ErrorKind, StepFailed
-from relay.shared.files.disk import naming, sync
+from relay.shared.files.disk import bypass_cache, if_offered, naming, sync
 from relay.shared.files.sources import SourceFile, Stamp, Tree, open_source
 from relay.shared.files.work import Work
 
 _CHUNK = 2 << 20
+# Larger, since nothing is read ahead.
+_UNCACHED_CHUNK = 8 << 20
 
 
 class Hash(Protocol):
@@ -44,15 +47,28 @@ def chunks(work: Work, file: io.FileIO) -> Iterator[memoryview]:
         work.advance(count)
 
 
+def _chunks_from_disk(work: Work, file: io.FileIO) -> Iterator[memoryview]:
+    """Reading past the cache takes less processor time, and pushes nothing else out of it."""
+    with naming(str(file.name)):
+        sync(file.fileno())
+        system.release_cache(file.fileno())
+        if os.fstat(file.fileno()).st_size >= _UNCACHED_CHUNK:
+            buffer = memoryview(mmap.mmap(-1, _UNCACHED_CHUNK))
+            bypass_cache(file.fileno(), True)
+            # Some file systems take the flag and refuse the read, or only the odd bytes at the end.
+            with if_offered():
+                while count := file.readinto(buffer):
+                    yield buffer[:count]
+                    work.advance(count)
+            bypass_cache(file.fileno(), False)
+    yield from chunks(work, file)
+
+
 def checksum_of(work: Work, path: str, algorithm: str, from_disk: bool = False) -> str:
     """`from_disk` is for a copy that is to be relied on: the system's cache of it proves nothing."""
     digest = new_hash(algorithm)
     with open_source(path) as file:
-        if from_disk:
-            with naming(path):
-                sync(file.fileno())
-                system.release_cache(file.fileno())
-        for chunk in chunks(work, file):
+        for chunk in (_chunks_from_disk if from_disk else chunks)(work, file):
             digest.update(chunk)
     return digest.hexdigest()
 

@@ -55,6 +55,13 @@ def sync_path(path: str) -> None:
             os.close(descriptor)
 
 
+def bypass_cache(descriptor: int, wanted: bool) -> None:
+    """Where the system offers it. Reads must then be of whole blocks, into memory that starts on a page."""
+    direct, flags = getattr(os, "O_DIRECT", 0), fcntl.fcntl(descriptor, fcntl.F_GETFL)
+    with if_offered():
+        fcntl.fcntl(descriptor, fcntl.F_SETFL, flags | direct if wanted else flags & ~direct)
+
+
 def apply_mode(node: NodeSettings, path: str, is_folder: bool = False) -> None:
     """Gives something new the permissions that its storage asks for."""
     if written := next((each.file_mode for each in storages_of(node, path) if each.file_mode), ""):

@@ -186,7 +186,7 @@ def copy_file(work: Work, file: SourceFile, destinations: list[Destination], alg
                 with naming(place):
                     _write_all(descriptor, chunk)
                     if due:
-                        system.release_cache(descriptor, written_out, copied - written_out)
+                        system.release_cache(descriptor, 0, copied)
             written_out = copied if due else written_out
         if not file.is_disposable and (copied != file.size or file.checksum not in ("", digest.hexdigest())):
             raise changed_meanwhile(file.path)
