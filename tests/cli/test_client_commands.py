@@ -1,6 +1,7 @@
 """The commands that are a node's gRPC clients, against one `relay up`."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from starlette.responses import JSONResponse
 
 from tests.cli.nodes import soon
 from tests.cli.steps import end, log, shell
+from tests.simulators.catdv import CatdvSimulator
+from tests.simulators.iconik import IconikSimulator
 from tests.simulators.server import Drop, LoopbackServer
 
 SECRET = "a-secret-for-tests-only"
@@ -247,6 +250,10 @@ def test_an_iconik_job_keeps_what_a_change_leaves_out(cli):
         ["ASSET"],
         False,
     ]
+    with IconikSimulator() as iconik:
+        cli.ok("credentials", "set", "tenant", "--kind", "iconik", stdin=json.dumps(iconik.credential))
+        cli.ok("iconik-jobs", "set", "export", "--iconik-credential", "tenant")
+        assert "Registered 1 custom action" in cli.ok("iconik-jobs", "register", "export")
     cli.ok("iconik-jobs", "delete", "export")
     assert cli.json("iconik-jobs") == []
 
@@ -274,3 +281,18 @@ def test_a_remote_client_can_do_what_its_token_allows_until_it_is_revoked(cli, n
         "DeleteUser",
     ]
     soon(lambda: cli("jobs").status == 1)
+
+
+def test_the_fields_of_catdv_and_iconik_are_listed_and_no_seat_is_kept(cli):
+    with CatdvSimulator() as catdv, IconikSimulator() as iconik:
+        iconik.add_view("Delivery", ["Client"])
+        cli.ok("credentials", "set", "house", "--kind", "catdv", stdin=json.dumps(catdv.credential()))
+        cli.ok("credentials", "set", "cloud", "--kind", "iconik", stdin=json.dumps(iconik.credential))
+        assert "again" in cli.ok("credentials", "rotate-key")
+        assert cli.ok("credentials", "fields", "house").startswith("IDENTIFIER")
+        assert re.search(r"Delivery .* Client", cli.ok("credentials", "fields", "cloud"))
+        soon(lambda: "house: 0 of 2 in use" in cli.ok("seats"))
+        assert cli("seats", "release", "none").status == 1
+        cli.ok("credentials", "set", "house", stdin='{"password": "not the password"}')
+        refused = cli("credentials", "verify", "house")
+        assert (refused.status, "house: failed" in refused.out) == (1, True)
