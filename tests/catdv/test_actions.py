@@ -123,6 +123,12 @@ async def test_a_workflow_without_a_connection_cannot_be_enabled(node):
         await node.apply(workflow({"get": read()}))
 
 
+async def test_a_block_that_is_run_with_no_connection_fails_as_configuration(house):
+    await house.apply({"get": read()}, id="lookup", trigger={"type": "trigger.block"})
+    job = await house.relay.run({"look": {"type": "flow.block", "with": {"block": "lookup"}}})
+    assert (fault_of(job.step["get"]), house.catdv.requests) == (("configuration", "configuration", ""), [])
+
+
 async def test_find_clips_escapes_values_and_keeps_to_its_catalog(house):
     searches = [
         ({"where": [{"field": "name", "value": "Take (2) ~ final"}]}, [seed.BRACKETS]),

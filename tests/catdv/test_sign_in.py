@@ -1,7 +1,10 @@
 """The sign-in table, row by row. Each test counts what CatDV received."""
 
+import grpc
 import pytest
 
+from relay.api.v1.catdv_pb2 import PollClipsRequest
+from relay.api.v1.catdv_pb2_grpc import CatdvServiceStub
 from relay.shared import clock
 from tests.catdv.house import fault_of, in_turn, read, update
 from tests.connectors.web import log
@@ -60,6 +63,18 @@ async def test_a_refused_password_shows_once_a_seat_is_free(house, waits):
     waits.meanwhile = lambda: setattr(house.catdv.sessions, "held_by_people", 0)
     await house.connect(password="not-the-password")
     assert (fault_of(await house.do(read())), house.count(SIGN_IN)) == (session("sign_in_refused"), 2)
+
+
+async def test_polls_do_not_repeat_a_refused_password_until_it_is_corrected(house):
+    polls = CatdvServiceStub(house.relay.node.services["trigger"].host.channel("connectors"))
+    search = PollClipsRequest(credential=house.credential, search_json='{"catalog": "Promos"}')
+    await house.connect(password="not-the-password")
+    for _ in range(3):
+        with pytest.raises(grpc.aio.AioRpcError, match="refused the name or password"):
+            await polls.PollClips(search)
+    assert house.count(SIGN_IN) == 1
+    await house.connect()
+    assert len((await polls.PollClips(search)).clips) == 3
 
 
 async def test_a_job_can_be_resumed_once_the_password_is_corrected(house):

@@ -161,6 +161,20 @@ async def test_the_five_resends_are_shared_by_all_the_requests_of_a_step(node, s
     assert (len(server.received("GET", "/old")), len(server.received("GET", "/new"))) == (4, 3)
 
 
+async def test_a_restart_gives_no_more_resends_and_a_resume_does(sqlite_relay, server, waits):
+    server.fail("*", "*", Reply(503), times=3)
+    server.fail("*", "*", hang := Hang())
+    server.fail("*", "*", Reply(503), times=None)
+    await sqlite_relay.apply(workflow({"call": http(server.url, timeout="10m", retry_window="1h")}))
+    job_id = await sqlite_relay.start()
+    await eventually(hang.reached.is_set)
+    await sqlite_relay.restart()
+    assert ((await sqlite_relay.finished(job_id)).reason, len(waits.seconds)) == ("unavailable", 5)
+    await sqlite_relay.call("ResumeJobs", ids=[job_id])
+    await sqlite_relay.idle()
+    assert len(waits.seconds) == 10
+
+
 async def test_recovery_ends_with_its_window(node, server, waits):
     server.fail("*", "*", Reply(503), times=None)
     waits.meanwhile = lambda: clock.advance(400)

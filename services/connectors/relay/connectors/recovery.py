@@ -177,12 +177,17 @@ class Recovery:
 
     async def pause(self, what: str, failure: SendFailed) -> None:
         """Records a failed attempt, then waits until the next may be made or raises StepFailed."""
+        if isinstance(failure, Refused) or not self._resends:
+            self._give_up(what, failure)
         self.begin()
+        # The count is stored, so that a step that is carried on after a crash gets no more resends.
+        counting = self._step if failure.counted else None
+        if counting:
+            stored = await counting.recall(f"resends:{counting.round}")
+            self._resent = max(self._resent, stored or 0)
         assert self._deadline is not None
         left = self._deadline - clock.monotonic()
         window = f"the retry window of {describe_duration(self._window)}"
-        if isinstance(failure, Refused) or not self._resends:
-            self._give_up(what, failure)
         if failure.counted and self._resent >= self._resends:
             self._give_up(what, failure, f"Relay gave up after {self._resent} resends.")
         if left <= 0:
@@ -191,6 +196,8 @@ class Recovery:
             asked = describe_duration(failure.retry_after)
             self._give_up(what, failure, f"Its Retry-After of {asked} reaches past {window}.")
         wait = min(self._next_wait(failure), left)
+        if counting:
+            await counting.remember(f"resends:{counting.round}", self._resent)
         self._note(what, failure.message, wait)
         await clock.sleep(wait)
 
