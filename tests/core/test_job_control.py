@@ -142,7 +142,7 @@ async def test_a_full_queue_refuses_and_a_paused_node_keeps_what_it_accepted(rel
     accepted = [await relay.start(), await relay.start()]
     with refused("RESOURCE_EXHAUSTED", "queue is full"):
         await relay.start()
-    assert {job.status for job in await relay.jobs()} == {"queued"}
+    assert {(job.status, job.reason) for job in await relay.jobs()} == {("queued", "paused")}
     await relay.settings(paused=False)
     assert {(await relay.finished(each)).status for each in accepted} == {"succeeded"}
     assert (await relay.finished(await relay.start())).status == "succeeded"

@@ -25,7 +25,7 @@ class JobServicer(jobs_pb2_grpc.JobServiceServicer):
     def __init__(self, parts: Parts, trials: Trials) -> None:
         self._parts = parts
         self._database = parts.database
-        self._views = JobViews(parts.history)
+        self._views = JobViews(parts.history, parts.configuration)
         self._trials = trials
 
     async def StartJob(self, request: api.StartJobRequest, context: Context) -> api.StartJobResponse:

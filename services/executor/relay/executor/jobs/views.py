@@ -13,6 +13,7 @@ from relay.executor.interpreter.state import LOOP_ITEM, TRIGGER_VISIT, Entry, Js
 from relay.executor.jobs.admission import PRODUCTION, file_key
 from relay.executor.jobs.control import job_row, state_of
 from relay.executor.jobs.history import History
+from relay.executor.node.settings_store import Configuration
 from relay.executor.tables import history, jobs
 from relay.executor.workflows.definitions import source_of
 from relay.shared import clock, jsontext, rpc
@@ -31,7 +32,8 @@ _SECRET_HEADER = re.compile(r"authorization|cookie|api[-_]?key|secret|password|t
 
 
 class JobViews:
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, configuration: Configuration) -> None:
+        self._configuration = configuration
         self._history = history
 
     def list_jobs(self, tx: Tx, request: api.ListJobsRequest) -> api.ListJobsResponse:
@@ -45,7 +47,7 @@ class JobViews:
             .order_by(jobs.c.id.desc())
         )
         return api.ListJobsResponse(
-            jobs=[_job(row, _brief(self._history.value(row.trigger))) for row in rows],
+            jobs=[self._job(row, _brief(self._history.value(row.trigger))) for row in rows],
             next_page_token=job_ids[size - 1] if len(job_ids) > size else "",
         )
 
@@ -55,7 +57,7 @@ class JobViews:
         row = job_row(tx, request.id)
         trigger, state = self._history.trigger(tx, row.id), state_of(row)
         item = (trigger.settings or {}).get("item")
-        answer = api.GetJobResponse(job=_job(row, trigger.outputs), item_json=_shown(item))
+        answer = api.GetJobResponse(job=self._job(row, trigger.outputs), item_json=_shown(item))
         if request.with_source and row.definition:
             answer.source = source_of(tx, row.definition)
         positions = {each.visit: each for each in state.root.walk()} if state else {}
@@ -71,6 +73,28 @@ class JobViews:
             answer.steps.append(step)
             size += step.ByteSize()
         return answer
+
+    def _job(self, row: Row, trigger: Json | None) -> api.Job:
+        job = api.Job(
+            **{
+                name: getattr(row, name) for name in ("id", "workflow", "version", "status", "reason", "mode")
+            },
+            message=hider.hide(row.message),
+            trigger_json=_shown(trigger),
+            outputs_json=_shown(jsontext.loads(row.outputs)),
+            file_name=row.file_name,
+            parent_id=row.parent_id,
+            created_at=rpc.stamp(row.created_at),
+            started_at=rpc.stamp(row.started_at),
+            ended_at=rpc.stamp(row.ended_at),
+            resumable=row.status == "failed" and row.state is not None,
+        )
+        if row.submitted_at is not None and self._configuration.settings.paused:
+            job.reason, job.message = (
+                "paused",
+                "The node is paused. To go on: relay settings set paused=false",
+            )
+        return job
 
     def _entries(self, tx: Tx, job_id: str, first: int) -> Iterator[Entry]:
         """In small reads, since any row may hold 16 MiB."""
@@ -115,21 +139,6 @@ def _conditions(request: api.ListJobsRequest) -> Iterator[ColumnElement[bool]]:
         yield jobs.c.parent_id == printable(request.parent_id)
     if request.ids:
         yield jobs.c.id.in_([printable(each) for each in request.ids[:1000]])
-
-
-def _job(row: Row, trigger: Json | None) -> api.Job:
-    return api.Job(
-        **{name: getattr(row, name) for name in ("id", "workflow", "version", "status", "reason", "mode")},
-        message=hider.hide(row.message),
-        trigger_json=_shown(trigger),
-        outputs_json=_shown(jsontext.loads(row.outputs)),
-        file_name=row.file_name,
-        parent_id=row.parent_id,
-        created_at=rpc.stamp(row.created_at),
-        started_at=rpc.stamp(row.started_at),
-        ended_at=rpc.stamp(row.ended_at),
-        resumable=row.status == "failed" and row.state is not None,
-    )
 
 
 def _brief(values: Json) -> Json:
