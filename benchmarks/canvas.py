@@ -67,7 +67,7 @@ class Meter:
 
     async def drag(self, view, moves):
         page = self.tab.page
-        x, y = await self.tab.centre(self.tab.step("left25").locator(".step-title"))
+        x, y = await self.tab.centre(self.tab.step("left25"))
         await page.mouse.down()
         await page.mouse.move(x - 10, y, steps=3)
         await page.evaluate(RECORD_FRAMES)

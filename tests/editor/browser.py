@@ -16,6 +16,7 @@ QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
+    "--font-render-hinting=none",
 ]
 
 
@@ -138,12 +139,13 @@ class Tab:
             await self.click("Export", role="menuitem")
         return Path(await (await download.value).path()).read_text()
 
-    async def serious_faults(self):
+    async def serious_faults(self, only_rule=None):
         """What axe finds on the page as it is now."""
         if not await self.page.evaluate("'axe' in window"):
             await self.page.evaluate((EDITOR / "node_modules/axe-core/axe.min.js").read_text() + ";0")
+        options = {"resultTypes": ["violations"]} | ({"runOnly": [only_rule]} if only_rule else {})
         found = await self.page.evaluate(
-            "axe.run({resultTypes: ['violations']}).then((all) => all.violations)"
+            "(options) => axe.run(options).then((all) => all.violations)", options
         )
         return [
             f"{self.page.url} {rule['id']}: {node['html'][:200]} {node['failureSummary']}"

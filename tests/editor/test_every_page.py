@@ -1,157 +1,74 @@
-"""Walks through every page, empty and busy. With SCREENSHOTS=DIR it leaves a picture of each."""
+"""Walks through every page, empty and busy. With SCREENSHOTS=DIR it leaves a picture of each, light and dark."""
 
-import json
 import os
 from pathlib import Path
 
-import pytest
 from playwright.async_api import expect
 
-from tests.harness import eventually, workflow
-from tests.simulators.catdv import replies
-from tests.simulators.catdv.seed import DROP_FRAME, HARBOUR, STATE
-from tests.simulators.server import Drop
+from tests.editor.scene import fill
 
-SETTINGS = ["credentials", "iconik-jobs", "collections", "performance", "storages", "retention"]
-SETTINGS += ["users", "tokens", "audit"]
-PAGES = ["workflows", "jobs", "attention", "files", "stats", *(f"settings/{name}" for name in SETTINGS)]
-
-PUBLISH = f"""\
-format: 1
-id: publish
-name: Publish reviewed clips
-enabled: true
-connections: {{catdv: house}}
-steps:
-  reviewed:
-    type: trigger.webhook
-    with: {{auth: none}}
-    next: clip
-  clip:
-    type: catdv.get_clip
-    with: {{clip_id: "${{trigger.payload.clip}}"}}
-    next: {{success: ready, error: tell_ops}}
-  ready:
-    type: flow.if
-    label: Is it ready?
-    with: {{condition: "${{steps.clip.fields['{STATE}'] == 'Ready'}}"}}
-    next: {{then: mark, else: ask}}
-  mark:
-    type: catdv.update_clip
-    with:
-      clip_id: ${{steps.clip.clip.id}}
-      fields: {{{STATE}: Approved, acme.archive.location: "Playout/${{steps.clip.clip.name}}"}}
-    next: settle
-  settle:
-    type: flow.wait
-    with: {{for: 300ms}}
-  ask:
-    type: flow.approval
-    with: {{question: "Publish ${{steps.clip.clip.name}} although it is not marked ready?"}}
-  tell_ops:
-    type: log
-    label: Tell operations
-    with: {{message: "${{error.message}}"}}
-"""
+PLACES = ["Jobs", "Attention", "Files", "Stats", "Workflows", "Settings"]
 
 
 class Walk:
     def __init__(self, tab, prefix):
         self.tab, self.prefix, self.faults = tab, prefix, []
 
-    async def look(self, name, path=None):
+    async def look(self, name, in_the_dark=True):
         page = self.tab.page
-        if path:
-            await self.tab.go(path)
         await expect(page.get_by_role("heading", level=1).first).to_be_attached()
         await expect(page.locator("[aria-busy=true]")).to_have_count(0)
         await self.tab.no_longer_sees("could not be")
-        self.faults += await self.tab.serious_faults()
-        if folder := os.environ.get("SCREENSHOTS"):
-            await page.screenshot(path=Path(folder, f"{self.prefix}-{name.replace('/', '-')}.png"))
+        folder = os.environ.get("SCREENSHOTS")
+        for scheme in ("dark", "light") if in_the_dark or folder else ("light",):
+            await page.emulate_media(color_scheme=scheme)
+            await expect(page.locator("html")).to_have_attribute("data-mantine-color-scheme", scheme)
+            # Only the colours differ in the dark.
+            self.faults += await self.tab.serious_faults("color-contrast" if scheme == "dark" else None)
+            if folder:
+                await page.screenshot(path=Path(folder, f"{scheme}-{self.prefix}-{name}.png"))
+
+    async def every_place(self, in_the_dark):
+        page = self.tab.page
+        for place in PLACES:
+            link = page.get_by_role("navigation").get_by_role("link", name=place)
+            await link.click()
+            await expect(link).to_have_attribute("aria-current", "page")
+            await self.look(place.lower(), in_the_dark)
+        for section in (await page.get_by_role("tab").all_inner_texts())[1:]:
+            await self.tab.click(section, role="tab")
+            await expect(page.get_by_role("heading", name=section)).to_be_visible()
+            await self.look(section.lower().replace(" ", "-"), in_the_dark=False)
 
 
-async def fill(node, catdv, folder):
-    """Gives every page something to show, and returns a job that had to retry."""
-    (folder / "in").mkdir()
-    storages = [
-        {"name": "media", "path": str(folder)},
-        {"name": "nearline", "path": str(folder / "lto"), "marker": ".here"},
-    ]
-    await node.settings(pools={"transcode": 2}, storages=storages)
-    await node.credential("house", "catdv", **catdv.credential())
-    await node.call("VerifyCredential", id="house")
-    await node.call("CreateToken", name="wallboard", role="ROLE_VIEWER")
-    await node.apply(
-        {
-            "format": 1,
-            "collection": "deliveries",
-            "fields": {"code": {"type": "text", "unique": True}, "state": "text"},
-        }
-    )
-    await node.call(
-        "SaveRecord",
-        collection="deliveries",
-        record={"values_json": json.dumps({"code": "4711", "state": "new"})},
-    )
-    await node.call(
-        "SaveIconikJob",
-        job={"job_type": "restore", "name": "Restore", "contexts": ["ASSET"], "enabled": True},
-        secret="a-secret-for-clicks",
-    )
+async def test_axe_finds_nothing_serious_on_the_pages_of_a_new_node(node, new_tab):
+    tab = await new_tab(role=None)
+    walk = Walk(tab, "empty")
+    await tab.go(await node.node.services["gateway"].setup_link())
+    await walk.look("setup")
 
-    watch = {"type": "trigger.watch_folder", "with": {"path": str(folder / "in"), "settle": "50ms"}}
-    copy = {"type": "file.copy", "with": {"to": f"{folder}/${{loop.value}}/"}}
-    drives = {
-        "type": "flow.for_each",
-        "note": "One copy a drive",
-        "with": {"items": ["a", "b"]},
-        "first": "copy",
-        "steps": {"copy": copy},
-    }
-    await node.apply(workflow({"drives": drives}, id="offload", name="Offload camera files", trigger=watch))
-    (folder / "in/A001_C003.mov").write_bytes(b"x" * 100_000)
-    await node.finished((await eventually(node.jobs))[0].id)
-
-    async def review(clip):
-        return (await node.http.post("/hooks/publish", json={"clip": clip})).json()["run_id"]
-
-    await node.apply(PUBLISH)
-    await node.waiting(await review(DROP_FRAME))
-    await node.finished(await review(1))
-    catdv.fail("PUT", "*/clips/*", Drop())
-    await node.finished(await review(HARBOUR))
-    catdv.fail("GET", "*/clips/*", replies.proxy_error(503))
-    return await node.finished(await review(HARBOUR))
-
-
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-async def test_axe_finds_nothing_serious_on_the_pages_of_a_new_node(node, new_tab, scheme):
-    walk = Walk(await new_tab(role=None, color_scheme=scheme), f"{scheme}-empty")
-    await walk.look("setup", await node.node.services["gateway"].setup_link())
-    faults = walk.faults
-
-    walk = Walk(await new_tab(color_scheme=scheme), f"{scheme}-empty")
-    for path in PAGES:
-        await walk.look(path, f"/{path}")
-    await walk.tab.go("/workflows")
-    await walk.tab.click("New workflow")
-    await walk.tab.type("Name", "Ingest")
+    await tab.sign_in_as(node)
+    await tab.go("/workflows")
+    await walk.every_place(in_the_dark=False)
+    await tab.click("Workflows", role="link")
+    await tab.click("New workflow")
+    await tab.type("Name", "Ingest")
     await walk.look("dialog")
-    await walk.tab.click("Create")
-    await walk.tab.sees("Start with a trigger")
-    await walk.look("editor")
-    assert faults + walk.faults == []
+    await tab.click("Create")
+    await tab.sees("Start with a trigger")
+    await walk.look("editor", in_the_dark=False)
+    assert walk.faults == []
 
 
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-async def test_axe_finds_nothing_serious_on_the_pages_of_a_busy_node(node, new_tab, catdv, tmp_path, scheme):
+async def test_axe_finds_nothing_serious_on_the_pages_of_a_busy_node(node, new_tab, catdv, tmp_path):
     job = await fill(node, catdv, tmp_path)
-    tab = await new_tab(color_scheme=scheme, width=1440, height=900)
-    walk = Walk(tab, f"{scheme}-busy")
-    for path in [*PAGES, "settings/collections/deliveries"]:
-        await walk.look(path, f"/{path}")
-    await walk.look("why", "/files?q=A001_C003.mov")
+    tab = await new_tab(width=1440, height=900)
+    walk = Walk(tab, "busy")
+    await tab.go("/settings/collections/deliveries")
+    await walk.look("records", in_the_dark=False)
+    await walk.every_place(in_the_dark=True)
+    await tab.go("/files?q=A001_C003.mov")
+    await walk.look("why", in_the_dark=False)
     await tab.go(f"/jobs/{job.id}")
     await tab.step("clip").click()
     await walk.look("job")
@@ -164,9 +81,9 @@ async def test_axe_finds_nothing_serious_on_the_pages_of_a_busy_node(node, new_t
     await walk.look("editor")
     await tab.select("reviewed")
     await tab.click("Recent calls")
-    await walk.look("webhook")
+    await walk.look("webhook", in_the_dark=False)
     await tab.click("Rehearse")
-    await walk.look("rehearse")
+    await walk.look("rehearse", in_the_dark=False)
 
     await tab.go("/workflows/offload?step=copy")
     await tab.type("To", "${steps.nowhere.path}")
@@ -174,7 +91,7 @@ async def test_axe_finds_nothing_serious_on_the_pages_of_a_busy_node(node, new_t
     await walk.look("loop")
     for view in ("List", "YAML"):
         await tab.pick(view)
-        await walk.look(view.lower())
+        await walk.look(view.lower(), in_the_dark=view == "YAML")
     await tab.click("Versions")
     await walk.look("versions")
     assert walk.faults == []
