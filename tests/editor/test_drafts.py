@@ -265,9 +265,7 @@ async def test_a_rehearsal_takes_a_given_error_and_a_replay_takes_the_same_input
 
 
 async def test_dragging_one_of_200_steps_touches_only_that_step_and_its_routes(node, tab):
-    await open_workflow(
-        node, tab, {f"s{n}": log("x", next=f"s{n + 1}") for n in range(199)} | {"s199": log("x")}
-    )
+    await node.apply(workflow({f"s{n}": log("x", next=f"s{n + 1}") for n in range(199)} | {"s199": log("x")}))
     await tab.go("/workflows/flow?step=s100")
     await tab.sees("No problems")
     x, y = await tab.centre(tab.step("s100"))

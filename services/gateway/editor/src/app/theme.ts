@@ -27,7 +27,9 @@ export const theme = createTheme({
     Notification: { defaultProps: { closeButtonProps: { "aria-label": "Close" }, withBorder: true } },
     Menu: { defaultProps: { shadow: "md", position: "bottom-end", withInitialFocusPlaceholder: false } },
     Tooltip: { defaultProps: { openDelay: 350, fz: "xs", events: { hover: true, focus: true } } },
-    Select: { defaultProps: { checkIconPosition: "right", comboboxProps: { shadow: "md" } } },
+    // A closed list is not drawn: the routes of one step offer every other step several times over.
+    Combobox: { defaultProps: { shadow: "md", keepMounted: false } },
+    Select: { defaultProps: { checkIconPosition: "right" } },
     Table: { defaultProps: { verticalSpacing: 10, horizontalSpacing: "md" } },
     InputWrapper: { defaultProps: { inputWrapperOrder: ["label", "input", "error", "description"] } },
   },

@@ -12,6 +12,8 @@ import "@xyflow/react/dist/style.css";
 import "./canvas.css";
 
 const NODE_TYPES = { step: StepCard };
+/** Beyond this, steps out of view are not drawn. That keeps dragging smooth, but Tab no longer reaches them. */
+const MANY_STEPS = 60;
 
 interface Props extends ReactFlowProps<StepNode, RouteEdge> {
   workflow: Workflow;
@@ -86,6 +88,7 @@ export function Graph({ workflow, catalog, marks, selected, onSelected, onMoved,
       onPointerDownCapture={() => setHandled(true)}
       onWheelCapture={() => setHandled(true)}
       onKeyDownCapture={() => setHandled(true)}
+      onlyRenderVisibleElements={workflow.steps.size > MANY_STEPS}
       minZoom={0.1}
       maxZoom={1.6}
       elevateNodesOnSelect={false}

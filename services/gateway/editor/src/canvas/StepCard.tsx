@@ -41,7 +41,7 @@ function Badges({ mark }: { mark: Mark }) {
   );
 }
 
-export const StepCard = memo(function StepCard({ id, data, selected, isConnectable }: NodeProps<StepNode>) {
+function Card({ id, data, selected, isConnectable }: NodeProps<StepNode>) {
   const tools = use(StepTools);
   const remeasure = useUpdateNodeInternals();
   const ports = `${data.ports} ${data.hasErrorPort} ${data.type}`;
@@ -114,4 +114,10 @@ export const StepCard = memo(function StepCard({ id, data, selected, isConnectab
       {selected && tools && <div className="step-tools nodrag">{tools(id)}</div>}
     </div>
   );
-});
+}
+
+/** React Flow also passes the position, which changes at every frame of a drag and is no concern of the card. */
+export const StepCard = memo(
+  Card,
+  (a, b) => a.data === b.data && a.selected === b.selected && a.isConnectable === b.isConnectable,
+);

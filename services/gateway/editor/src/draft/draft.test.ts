@@ -119,6 +119,17 @@ describe("a draft", () => {
     expect([step("a")?.settings, step("b")?.settings]).toEqual([{ message: "bye" }, { message: "hi" }]);
   });
 
+  test("keeps nothing of an edit that fails halfway", () => {
+    const { now, step } = open();
+    now().edit(setStepKey("copy", "label", "Copy"));
+    const refuse = () => {
+      throw new Error("No.");
+    };
+    expect(() => now().edit(inTurn(removeSteps(["tell"]), refuse))).toThrow("No.");
+    now().edit(setStepKey("copy", "label", "Archive"));
+    expect(step("tell")).toBeDefined();
+  });
+
   test("turns JSON into YAML with the same meaning at the first edit", () => {
     const { now } = open('{"id": "007", "steps": {}}');
     now().edit(addStep("say", "log"));

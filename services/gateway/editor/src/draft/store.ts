@@ -1,3 +1,4 @@
+import type { Document } from "yaml";
 import { createStore } from "zustand";
 import { openForEdit, writeSource } from "./document";
 import type { Edit } from "./edits";
@@ -40,6 +41,8 @@ export function read(
 
 export function createDraft(initial: string) {
   let last: { burst?: string; at: number } = { at: 0 };
+  // Parsing is most of the cost of an edit, so the next one goes on from the same document.
+  let kept: { source: string; document: Document } | undefined;
   return createStore<Draft>((set, get) => {
     const commit = (next: ReturnType<typeof read>, burst?: string) => {
       const { source, past } = get();
@@ -68,9 +71,12 @@ export function createDraft(initial: string) {
       edit(edit, burst) {
         const { source, workflow, syntaxError } = get();
         if (syntaxError) throw new Error(`Correct the YAML first: ${syntaxError}`);
-        const document = openForEdit(source);
+        const document = kept?.source === source ? kept.document : openForEdit(source);
+        // An edit that throws leaves the document half changed.
+        kept = undefined;
         edit(document, workflow);
-        commit({ source: writeSource(document), workflow: readWorkflow(document), syntaxError }, burst);
+        kept = { source: writeSource(document), document };
+        commit({ source: kept.source, workflow: readWorkflow(document), syntaxError }, burst);
       },
       undo: () => travel("past", "future"),
       redo: () => travel("future", "past"),

@@ -1,6 +1,7 @@
 import { useQuery } from "@connectrpc/connect-query";
 import { Button } from "@mantine/core";
 import { IconAlertTriangle, IconPlugConnected } from "@tabler/icons-react";
+import { useShallow } from "zustand/react/shallow";
 import { rpc } from "../api/client";
 import { asObject, toText } from "../api/json";
 import { setWorkflowKey } from "../draft/edits";
@@ -17,9 +18,12 @@ export function useConnection(system: string): string {
 /** The systems that the workflow's steps need, or that it still names. */
 export function useSystems(): string[] {
   const { catalog } = useEditor();
-  const { steps, raw } = useWorkflow();
-  const needed = [...steps.values()].map(({ type }) => catalog.types.get(type)?.system ?? "");
-  return [...new Set([...needed, ...Object.keys(asObject(raw.connections))])].filter(Boolean).sort();
+  return useDraft(
+    useShallow(({ workflow: { steps, raw } }) => {
+      const needed = [...steps.values()].map(({ type }) => catalog.types.get(type)?.system ?? "");
+      return [...new Set([...needed, ...Object.keys(asObject(raw.connections))])].filter(Boolean).sort();
+    }),
+  );
 }
 
 export function ConnectionButton({ system }: { system: string }) {

@@ -36,10 +36,12 @@ const VIEWS = [
 function Toolbar() {
   const editor = useEditor();
   const view = useDesk((desk) => desk.view);
-  const { past, future, undo, redo, workflow } = useDraft((draft) => draft);
+  const canUndo = useDraft(({ past }) => past.length > 0);
+  const canRedo = useDraft(({ future }) => future.length > 0);
+  const { undo, redo } = editor.draft.getState();
   const tidy = () => {
     editor.edit(clearPositions);
-    editor.desk.setState({ revealed: { step: workflow.steps.keys().next().value } });
+    editor.desk.setState({ revealed: { step: editor.draft.getState().workflow.steps.keys().next().value } });
   };
   return (
     <Group className="editor-toolbar" gap={2}>
@@ -53,8 +55,8 @@ function Toolbar() {
       />
       {!editor.readOnly && (
         <>
-          <IconButton label="Undo" icon={IconArrowBackUp} disabled={past.length === 0} onClick={undo} />
-          <IconButton label="Redo" icon={IconArrowForwardUp} disabled={future.length === 0} onClick={redo} />
+          <IconButton label="Undo" icon={IconArrowBackUp} disabled={!canUndo} onClick={undo} />
+          <IconButton label="Redo" icon={IconArrowForwardUp} disabled={!canRedo} onClick={redo} />
           <IconButton
             label="Lay out automatically"
             icon={IconHierarchy}

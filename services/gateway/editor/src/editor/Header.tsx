@@ -24,7 +24,7 @@ import { ConnectionButton, useSystems } from "./Connections";
 import { JobInput, toRequest } from "./JobInput";
 import { revealFirstProblem, useSaving } from "./saving";
 import { useShortcuts } from "./shortcuts";
-import { useDesk, useDraft, useEditor, useWorkflow } from "./state";
+import { useDesk, useDraft, useEditor } from "./state";
 import { TestDialog, type TestKind, type TestPlan } from "./TestDialog";
 import { Versions } from "./Versions";
 
@@ -49,11 +49,10 @@ export function Header({ saved, onStarted }: Props) {
   const editor = useEditor();
   const { id, readOnly } = editor;
   const { canOperate } = useRole();
-  const name = useWorkflow().name || id;
-  const source = useDraft((draft) => draft.source);
+  const name = useDraft((draft) => draft.workflow.name) || id;
   const { version } = useDesk((desk) => desk.base);
   useDesk((desk) => desk.secrets);
-  const unsaved = editor.hasUnsavedWork();
+  const unsaved = useDraft(() => editor.hasUnsavedWork());
   useDocumentTitle(`${unsaved ? "• " : ""}${name} · Relay`);
   const systems = useSystems();
   const actions = useWorkflowActions();
@@ -69,7 +68,7 @@ export function Header({ saved, onStarted }: Props) {
     onStarted(create(TestSchema, { state: "started", jobId }));
   };
   const exportDraft = () => {
-    const copy = createDraft(source);
+    const copy = createDraft(editor.draft.getState().source);
     const { workflow, syntaxError, edit } = copy.getState();
     if (!syntaxError && saved && Boolean(workflow.raw.enabled) !== saved.enabled)
       edit(setWorkflowKey("enabled", saved.enabled));

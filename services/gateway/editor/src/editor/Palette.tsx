@@ -1,8 +1,10 @@
 import { CloseButton, Group, Text, Tooltip, UnstyledButton } from "@mantine/core";
+import { useCallbackRef } from "@mantine/hooks";
 import { useReactFlow } from "@xyflow/react";
-import { useEffect, useRef, useState } from "react";
+import { memo, useEffect, useRef, useState } from "react";
 import type { StepNode } from "../canvas/elements";
 import { INSIDE } from "../draft/edits";
+import type { Declaration } from "../steps/catalog";
 import { lookOf } from "../steps/looks";
 import { Tile } from "../ui/marks";
 import { matches, Search } from "../ui/Search";
@@ -12,6 +14,23 @@ import { placesAmong } from "./placing";
 import { useBenchStep, useDesk, useEditor, useWorkflow } from "./state";
 
 const FIRST_GROUPS = ["Flow", "CatDV", "Iconik", "Files", "Media"];
+
+const Entry = memo(function Entry({ type, onChoose }: { type: Declaration; onChoose(name: string): void }) {
+  const { name, title, description } = type;
+  return (
+    <Tooltip label={description.replaceAll("`", "")} position="right" multiline maw={260} openDelay={600}>
+      <UnstyledButton
+        className="side-row"
+        draggable
+        onDragStart={(event) => event.dataTransfer.setData(DRAGGED_STEP, name)}
+        onClick={() => onChoose(name)}
+      >
+        <Tile {...lookOf(name)} size={26} />
+        {title}
+      </UnstyledButton>
+    </Tooltip>
+  );
+});
 
 export function Palette() {
   const editor = useEditor();
@@ -39,7 +58,7 @@ export function Palette() {
   const byName = all.filter(({ name, title, group }) => matches(search, name, title, group));
   const found = byName.length > 0 ? byName : all.filter(({ description }) => matches(search, description));
 
-  const choose = (type: string) => {
+  const choose = useCallbackRef((type: string) => {
     const isPlacedByHand = [...steps.values()].some(({ position }) => position);
     add(
       editor,
@@ -48,7 +67,7 @@ export function Palette() {
       opening?.at && isPlacedByHand ? placesAmong(flow.getNodes()).drop(opening.at) : undefined,
     );
     setSearch("");
-  };
+  });
 
   return (
     <>
@@ -88,25 +107,8 @@ export function Palette() {
         {[...Map.groupBy(found, ({ group }) => group)].map(([group, types]) => (
           <section key={group} aria-label={group}>
             <div className="eyebrow side-heading">{group}</div>
-            {types.map(({ name, title, description }) => (
-              <Tooltip
-                key={name}
-                label={description.replaceAll("`", "")}
-                position="right"
-                multiline
-                maw={260}
-                openDelay={600}
-              >
-                <UnstyledButton
-                  className="side-row"
-                  draggable
-                  onDragStart={(event) => event.dataTransfer.setData(DRAGGED_STEP, name)}
-                  onClick={() => choose(name)}
-                >
-                  <Tile {...lookOf(name)} size={26} />
-                  {title}
-                </UnstyledButton>
-              </Tooltip>
+            {types.map((type) => (
+              <Entry key={type.name} type={type} onChoose={choose} />
             ))}
           </section>
         ))}

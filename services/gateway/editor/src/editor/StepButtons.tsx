@@ -1,30 +1,34 @@
 import { Menu } from "@mantine/core";
 import { IconDots, IconPower } from "@tabler/icons-react";
-import { removeSteps, setWorkflowKey } from "../draft/edits";
+import { useShallow } from "zustand/react/shallow";
+import { removeSteps, setStepKey, setWorkflowKey } from "../draft/edits";
 import { IconButton } from "../ui/marks";
-import { duplicate, toggleDisabled } from "./commands";
-import { useEditor, useWorkflow } from "./state";
+import { duplicate } from "./commands";
+import { useDraft, useEditor } from "./state";
 
 export function StepButtons({ slug }: { slug: string }) {
   const editor = useEditor();
-  const workflow = useWorkflow();
-  const step = workflow.steps.get(slug);
+  const step = useDraft(
+    useShallow(({ workflow }) => {
+      const found = workflow.steps.get(slug);
+      return found && { type: found.type, disabled: found.disabled, parent: found.parent };
+    }),
+  );
+  const handlesErrors = useDraft(({ workflow }) => workflow.raw.on_error === slug);
   if (!step || editor.readOnly) return null;
   const role = editor.catalog.types.get(step.type)?.role;
   const canSwitch = role === "action" || step.disabled;
   const switchLabel = step.disabled ? "Enable step" : "Disable step";
-  const handlesErrors = workflow.raw.on_error === slug;
+  const toggle = () => editor.edit(setStepKey(slug, "disabled", step.disabled ? undefined : true));
   return (
     <>
-      {canSwitch && (
-        <IconButton label={switchLabel} icon={IconPower} onClick={() => toggleDisabled(editor, step)} />
-      )}
+      {canSwitch && <IconButton label={switchLabel} icon={IconPower} onClick={toggle} />}
       <Menu>
         <Menu.Target>
           <IconButton label="More for this step" icon={IconDots} />
         </Menu.Target>
         <Menu.Dropdown>
-          {canSwitch && <Menu.Item onClick={() => toggleDisabled(editor, step)}>{switchLabel}</Menu.Item>}
+          {canSwitch && <Menu.Item onClick={toggle}>{switchLabel}</Menu.Item>}
           <Menu.Item onClick={() => duplicate(editor, [slug])}>Duplicate step</Menu.Item>
           {role !== "trigger" && step.parent === undefined && (
             <Menu.Item

@@ -71,10 +71,6 @@ export function duplicate(editor: Editor, slugs: string[]): void {
   if (slugs.length > 0) paste(editor, copy(editor, slugs));
 }
 
-export function toggleDisabled(editor: Editor, step: Step): void {
-  editor.edit(setStepKey(step.slug, "disabled", step.disabled ? undefined : true));
-}
-
 /** The server renames, because only its parser knows every place where a reference can stand. */
 export async function rename(editor: Editor, slug: string, to: string): Promise<void> {
   for (;;) {
