@@ -1,5 +1,6 @@
 import asyncio
 import itertools
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -133,14 +134,14 @@ async def test_keys_given_in_a_variable_stay_out_of_the_backup(data, command, tm
     )
 
 
-async def test_a_restore_never_touches_a_running_node_and_keeps_the_database_that_it_replaces(
+async def test_a_restore_never_touches_a_running_node_nor_replaces_a_database_unasked(
     data, command, tmp_path
 ):
     restore = ("restore", tmp_path / "b", "--data", data)
     async with InProcess(data) as relay:
         await relay.apply(hooked())
         await command("backup", tmp_path / "b", "--data", data)
-        later = await job_of(relay, await relay.http.post("/hooks/flow"))
+        await job_of(relay, await relay.http.post("/hooks/flow"))
         assert "already using" in (await command(*restore, "--replace")).err
     assert "--replace" in (await command(*restore)).err
     assert (await command(*restore, "--replace")).status == 0
@@ -148,10 +149,19 @@ async def test_a_restore_never_touches_a_running_node_and_keeps_the_database_tha
     async with InProcess(data) as relay:
         assert await relay.jobs() == []
 
-    (set_aside,) = data.glob("relay.db.replaced-*[0-9]")
-    assert (await command("restore", set_aside, "--data", data, "--replace")).status == 0
+
+async def test_a_killed_nodes_log_goes_with_its_database_and_never_with_the_backup(data, command, tmp_path):
+    await command("backup", tmp_path / "b", "--data", data)
     async with InProcess(data) as relay:
-        assert [job.id for job in await relay.jobs()] == [later.id]
+        job = await relay.run(LOG)
+        killed = shutil.copytree(data, tmp_path / "killed")
+    assert (killed / "relay.db-wal").stat().st_size
+    await command("restore", tmp_path / "b", "--data", killed, "--replace")
+    (set_aside,) = killed.glob("relay.db.replaced-*[0-9]")
+    await command("restore", set_aside, "--data", tmp_path / "again")
+    for folder, job_ids in ((killed, []), (tmp_path / "again", [job.id])):
+        async with InProcess(folder) as relay:
+            assert [each.id for each in await relay.jobs()] == job_ids
 
 
 async def test_what_is_no_backup_is_refused_in_a_sentence_and_changes_nothing(data, command, tmp_path):

@@ -34,6 +34,8 @@ async def test_a_lost_postgresql_refuses_new_work_clearly_loses_nothing_and_heal
             for refused in (await offer("refused"), await relay.http.post("/iconik/x")):
                 assert (refused.status_code, refused.headers["retry-after"]) == (503, "5")
                 assert "cannot use its database" in refused.json()["error"]
+                # Anyone may call a webhook's address, so the answer does not say where the database is.
+                assert str(postgres.port) not in refused.text
             assert (
                 await code_of(relay.start()) == await code_of(over_http(relay, "ListJobs")) == "unavailable"
             )

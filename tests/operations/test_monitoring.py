@@ -9,6 +9,7 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from relay.shared import health
 from relay.shared.config import Config
 from tests.gateway.visitors import over_http
 from tests.harness import NodeProcess, eventually
@@ -119,6 +120,12 @@ async def test_a_dead_loop_in_any_service_fails_every_listeners_health_check(dat
         metrics = (await relay.http.get(f"http://{config.metrics}/metrics")).text
         assert 'relay_healthy{service="connectors"} 0.0' in metrics
         assert "relay_healthy" not in (await relay.http.get("/metrics")).text
+
+
+async def test_a_node_whose_disk_is_full_is_alive_but_not_ready(sqlite_relay, monkeypatch):
+    monkeypatch.setattr(health, "_LEAST_FREE_BYTES", 1 << 70)
+    alive, ready = [await sqlite_relay.http.get(path) for path in ("/healthz", "/readyz")]
+    assert (alive.status_code, ready.status_code, "is full" in ready.text) == (200, 503, True)
 
 
 def test_a_supervised_node_whose_loop_has_died_exits_so_that_it_is_started_again(data):

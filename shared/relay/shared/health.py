@@ -1,6 +1,7 @@
 """Whether a process is fit to work, for health checks and metrics."""
 
 import asyncio
+import shutil
 from contextlib import suppress
 
 from sqlalchemy import select
@@ -9,6 +10,7 @@ from relay.shared.database import Database
 from relay.shared.errors import Unavailable
 
 _DATABASE_SECONDS = 3
+_LEAST_FREE_BYTES = 1 << 20
 
 
 class Health:
@@ -35,7 +37,9 @@ class Health:
             return self.why_broken()
         if not self.serving:
             return "Relay is starting or stopping."
-        return "" if await self.database_answers() else "Relay cannot use its database."
+        if not await self.database_answers():
+            return "Relay cannot use its database."
+        return "The disk of Relay's database is full." if await asyncio.to_thread(self._disk_is_full) else ""
 
     async def database_answers(self) -> bool:
         # Health checks need no token, so however many arrive, they share one query.
@@ -44,6 +48,15 @@ class Health:
         with suppress(TimeoutError):
             return await asyncio.wait_for(asyncio.shield(self._asking), _DATABASE_SECONDS)
         return False
+
+    def _disk_is_full(self) -> bool:
+        """SQLite still answers reads then."""
+        if self._database.shared:
+            return False
+        try:
+            return shutil.disk_usage(str(self._database.engine.url.database)).free < _LEAST_FREE_BYTES
+        except OSError:
+            return False
 
     async def _ask(self) -> bool:
         try:

@@ -81,7 +81,8 @@ def database(config: Config) -> Iterator[Finding]:
                 message = "PostgreSQL has fsync off, so a power cut can lose accepted jobs."
                 yield Finding("warning", "database", message, "Turn it on in postgresql.conf.")
         else:
-            size, damage = file.stat().st_size, tx.scalar(text("PRAGMA quick_check(1)"))
+            size = tx.scalar(text("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"))
+            damage = tx.scalar(text("PRAGMA quick_check(1)"))
     known = backup_file.known_revisions()
     if damage != "ok":
         yield Finding("problem", "database", f"{file} is damaged.", "Restore a backup with relay restore.")

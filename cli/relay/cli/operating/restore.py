@@ -43,6 +43,9 @@ def restore_backup(config: Config, file: Path, key_file: Path | None, replace: b
             )
         draft = stack.enter_context(backup_file.draft_in(config.data))
         shutil.copyfile(file, draft)
+        # A database that was set aside, or copied from a dead machine, has its latest commits in its log.
+        if (log := Path(f"{file}-wal")).exists():
+            shutil.copyfile(log, f"{draft}-wal")
         included, proof = _take_notes(draft, file)
         keys = key_file.read_text(encoding="utf-8-sig", errors="replace").split() if key_file else included
         if key_file and not _opens(keys, proof):
