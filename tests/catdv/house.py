@@ -82,4 +82,4 @@ def leaks(catdv, *texts):
 def text_in(files):
     # Closing SQLite's shared memory file would drop this process's locks on it.
     readable = (file for file in files if file.is_file() and not file.name.endswith("-shm"))
-    return "".join(file.read_bytes().decode(errors="ignore") for file in readable)
+    return "".join(file.read_bytes().decode("latin-1") for file in readable)

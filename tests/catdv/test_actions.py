@@ -123,9 +123,12 @@ async def test_a_workflow_without_a_connection_cannot_be_enabled(node):
         await node.apply(workflow({"get": read()}))
 
 
-async def test_a_block_that_is_run_with_no_connection_fails_as_configuration(house):
-    await house.apply({"get": read()}, id="lookup", trigger={"type": "trigger.block"})
-    job = await house.relay.run({"look": {"type": "flow.block", "with": {"block": "lookup"}}})
+async def test_a_catdv_step_that_is_reached_with_no_connection_fails_as_configuration(house):
+    block = {"id": "lookup", "trigger": {"type": "trigger.block"}}
+    await house.apply({"tell": log()}, **block)
+    await house.relay.apply(workflow({"look": {"type": "flow.block", "with": {"block": "lookup"}}}))
+    await house.apply({"get": read()}, **block)
+    job = await house.relay.finished(await house.relay.start())
     assert (fault_of(job.step["get"]), house.catdv.requests) == (("configuration", "configuration", ""), [])
 
 

@@ -6,7 +6,7 @@ import pytest
 from relay.api.v1.catdv_pb2 import PollClipsRequest
 from relay.api.v1.catdv_pb2_grpc import CatdvServiceStub
 from relay.shared import clock
-from tests.catdv.house import fault_of, in_turn, read, update
+from tests.catdv.house import fault_of, read, update
 from tests.connectors.web import log
 from tests.harness import eventually
 from tests.simulators.catdv import replies
@@ -181,15 +181,12 @@ async def test_a_server_that_is_not_catdv_gets_no_password(house, waits, reply):
 
 @pytest.mark.parametrize("outcome", ["credential_unavailable", "credential_wrong_kind"])
 async def test_a_credential_that_is_gone_or_of_another_kind_fails_the_step_and_routes_apply(house, outcome):
-    wait = {"type": "flow.wait", "with": {"for": "1h"}}
     tell = log("${error.kind} ${error.catdv.kind} ${error.catdv.outcome}")
-    job_id = await house.start(in_turn(wait=wait, get=read(next={"session": "tell"}), tell=tell))
-    await house.relay.waiting(job_id)
+    await house.apply({"get": read(next={"session": "tell"}), "tell": tell})
     await house.relay.call("DeleteCredential", id=house.credential)
     if outcome == "credential_wrong_kind":
         await house.relay.credential(house.credential, "secret", secret="another-kind-Zq81")
-    clock.advance(3600)
-    job = await house.relay.finished(job_id)
+    job = await house.relay.finished(await house.relay.start())
     assert (job.status, job.step["tell"].outputs) == ("succeeded", {"message": " ".join(session(outcome))})
     assert not house.catdv.requests
 

@@ -51,7 +51,8 @@ class CatdvSimulator(LoopbackServer):
 
     def private_texts(self):
         """Everything of this server's that Relay must not show."""
-        return [self.password, f"127.0.0.1:{self.port}", *self.sessions.issued_ids, *replies.ERROR_TEXTS]
+        # The password's end is the same however its accent is escaped.
+        return [self.password[-8:], f"127.0.0.1:{self.port}", *self.sessions.issued_ids, *replies.ERROR_TEXTS]
 
     def restart(self, *, answering=503, times=0):
         """Comes back, after a `stop()` or at once, and gives `times` requests an error page first."""
