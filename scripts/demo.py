@@ -35,10 +35,10 @@ Watch a read recover from two 503s:
 Lose the answer to a write. Relay does not send it again, and asks you:
   relay start approve --payload '{{"clip": {lossy}}}' --wait
   relay attention
-Run three jobs on two licence seats:
-  for n in 1 2 3; do relay start hold-a-seat; done; relay seats; relay jobs --status waiting
 Drop in a file. It becomes a clip, and waits for your approval:
   echo rushes > {inbox}/day-1.mov; sleep 8; relay attention
+Run three jobs on two licence seats:
+  for n in 1 2 3; do relay start hold-a-seat; done; relay seats; relay jobs --status waiting
 
 Ctrl-C stops the demo and deletes its data."""
 

@@ -30,7 +30,8 @@ async def test_the_demo_does_what_its_guide_says_and_leaves_nothing_behind(monke
         assert (plain.status, flaky.status, lossy.reason) == ("succeeded", "succeeded", "outcome_unknown")
         assert len(flaky.step["clip"].attempts) == 3
         await eventually(lambda: relay.jobs(workflow="publish", statuses=["succeeded"]))
-        await eventually(lambda: relay.jobs(workflow="ingest", statuses=["waiting"]))
+        [ingest] = await eventually(lambda: relay.jobs(workflow="ingest"))
+        await relay.until(ingest.id, lambda job: job.reason == "approval")
         await relay.until(await relay.start("hold-a-seat"), lambda job: "pause" in job.step)
         await relay.close()
     finally:

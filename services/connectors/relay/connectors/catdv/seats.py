@@ -77,7 +77,8 @@ class Seats:
             await asyncio.wait(self._tasks, timeout=_STOP_SECONDS)
         try:
             # A lone node may stay down for long. Its jobs sign in again when they go on.
-            if not self._database.shared and await self._database.read(self.store.all):
+            held = await self._database.read(self.store.all)
+            if held and not self._database.shared:
                 await self.sign_out(await self._database.write(self.store.give_all_back), _STOP_SECONDS)
         except Unavailable:
             log.warning("CatDV seats are left for the next start to sign out")

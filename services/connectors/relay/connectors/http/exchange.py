@@ -68,7 +68,7 @@ class Exchange:
     async def run(self) -> Reply:
         hop = Hop(self._settings.method, self._url)
         for number in range(_MOST_REDIRECTS + 1):
-            reply = await self._recover(hop, f"request:{number}")
+            reply: Reply = await self._recover(hop, f"request:{number}")
             if not self._redirects(reply["status"]):
                 return reply
             hop = self._next_hop(hop, reply)
