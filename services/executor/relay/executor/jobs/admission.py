@@ -12,6 +12,7 @@ from sqlalchemy import bindparam, func, select
 from relay.executor.attention.news import post_failure
 from relay.executor.interpreter.nesting import trigger_facts
 from relay.executor.interpreter.state import TRIGGER_VISIT, Entry, Json
+from relay.executor.jobs.claims import JustAccepted
 from relay.executor.jobs.history import History
 from relay.executor.jobs.slots import WHOLE_JOB, WORKFLOW, Slots
 from relay.executor.jobs.waking import Waker
@@ -19,7 +20,7 @@ from relay.executor.node.settings_store import Configuration
 from relay.executor.tables import event_keys, jobs
 from relay.executor.workflows.definitions import current_blocks, plan_of
 from relay.shared import clock, jsontext
-from relay.shared.database import Tx, insert_new, lock, upsert
+from relay.shared.database import Database, Tx, insert_new, is_postgres, lock, upsert
 from relay.shared.errors import Full
 from relay.shared.ids import new_id
 from relay.shared.jsontext import printable
@@ -55,6 +56,7 @@ class NewJob:
 
 class Admission:
     def __init__(self, configuration: Configuration, history: History, waker: Waker, slots: Slots) -> None:
+        self.just_accepted = JustAccepted()
         self._configuration = configuration
         self._history = history
         self._waker = waker
@@ -118,7 +120,8 @@ class Admission:
         entry = Entry(TRIGGER_VISIT, new.trigger, type_name, "", now, "succeeded", now, new.given or None)
         entry.outputs, entry.outcome = new.values | facts, "success"
         entry.next = trigger.step.next.get("success", "") if trigger and not new.ended_as else ""
-        self._history.write(tx, [self._history.row(new.id, entry, sealed=new.mode != PRODUCTION)])
+        stored = self._history.row(new.id, entry, sealed=new.mode != PRODUCTION)
+        self._history.write(tx, [stored])
         ACCEPTED.inc()
         if status == "failed" and new.mode == PRODUCTION:
             post_failure(tx, new.workflow, new.id, name, message)
@@ -127,6 +130,10 @@ class Admission:
         self._queued += 1
         if row["submitted_at"] is None:
             return True
+        if plan and not (capped or plan.blocks or new.given or is_postgres(tx)):
+            Database.after_commit(
+                tx, lambda: self.just_accepted.keep(row, plan, entry, len(stored["outputs"]))
+            )
         if capped and not self._slots.take(tx, WORKFLOW + new.workflow, new.id, WHOLE_JOB, now):
             tx.execute(jobs.update().where(jobs.c.id == new.id).values(submitted_at=None, **CAPPED))
         else:

@@ -9,9 +9,9 @@ from relay.api.v1 import actions_pb2, attention_pb2
 from relay.executor.attention.entries import APPROVAL, UNKNOWN_OUTCOME, raise_entry, short_id
 from relay.executor.attention.news import post_failure
 from relay.executor.custody.store import record as record_custody
-from relay.executor.interpreter.plan import Plan
-from relay.executor.interpreter.state import TRIGGER_VISIT, Entry, JobState, Json
+from relay.executor.interpreter.state import TRIGGER_VISIT, Entry, Json
 from relay.executor.jobs.admission import CAPPED, PRODUCTION
+from relay.executor.jobs.claims import Claimed, Owned, Signals
 from relay.executor.jobs.control import Control, job_row, state_of
 from relay.executor.jobs.history import History
 from relay.executor.jobs.outbox import Outbox
@@ -21,7 +21,7 @@ from relay.executor.jobs.waking import Waker
 from relay.executor.tables import attention, jobs
 from relay.executor.workflows.definitions import plan_of
 from relay.shared import clock, jsontext
-from relay.shared.database import Row, Tx, run_often
+from relay.shared.database import Tx, run_often
 from relay.shared.errors import Superseded
 from relay.shared.jsontext import printable
 from relay.shared.presence import Presence
@@ -43,33 +43,15 @@ _CLAIM = (
 )
 _OWNED = _THIS & (jobs.c.claim == bindparam("held")) & (jobs.c.owner == bindparam("me"))
 _COMMIT = update(jobs).where(_OWNED, jobs.c.signals == bindparam("seen"))
+_FIRST_COMMIT = update(jobs).where(_THIS, jobs.c.claim == 0, jobs.c.signals == 0)
 _SIGNALS = select(jobs.c.signals, jobs.c.cancelled, jobs.c.cancelled_visits).where(_OWNED).with_for_update()
-
-
-@dataclass(slots=True)
-class Claimed:
-    row: Row
-    plans: dict[str, Plan]
-    state: JobState | None
-    entries: dict[int, Entry]
-
-
-@dataclass(frozen=True, slots=True)
-class Signals:
-    count: int
-    cancelled: bool
-    cancelled_visits: list[int]
-
-    @classmethod
-    def of(cls, row: Row) -> "Signals":
-        return cls(row.signals, row.cancelled, jsontext.loads(row.cancelled_visits) or [])
 
 
 @dataclass(slots=True)
 class Commit:
     """All that a job's owner writes in one transaction. Writing it twice is harmless."""
 
-    job: Row
+    job: Owned
     signals_seen: int
     # The job's columns; and its state alone, for when a signal keeps it from parking or ending.
     columns: Json
@@ -79,6 +61,7 @@ class Commit:
     # Steps' slots and lines, custody entries and the like.
     also: list[Callable[[Tx], object]] = field(default_factory=list)
     resting: bool = False
+    claiming: bool = False
     note: actions_pb2.JobNote | None = None
 
 
@@ -121,9 +104,11 @@ class JobStore:
         digests = {"": row.definition} | (jsontext.loads(row.blocks) or {})
         plans = {name: plan_of(tx, digest) for name, digest in digests.items()}
         visits = state.visits_needed() if state else {TRIGGER_VISIT}
-        return Claimed(row, plans, state, self._history.entries(tx, job_id, visits))
+        return Claimed(
+            Owned.of(row._mapping), Signals.of(row), plans, state, self._history.entries(tx, job_id, visits)
+        )
 
-    def signals(self, tx: Tx, job: Row) -> Signals:
+    def signals(self, tx: Tx, job: Owned) -> Signals:
         """Locks the job's row. Raises Superseded unless this executor still owns it."""
         if (row := tx.execute(_SIGNALS, self._guard(job)).first()) is None:
             raise Superseded
@@ -132,7 +117,17 @@ class JobStore:
     def commit(self, tx: Tx, commit: Commit) -> Signals | None:
         """Returns the signals that the owner has missed, if any. It then neither parks nor ends the job."""
         job, missed = commit.job, None
-        if not run_often(
+        if commit.claiming:
+            claim = {
+                "job": job.id,
+                "owner": self._me,
+                "claim": 1,
+                "submitted_at": None,
+                "started_at": job.started_at,
+            }
+            if not run_often(tx, _FIRST_COMMIT, claim | commit.columns).rowcount:
+                raise Superseded
+        elif not run_often(
             tx, _COMMIT, self._guard(job) | {"seen": commit.signals_seen} | commit.columns
         ).rowcount:
             missed = self.signals(tx, job)
@@ -153,7 +148,7 @@ class JobStore:
             self._announce_end(tx, job, commit.columns)
         return None
 
-    def hand_over(self, tx: Tx, job: Row) -> None:
+    def hand_over(self, tx: Tx, job: Owned) -> None:
         """Does nothing if the job has another owner already."""
         if tx.execute(_SIGNALS, self._guard(job)).first():
             self._waker.submit(tx, [job.id], first=True)
@@ -172,9 +167,9 @@ class JobStore:
             job_id=job.id, claim=job.claim, status="failed", message=message, ended=True
         )
         self._outbox.put(tx, note)
-        self._announce_end(tx, job, columns)
+        self._announce_end(tx, Owned.of(job._mapping), columns)
 
-    def _guard(self, job: Row) -> Json:
+    def _guard(self, job: Owned) -> Json:
         return {"job": job.id, "held": job.claim, "me": self._me}
 
     def _untie(self, tx: Tx, job_id: str, visit: int) -> None:
@@ -184,8 +179,8 @@ class JobStore:
         for child_id in tx.scalars(select(jobs.c.id).where(awaited).with_for_update()).all():
             self._control.cancel(tx, child_id)
 
-    def _announce_end(self, tx: Tx, job: Row, columns: Json) -> None:
-        if job.parent_visit is not None:
+    def _announce_end(self, tx: Tx, job: Owned, columns: Json) -> None:
+        if job.parent_id and job.parent_visit is not None:
             self._waker.wake(tx, job.parent_id)
         if columns["status"] == "failed" and job.mode == PRODUCTION:
             post_failure(tx, job.workflow, job.id, job.file_name, columns["message"])
@@ -195,7 +190,7 @@ def approval_id(job_id: str, visit: int) -> str:
     return short_id(job_id, visit)
 
 
-def record_reports(tx: Tx, job: Row, visit: int, reports: list[Report]) -> None:
+def record_reports(tx: Tx, job: Owned, visit: int, reports: list[Report]) -> None:
     """The reports that have tables of their own."""
     if custody := [report for report in reports if report["kind"] == "custody"]:
         record_custody(tx, job.id, job.workflow, visit, custody)
@@ -204,7 +199,7 @@ def record_reports(tx: Tx, job: Row, visit: int, reports: list[Report]) -> None:
             note_own_output(tx, job.workflow, report["path"], report["size"], report["modified_ns"])
 
 
-def raise_doubts(tx: Tx, job: Row, entry: Entry, remote: bool) -> None:
+def raise_doubts(tx: Tx, job: Owned, entry: Entry, remote: bool) -> None:
     """Puts each of a step's writes with an unknown outcome on the attention list."""
     said = f" {entry.error['message']}" if entry.error else " The step was cancelled before the answer came."
     for name, doubt in (entry.doubts or {"": {"what": entry.type, "check": "", "needs": []}}).items():

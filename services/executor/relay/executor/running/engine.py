@@ -8,6 +8,7 @@ import structlog
 from prometheus_client import Gauge
 from sqlalchemy import ColumnElement, select
 
+from relay.executor.jobs.claims import Claimed
 from relay.executor.jobs.slots import SEAT
 from relay.executor.parts import Parts
 from relay.executor.running.job_run import JobRun
@@ -77,7 +78,7 @@ class Engine:
         runs = dict(self._runs)
         rows = {row.id: row for row in await self._parts.database.read(lambda tx: tx.execute(owned).all())}
         for job_id, run in runs.items():
-            if job_id not in rows or rows[job_id].signals != run.signals.count:
+            if job_id not in rows or rows[job_id].signals != run.signals.number:
                 run.signal()
         await self._free_strays([row for row in rows.values() if row.id not in self._tasks.values()])
 
@@ -122,6 +123,11 @@ class Engine:
         if self._draining:
             await write(lambda tx: parts.dispatcher.submit(tx, [job_id], first=True))
             return
+        if fresh := parts.admission.just_accepted.take(job_id):
+            await self._run_claimed(fresh)
+            # Otherwise something came between, such as a cancel.
+            if fresh.on_disk:
+                return
         try:
             claimed = await write(lambda tx: parts.store.claim(tx, job_id))
         except Exception as error:
@@ -129,8 +135,11 @@ class Engine:
             message = str(error) if isinstance(error, RelayError) else Failed.internal(error).message
             await write(lambda tx: parts.store.give_up(tx, job_id, None, message))
             return
-        if claimed is None:
-            return
+        if claimed:
+            await self._run_claimed(claimed)
+
+    async def _run_claimed(self, claimed: Claimed) -> None:
+        parts, write, job_id = self._parts, self._parts.database.write_patiently, claimed.row.id
         run = None
         try:
             run = self._runs[job_id] = JobRun(parts, claimed)

@@ -13,7 +13,8 @@ from relay.executor.interpreter.interpreter import Interpreter
 from relay.executor.interpreter.job import Job, first_state
 from relay.executor.interpreter.state import TRIGGER_VISIT, Json, Phase, Position
 from relay.executor.jobs.admission import PRODUCTION, REHEARSAL
-from relay.executor.jobs.store import Claimed, Commit, Signals, raise_doubts, record_reports
+from relay.executor.jobs.claims import Claimed, Signals
+from relay.executor.jobs.store import Commit, raise_doubts, record_reports
 from relay.executor.parts import Parts
 from relay.executor.running.standing import Standing, standing_of
 from relay.executor.running.step_paths import PayloadTexts
@@ -39,7 +40,8 @@ DURATION = Histogram(
 class JobRun:
     def __init__(self, parts: Parts, claimed: Claimed) -> None:
         self.row = row = claimed.row
-        self.signals = Signals.of(row)
+        self.signals = claimed.signals
+        self._claimed = claimed
         self._parts = parts
         trigger = claimed.entries[TRIGGER_VISIT]
         facts = {
@@ -110,6 +112,7 @@ class JobRun:
             return [work.in_commit(tx) for work in works]
 
         written = await self._parts.database.write_patiently(write)
+        self._claimed.on_disk = True
         if isinstance(written, Signals):
             self.signals, self._unheeded, self._noted = written, True, ()
             router.work += due
@@ -182,8 +185,11 @@ class JobRun:
                 )
             if result.line:
                 work.entry.tied = True
-                place = {"line": result.line, "job_id": self.row.id, "visit": work.entry.visit, "since": now}
-                self._also.append(partial(slots.join, **place))
+                self._also.append(
+                    partial(
+                        slots.join, line=result.line, job_id=self.row.id, visit=work.entry.visit, since=now
+                    )
+                )
         self._interpreter.finish(work.position, result, now)
 
     async def _stop_dropped(self) -> None:
@@ -261,7 +267,8 @@ class JobRun:
         rows = [
             self._parts.history.row(row.id, entry, row.mode != PRODUCTION) for entry in job.changed.values()
         ]
-        commit = Commit(row, self.signals.count, columns, state_text, rows, job.untied, list(self._also))
+        commit = Commit(row, self.signals.number, columns, state_text, rows, job.untied, list(self._also))
+        commit.claiming = not self._claimed.on_disk
         commit.resting = leaving and standing.gives_up_cap
         commit.note = self._note(standing, message, leaving) if state.follow_up else None
         job.changed, job.untied, self._also = {}, [], []

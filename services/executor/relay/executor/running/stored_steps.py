@@ -10,13 +10,14 @@ from relay.executor.attention.entries import APPROVAL, entry_row, raise_entry
 from relay.executor.interpreter.nesting import loop_results
 from relay.executor.interpreter.state import Entry, Json
 from relay.executor.jobs.admission import PRODUCTION, NewJob
+from relay.executor.jobs.claims import Owned
 from relay.executor.jobs.control import job_row
 from relay.executor.jobs.store import approval_id
 from relay.executor.parts import Parts
 from relay.executor.records.steps import RECORD_STEPS, rehearse_record_step, run_record_step
 from relay.executor.workflows.definitions import plan_of, workflow_row
 from relay.shared import clock, jsontext
-from relay.shared.database import Row, Tx
+from relay.shared.database import Tx
 from relay.shared.errors import ErrorKind, NotFound, NotNow, StepFailed
 from relay.shared.ledger import SendKey
 from relay.shared.steps.catalog import catalog
@@ -32,7 +33,7 @@ _QUEUE_FULL_SECONDS = 5
 @dataclass(frozen=True, slots=True)
 class StoredStep:
     parts: Parts
-    job: Row
+    job: Owned
     entry: Entry
     round: int
     item: Json | None

@@ -11,6 +11,7 @@ from relay.api.v1 import actions_pb2
 from relay.executor.interpreter.job import Job
 from relay.executor.interpreter.nesting import path_of
 from relay.executor.interpreter.state import Chore, Entry, Position
+from relay.executor.jobs.claims import Owned
 from relay.executor.jobs.slots import POOL, SEAT
 from relay.executor.jobs.store import record_reports
 from relay.executor.local_step import LocalStep, actions
@@ -20,7 +21,7 @@ from relay.executor.running.step_paths import PayloadTexts, step_paths
 from relay.executor.running.stored_steps import STORED_STEPS, StoredStep
 from relay.executor.storages.guard import guard_paths
 from relay.shared import clock, jsontext
-from relay.shared.database import Row, Tx
+from relay.shared.database import Tx
 from relay.shared.errors import ErrorKind, StepFailed, StepWaits, Superseded
 from relay.shared.hiding import hider
 from relay.shared.steps.item import item_of
@@ -39,7 +40,7 @@ class Work:
     def __init__(
         self,
         parts: Parts,
-        row: Row,
+        row: Owned,
         job: Job,
         position: Position,
         texts: PayloadTexts,
