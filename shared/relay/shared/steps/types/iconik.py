@@ -40,7 +40,7 @@ def _field_values(fields: dict[str, Any]) -> dict[str, Any]:
 Id = Annotated[str, AfterValidator(_uuid)]
 Ids = Annotated[list[Id], BeforeValidator(lambda ids: [] if ids is None else ids)]
 AssetId = Annotated[Id, Field(description="The asset's id.")]
-ViewId = Annotated[Id, Field(description="The metadata view's id.")]
+ViewId = Annotated[Id, widget("iconik_view"), Field(title="View", description="The metadata view's id.")]
 FieldValues = Annotated[dict[str, Any], AfterValidator(_field_values)]
 Limit = Annotated[
     int, Field(ge=1, le=MAX_LIMIT, description="The most to return. `truncated` tells of more.")
@@ -86,7 +86,9 @@ class Assets(Outputs):
 
 class GetAsset(IconikSettings):
     asset_id: AssetId
-    view_id: Id | None = Field(None, description="A metadata view whose fields to read as well.")
+    view_id: Annotated[Id | None, widget("iconik_view")] = Field(
+        None, title="View", description="A metadata view whose fields to read as well."
+    )
 
 
 class Metadata(Outputs):
