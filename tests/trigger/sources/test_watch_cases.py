@@ -112,7 +112,7 @@ async def test_the_watch_limit_is_reported_and_polling_carries_on(sqlite_relay, 
 async def test_20_000_files_made_while_relay_is_frozen_are_each_found_once(tmp_path, folder):
     async with NodeProcess(tmp_path) as node:
         relay = node.client
-        await relay.apply(watching(folder, unit="folder", settle="1s"))
+        await relay.apply(watching(folder, unit="folder", settle="1s", poll="1s"))
         cards = [put(folder / f"card{number}/.reserved").parent for number in range(10)]
         await why_when(relay, cards[-1], "empty")
         node.freeze()
