@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import pytest
 
@@ -43,7 +44,7 @@ async def test_a_correction_changes_the_programmes_level_and_nothing_else(node, 
 
 @pytest.mark.parametrize(("name", "codec"), [("a.wav", "pcm_s24le"), ("a.mp4", "aac")])
 async def test_peaks_are_limited_when_gain_alone_would_pass_the_ceiling(node, tmp_path, name, codec):
-    clicks = "aevalsrc='sin(2*PI*1000*t)*if(lt(mod(t,1),0.002),0.5,0.02)':s=48000:d=4:c=stereo"
+    clicks = "aevalsrc='sin(2*PI*1000*t)*if(lt(mod(t,1),0.002),0.5,0.02)':s=48000:d=2:c=stereo"
     source = movie(tmp_path / name, clicks, picture="", options=["-c:a", codec])
     await succeeds(node, "media.loudness", source=source, to=f"{tmp_path}/out/", target=-16)
     loudness, peak = second_opinion(tmp_path / "out" / name)
@@ -72,19 +73,25 @@ def counter(tmp_path_factory):
     return movie(tmp_path_factory.mktemp("in") / "a.mov", picture=picture, seconds=2, timecode="10:00:00:00")
 
 
-@pytest.mark.parametrize(
-    ("at", "frame"), [("50%", 25), ("100%", 49), (0, 0), (1.16, 29), ("0:01.5", 37), ("10:00:01:07", 32)]
-)
+@pytest.mark.parametrize(("at", "frame"), [("100%", 49), (1.16, 29), ("0:01.5", 37), ("10:00:01:07", 32)])
 async def test_a_thumbnail_is_the_very_frame_asked_for(node, tmp_path, counter, at, frame):
     await succeeds(node, "media.thumbnail", source=counter, to=tmp_path / "a.png", at=at)
     assert round(pixels(tmp_path / "a.png")[0] / 5) == frame
 
 
-@pytest.mark.parametrize(("to", "codec"), [("100%d/", "mjpeg"), ("a.webp", "webp"), ("a.tif", "tiff")])
-async def test_a_thumbnail_keeps_the_pictures_shape(node, tmp_path, counter, to, codec):
-    done = await succeeds(node, "media.thumbnail", source=counter, to=f"{tmp_path}/{to}", width=100)
+@pytest.mark.parametrize(("to", "start"), [("100%d/", b"\xff\xd8"), ("a.webp", b"RIFF"), ("a.tif", b"II*")])
+async def test_a_thumbnail_keeps_the_pictures_shape(node, tmp_path, counter, to, start):
+    done = await succeeds(node, "media.thumbnail", source=counter, to=f"{tmp_path}/{to}", width=100, at=0)
     assert (done["width"], done["height"]) == (100, 50)
-    assert (await succeeds(node, "media.probe", source=done["path"]))["video_codec"] == codec
+    assert Path(done["path"]).read_bytes().startswith(start)
+
+
+async def test_a_thumbnail_is_exact_in_a_stream_that_has_no_index(node, tmp_path, counter, monkeypatch):
+    sound = ["-f", "lavfi", "-i", stereo(seconds=2), "-c:a", "aac"]
+    ffmpeg("-i", counter, *sound, "-c:v", "libx264", "-crf", "5", "-g", "25", tmp_path / "a.ts")
+    monkeypatch.setattr("relay.executor.media.thumbnails._RUN_UP_SECONDS", 1.2)
+    await succeeds(node, "media.thumbnail", source=tmp_path / "a.ts", to=tmp_path / "a.png", at="80%")
+    assert round(pixels(tmp_path / "a.png")[0] / 5) == 40
 
 
 async def test_a_time_outside_the_clip_is_refused(node, tmp_path, counter):

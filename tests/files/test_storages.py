@@ -3,6 +3,7 @@ import stat
 import pytest
 
 from relay.executor.files import destination
+from relay.executor.media import results
 from relay.shared import clock
 from tests.files.bench import (
     MIB,
@@ -15,10 +16,12 @@ from tests.files.bench import (
     fails,
     fill,
     names,
+    needs,
     put,
     succeeds,
     xxh64,
 )
+from tests.files.footage import movie
 from tests.harness import eventually
 
 
@@ -99,6 +102,20 @@ async def test_a_move_outlasts_a_storage_that_goes_away_halfway(
     assert (await sqlite_relay.finished(job_id)).status == "succeeded"
     assert (names(home / "in"), contents(home / "in/A001")) == (["A001"], before)
     assert not source.exists()
+
+
+@needs("ffmpeg", "ffprobe")
+async def test_a_transcode_outlasts_a_storage_that_goes_away(sqlite_relay, share, tmp_path, monkeypatch):
+    gate = Gate(monkeypatch, results, "probe")
+    step = action("media.transcode", to=f"{share.path}/out/", preset="h264_proxy")
+    job_id = await begin(sqlite_relay, step, file=movie(tmp_path / "a.mov", seconds=0.2))
+    await gate.reached()
+    share.unmount()
+    gate.open()
+    await sqlite_relay.waiting(job_id)
+    share.mount()
+    assert (await sqlite_relay.finished(job_id)).status == "succeeded"
+    assert names(share.path / "out") == ["a.mp4"]
 
 
 async def test_a_mount_point_proves_a_storage(sqlite_relay, small_disk, tmp_path):

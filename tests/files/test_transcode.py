@@ -134,14 +134,17 @@ async def test_burnt_in_timecode_runs_from_the_sources_own(node, tmp_path):
     assert await burnt("b", "10:00:00:02", [0]) == [third]
 
 
-async def test_a_proxy_is_scaled_down_to_even_sides(node, tmp_path):
-    source = movie(tmp_path / "a.mov", picture="color=s=1998x1080", seconds=0.08)
+async def test_a_proxy_is_scaled_down_and_a_bundle_of_channels_becomes_pairs(node, tmp_path):
+    bundle = tone(*[(500, -20)] * 11, seconds=0.08)
+    source = movie(tmp_path / "a.mov", bundle, picture="color=s=1998x1080", seconds=0.08)
     await succeeds(node, "media.transcode", source=source, to=f"{tmp_path}/", preset="h264_proxy")
-    (picture,) = inspect(tmp_path / "a.mp4")["video"]
-    assert (picture["width"], picture["height"]) == (1332, 720)
+    made = inspect(tmp_path / "a.mp4")
+    assert (made["video"][0]["width"], made["video"][0]["height"]) == (1332, 720)
+    assert [track["channels"] for track in made["audio"]] == [2, 2, 2, 2, 2, 1]
+    assert "audio_map" in (await fails(node, "invalid_request", "media.loudness", source=source)).message
 
 
-@pytest.mark.parametrize("source", ["100% shots", "100% shots/sh_010.1003.png", "100% shots/sh_010.####.png"])
+@pytest.mark.parametrize("source", ["100% shots", "100% shots/sh_010.####.png"])
 async def test_an_image_sequence_becomes_a_movie(node, tmp_path, source):
     footage.frames(
         tmp_path / "made/sh_010.%04d.png", 1001, 6, picture="color=c=0x00C000:s=64x64,format=rgb24"

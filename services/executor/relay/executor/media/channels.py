@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from relay.executor.media.probing import Media
 
+# A track with more channels than 7.1 is a bundle of separate sounds, and no one mix.
+MOST_SPEAKERS = 8
+
 
 class Channel(NamedTuple):
     input: int

@@ -4,7 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
-from relay.executor.media.channels import channels_of, gather
+from relay.executor.media.channels import MOST_SPEAKERS, channels_of, gather
 from relay.executor.media.ffmpeg import ffmpeg
 from relay.executor.media.probing import Media, Stream
 from relay.executor.media.results import probe_result, require_same_length
@@ -77,6 +77,12 @@ def _streams(media: Media, tracks: list[int]) -> list[Stream]:
 def _programme(media: Media, tracks: list[int]) -> str:
     """The start of a graph: the tracks as one, ready for a filter."""
     streams = _streams(media, tracks)
+    if (count := sum(each["channels"] for each in streams)) > MOST_SPEAKERS:
+        raise StepFailed(
+            ErrorKind.INVALID_REQUEST,
+            f"{count} channels of {media.path} cannot be one programme. Name its tracks in tracks, or first "
+            "give it a track of its own with media.transcode and audio_map.",
+        )
     if len(streams) == 1:
         return f"[0:{streams[0]['index']}]"
     channels = channels_of([media])

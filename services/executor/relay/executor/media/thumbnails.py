@@ -10,6 +10,7 @@ from relay.shared.expressions.filters.timecode import frames
 from relay.shared.files.paths import target
 from relay.shared.steps.types.media import CLOCK_TIME, PERCENTAGE, TIMECODE, Thumbnail
 
+_RUN_UP_SECONDS = 15
 _JPEG, _TIFF = ["-q:v", "2"], ["-pix_fmt", "rgb24"]
 _FORMATS = {
     ".jpg": _JPEG,
@@ -33,14 +34,25 @@ def arguments(settings: Thumbnail, source: Media, final: str) -> list[str]:
     if not source.video:
         raise StepFailed(ErrorKind.INVALID_REQUEST, f"{source.path} has no picture.")
     frame = _frame_at(str(settings.at), source) if source.rate else 0
-    # A little early, so that rounding never gives the next frame.
-    seek = ["-ss", f"{(frame - 0.25) / source.rate:.6f}"] if frame else []
+    seek, filters = _seek(source, frame) if frame else ([], [])
     box = f"'min(iw,{settings.width or 'iw'})':'min(ih,{settings.height or 'ih'})'"
-    filters = ["yadif"] * source.interlaced
+    filters += ["yadif"] * source.interlaced
     filters += ["scale=iw*sar:ih", f"scale={box}:force_original_aspect_ratio=decrease", "setsar=1"]
     picture = ["-map", f"0:{source.video['index']}", "-vf", ",".join(filters), "-frames:v", "1"]
     encoding = _FORMATS[os.path.splitext(final)[1].lower()]
     return [*seek, *source.arguments, *picture, *encoding, "-f", "image2", "-update", "1"]
+
+
+def _seek(source: Media, frame: int) -> tuple[list[str], list[str]]:
+    """The input options and the filters that lead to the frame."""
+    picture_at, file_at = (float(each.get("start_time", 0)) for each in (source.video, source.raw["format"]))
+    # A little early, so that rounding never gives the next frame.
+    seconds = picture_at - file_at + (frame - 0.25) / source.rate
+    if source.container not in ("mpegts", "mpeg"):
+        return ["-ss", f"{seconds:.6f}"], []
+    # With no index to go by, ffmpeg lands after the key frame that it needs, so it is given a run-up.
+    leap = ["-ss", f"{seconds - _RUN_UP_SECONDS:.6f}"] if seconds > _RUN_UP_SECONDS else []
+    return ["-copyts", *leap], [f"trim=start={file_at + seconds:.6f}"]
 
 
 def _frame_at(at: str, source: Media) -> int:

@@ -4,10 +4,10 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from relay.executor.media.channels import Channel, channels_of, gather
+from relay.executor.media.channels import MOST_SPEAKERS, Channel, channels_of, gather
 from relay.executor.media.probing import Media, clock_seconds
 from relay.executor.media.sequences import STILLS
 from relay.shared.errors import ErrorKind, StepFailed
@@ -147,8 +147,7 @@ class Command:
         if not channels and (one_track or written):
             raise StepFailed(ErrorKind.INVALID_REQUEST, f"{self._source.path} has no sound.")
         if written is None:
-            several = sum(len(each.audio) for each in self._inputs) > 1
-            return [channels] if one_track and several and not self._own_maps else None
+            return None if self._own_maps else self._refitted(channels)
         numbers = [each if isinstance(each, list) else [each] for each in written]
         if (highest := max(map(max, numbers), default=0)) > len(channels):
             message = f"audio_map names channel {highest}, and {self._source.path} has {len(channels)}."
@@ -157,6 +156,20 @@ class Command:
             [channels[n - 1] if n else channels[0]._replace(muted=True) for n in each] for each in numbers
         ]
         return [[channel for track in tracks for channel in track]] if one_track and tracks else tracks
+
+    def _refitted(self, channels: list[Channel]) -> list[list[Channel]] | None:
+        """The source's channels in other tracks, if the result cannot hold them as they are."""
+        tracks = [list(each) for _, each in groupby(channels, lambda each: (each.input, each.stream))]
+        if self._extension in SOUND_FILES:
+            return [channels] if len(tracks) > 1 else None
+        if self._settings.preset != "h264_proxy" or all(len(each) <= MOST_SPEAKERS for each in tracks):
+            return None
+        sizes = [len(each) if len(each) <= MOST_SPEAKERS else 2 for each in tracks]
+        return [
+            track[start : start + size]
+            for track, size in zip(tracks, sizes, strict=True)
+            for start in range(0, len(track), size)
+        ]
 
     def _captions(self) -> list[str]:
         given = [number for number, each in enumerate(self._inputs) if number and each.streams("subtitle")]
