@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 from starlette.responses import JSONResponse
+from structlog.testing import capture_logs
 
 from relay.cli.main import run
 from tests.simulators.server import LoopbackServer
@@ -14,7 +15,9 @@ def command(capsys):
 
     async def command(*arguments):
         capsys.readouterr()
-        status = await asyncio.to_thread(run, list(map(str, arguments)))
+        # Or a line that the node logs meanwhile would land in the command's output.
+        with capture_logs():
+            status = await asyncio.to_thread(run, list(map(str, arguments)))
         out, err = capsys.readouterr()
         return SimpleNamespace(status=status, out=out, err=err)
 

@@ -50,7 +50,11 @@ async def test_it_names_each_fault_of_a_running_node_even_to_a_viewer_elsewhere(
             paused=True, queue_limit=1, storages=[{"name": "nas", "path": str(tmp_path / "nas")}]
         )
         await relay.http.post("/hooks/open")
-        await eventually(relay.attention)
+
+        async def trigger_listed():
+            return any(entry.kind == "trigger" for entry in await relay.attention())
+
+        await eventually(trigger_listed)
         token = (await relay.call("CreateToken", name="monitor", role="ROLE_VIEWER")).secret
         monkeypatch.setenv("RELAY_ADDRESS", relay.grpc_address)
         monkeypatch.setenv("RELAY_TOKEN", token)

@@ -2,8 +2,10 @@
 
 import os
 import plistlib
+import resource
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -62,16 +64,20 @@ async def test_the_launchd_daemons_command_and_variables_run_a_node(command, dat
     daemon = plistlib.loads((tmp_path / "out/local.relay.plist").read_bytes())
     assert (daemon["RunAtLoad"], daemon["KeepAlive"]) == (True, {"SuccessfulExit": False})
     with subprocess.Popen(
-        daemon["ProgramArguments"],
+        ["sh", "-c", 'ulimit -Sn 256 && exec "$@"', "launchd", *daemon["ProgramArguments"]],
         env=daemon["EnvironmentVariables"],
         cwd="/",
         stdout=subprocess.PIPE,
         text=True,
     ) as node:
         line = node.stdout.readline()
+        open_files = (
+            resource.prlimit(node.pid, resource.RLIMIT_NOFILE)[0] if sys.platform == "linux" else None
+        )
         node.terminate()
         node.communicate()
     assert (line.startswith("Relay is ready"), str(data) in line, node.returncode) == (True, True, 0)
+    assert open_files != 256
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import resource
 import signal
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
@@ -15,6 +16,8 @@ from relay.shared.errors import NotNow
 from relay.shared.logs import set_up_logs
 
 log = structlog.get_logger()
+# The most that every macOS allows.
+_OPEN_FILES = 10_240
 
 
 def run_until_stopped(
@@ -58,4 +61,13 @@ def run_until_stopped(
             raise NotNow(f"{node.health.why_broken()} Relay has stopped, to be started again.")
 
     set_up_logs(config)
+    _allow_more_open_files()
     uvloop.run(run())
+
+
+def _allow_more_open_files() -> None:
+    """Service managers start a process with as few as 256, which a burst of webhooks would use up."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -11,7 +11,6 @@ from relay.shared.config import Config
 from relay.shared.errors import Invalid
 
 LAUNCHD_LABEL = "local.relay"
-_OPEN_FILES = 65_536
 _RESTART_SECONDS = 5
 
 
@@ -73,7 +72,6 @@ TimeoutStopSec={plan.stop_seconds}
 OOMPolicy=continue
 # Lets watch folders see that another user still has a file open.
 AmbientCapabilities=CAP_LEASE
-LimitNOFILE={_OPEN_FILES}
 
 [Install]
 WantedBy=multi-user.target
@@ -98,7 +96,6 @@ def launchd_plist(plan: Plan) -> str:
         "ExitTimeOut": plan.stop_seconds,
         # Any other type has its disk and processor use throttled.
         "ProcessType": "Interactive",
-        "SoftResourceLimits": {"NumberOfFiles": _OPEN_FILES},
         "StandardOutPath": str(plan.launchd_log),
         "StandardErrorPath": str(plan.launchd_log),
     }
