@@ -13,6 +13,7 @@ from tests.harness import eventually, workflow
 from tests.harness.in_process import InProcess
 from tests.hooks.hooked import LOG, SECRET, hooked, job_of
 from tests.operations.posting import posted, posting
+from tests.simulators.server import Hang
 
 WITH_SECRET = {"X-Relay-Secret": SECRET}
 
@@ -105,6 +106,22 @@ async def test_a_backup_taken_under_load_restores_to_a_working_node_that_starts_
             lambda tx: tx.scalar(text("SELECT count(*) FROM news WHERE workflow = 'failing'"))
         )
         assert news == 2
+
+
+async def test_a_write_under_way_during_the_backup_is_a_question_and_is_not_sent_again(
+    sqlite_relay, sink, command, tmp_path
+):
+    await sqlite_relay.apply(posting(sink))
+    sink.fail("POST", "/once", hang := Hang())
+    job_id = await post(sqlite_relay, "once")
+    await eventually(hang.reached.is_set)
+    await command("backup", tmp_path / "b", "--data", sqlite_relay.data)
+    hang.release()
+    assert "1 unfinished job" in (await command("restore", tmp_path / "b", "--data", tmp_path / "new")).out
+    async with InProcess(tmp_path / "new") as node:
+        await node.settings(paused=False)
+        (entry,) = await eventually(node.attention)
+        assert (entry.kind, entry.job_id, posted(sink)) == ("outcome_unknown", job_id, ["once"])
 
 
 async def test_a_backup_without_the_key_says_so_and_restores_with_that_key(guarded, command, tmp_path):

@@ -117,7 +117,7 @@ def find_node(data: Path | None, token: str = "") -> Client:
         node = json.loads(_read(folder / data_folder.ADDRESSES))
     except (errors.NotFound, ValueError):
         raise NoNode(f"No Relay is running on {folder}. Start one with relay up, or give --data.") from None
-    return Client(node["grpc"], token or _read(folder / data_folder.TOKEN).strip(), node["authority"] or None)
+    return Client(node["grpc"], token or _read(folder / data_folder.TOKEN).strip())
 
 
 @contextmanager

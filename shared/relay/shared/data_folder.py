@@ -9,7 +9,7 @@ DATABASE = "relay.db"
 KEYS = "secret.key"
 # An admin API token, for the commands run on this machine.
 TOKEN = "token"
-# While the node runs: {"grpc": "host:port", "http": "<url>", "pid": n, "authority": "<path or empty>"}.
+# While the node runs: {"grpc": "host:port", "http": "<url>", "pid": n, "database": "<kind>"}.
 ADDRESSES = "node.json"
 LOCK = "node.lock"
 

@@ -75,7 +75,6 @@ def published_addresses(config: Config, grpc: str) -> Iterator[None]:
         "grpc": grpc.replace("0.0.0.0:", "127.0.0.1:").replace("[::]:", "[::1]:"),
         "http": config.editor_url,
         "pid": os.getpid(),
-        "authority": "",
         "database": "postgresql" if config.database_url else "sqlite",
     }
     with writing_to(config.data):
