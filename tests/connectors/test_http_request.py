@@ -239,7 +239,8 @@ async def test_a_rehearsal_makes_reads_and_no_writes(node, server, tmp_path):
     steps = {
         "read": http(f"{server.url}/read", next="write"),
         "write": http(f"{server.url}/write", "POST", next="save"),
-        "save": http(f"{server.url}/save", save_to=str(tmp_path / "a")),
+        "save": http(f"{server.url}/save", save_to=str(tmp_path / "a"), next="tell"),
+        "tell": log("${item.name}"),
     }
     assert (await node.rehearse(workflow(steps))).status == "succeeded"
     assert ([each.path for each in server.requests], list(tmp_path.iterdir())) == (["/read"], [])

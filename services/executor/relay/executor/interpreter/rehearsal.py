@@ -41,7 +41,8 @@ def stand_in(step: PlannedStep, settings: Settings, given: Json, item: Json | No
     outputs = _sample(step.type.outputs, item)
     if step.type.destinations and not item and "path" in outputs:
         # It would have carried a file onward, and later steps may refer to that.
-        item = item_of(outputs["path"], 0)
+        path = outputs["path"] or given.get(step.type.destinations[0])
+        item = item_of(path, 0) if path else None
     return Done(outputs, step.type.outcomes[0], item, would=would)
 
 
