@@ -10,6 +10,7 @@ import asyncio
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -21,6 +22,7 @@ from tests.harness import NodeProcess, workflow
 MIB = 2**20
 BY_HAND = 'cp --reflink=never "$1" "$2" && sync && xxhsum "$1" "$2"'
 WEBHOOK_PAUSE = 0.02
+missed = []
 
 
 def make_source(path, size):
@@ -62,6 +64,8 @@ async def while_running(work, sample, pause):
 
 
 def show(name, figure, target=None, is_met=None):
+    if is_met is False:
+        missed.append(name)
     verdict = "" if target is None else f"  [{target}: {'met' if is_met else 'MISSED'}]"
     print(f"  {name:<22}{figure}{verdict}", flush=True)
 
@@ -126,6 +130,7 @@ def main():
     size, rounds = (400 * 10**6, 3) if arguments.quick else (2 * 10**9, 5)
     with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
         asyncio.run(measure(Path(folder), size, rounds))
+    sys.exit(bool(missed))
 
 
 if __name__ == "__main__":

@@ -17,9 +17,8 @@ from relay.shared.files.disk import bypass_cache, if_offered, naming, sync
 from relay.shared.files.sources import SourceFile, Stamp, Tree, open_source
 from relay.shared.files.work import Work
 
+# The database's syncs queue behind each read, and larger ones are no quicker.
 _CHUNK = 2 << 20
-# Larger, since nothing is read ahead.
-_UNCACHED_CHUNK = 8 << 20
 
 
 class Hash(Protocol):
@@ -52,8 +51,8 @@ def _chunks_from_disk(work: Work, file: io.FileIO) -> Iterator[memoryview]:
     with naming(str(file.name)):
         sync(file.fileno())
         system.release_cache(file.fileno())
-        if os.fstat(file.fileno()).st_size >= _UNCACHED_CHUNK:
-            buffer = memoryview(mmap.mmap(-1, _UNCACHED_CHUNK))
+        if os.fstat(file.fileno()).st_size >= _CHUNK:
+            buffer = memoryview(mmap.mmap(-1, _CHUNK))
             bypass_cache(file.fileno(), True)
             # Some file systems take the flag and refuse the read, or only the odd bytes at the end.
             with if_offered():

@@ -15,7 +15,7 @@ from relay.shared.files.storages import nearest_folder
 from relay.shared.files.work import Work
 
 # Writing out as the copy goes keeps the last sync short, and with it cancels and the database's own syncs.
-_WRITE_OUT_BYTES = 16 << 20
+_WRITE_OUT_BYTES = 4 << 20
 
 
 class Destination:
