@@ -20,6 +20,14 @@ QUIET = [
 ]
 
 
+# axe would judge the colours halfway between light and dark.
+NO_TRANSITIONS = """() => {
+    const sheet = new CSSStyleSheet();
+    sheet.replaceSync("* { transition: none !important }");
+    document.adoptedStyleSheets.push(sheet);
+}"""
+
+
 async def launch(playwright):
     program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
     if program is None:
@@ -82,6 +90,15 @@ class Tab:
         await self.page.keyboard.press("ControlOrMeta+a")
         await self.page.keyboard.insert_text(text)
 
+    async def reach(self, target, key="Tab"):
+        """Gets there by keyboard alone."""
+        element = await target.element_handle()
+        for _ in range(150):
+            if await element.evaluate("(element) => element === document.activeElement"):
+                return
+            await self.page.keyboard.press(key)
+        raise AssertionError(f"{key} never reaches {target}")
+
     async def add_pair(self, label, name, value):
         await self.click(f"Add to {label}")
         await self.page.keyboard.type(name)
@@ -143,6 +160,7 @@ class Tab:
         """What axe finds on the page as it is now."""
         if not await self.page.evaluate("'axe' in window"):
             await self.page.evaluate((EDITOR / "node_modules/axe-core/axe.min.js").read_text() + ";0")
+            await self.page.evaluate(NO_TRANSITIONS)
         options = {"resultTypes": ["violations"]} | ({"runOnly": [only_rule]} if only_rule else {})
         found = await self.page.evaluate(
             "(options) => axe.run(options).then((all) => all.violations)", options

@@ -1,6 +1,9 @@
 import asyncio
 import re
+import shutil
+import subprocess
 
+import pytest
 from playwright.async_api import expect
 
 from tests.editor.browser import PASSWORD
@@ -203,3 +206,22 @@ async def test_a_session_that_ends_asks_for_the_password_and_keeps_the_draft(nod
     await tab.click("Sign in")
     await tab.save(version=2)
     assert "not lost" in (await node.call("GetWorkflow", id="flow")).source
+
+
+async def test_a_transcode_shows_its_progress_and_is_cancelled_from_its_page(node, tab, tmp_path):
+    if not shutil.which("ffmpeg"):
+        pytest.skip("ffmpeg is not installed")
+    source = tmp_path / "long.mov"
+    make = ["ffmpeg", "-v", "error", "-f", "lavfi", "-i", "color=size=32x32:rate=1:duration=600", source]
+    subprocess.run(make, check=True)
+    in_real_time = {"to": f"{tmp_path}/out.mov", "input_args": ["-re"], "args": ["-c:v", "mjpeg"]}
+    await node.apply(workflow({"encode": {"type": "media.transcode", "with": in_real_time}}))
+    job = await node.start(file=source)
+
+    await tab.go("/jobs")
+    await tab.page.get_by_role("cell", name=job[-8:], exact=True).click()
+    await expect(tab.page.get_by_role("progressbar", name="Progress")).to_be_visible()
+    await tab.sees("of 600 frames")
+    await tab.click("Cancel")
+    await tab.click("Cancel job")
+    await expect(tab.step("encode").get_by_label("Cancelled")).to_be_visible()

@@ -57,7 +57,7 @@ async def test_axe_finds_nothing_serious_on_the_pages_of_a_new_node(node, new_ta
     await tab.click("Create")
     await tab.sees("Start with a trigger")
     await walk.look("editor", in_the_dark=False)
-    assert walk.faults == []
+    assert not walk.faults, "\n".join(walk.faults)
 
 
 async def test_axe_finds_nothing_serious_on_the_pages_of_a_busy_node(node, new_tab, catdv, tmp_path):
@@ -94,4 +94,4 @@ async def test_axe_finds_nothing_serious_on_the_pages_of_a_busy_node(node, new_t
         await walk.look(view.lower(), in_the_dark=view == "YAML")
     await tab.click("Versions")
     await walk.look("versions")
-    assert walk.faults == []
+    assert not walk.faults, "\n".join(walk.faults)

@@ -111,3 +111,58 @@ async def test_a_newcomer_builds_tests_saves_and_enables_a_catdv_workflow(node, 
     job = await node.finished((await node.http.post("/hooks/approve-clips", **request)).json()["run_id"])
     assert (job.status, job.mode, job.step["log"].status) == ("succeeded", "production", "skipped")
     assert len(catdv.writes) == 2
+
+
+async def test_a_workflow_is_built_saved_enabled_and_run_with_no_mouse(node, tab):
+    await tab.go("/workflows")
+    page, keyboard = tab.page, tab.page.keyboard
+
+    async def press(name, role="button", key="Enter"):
+        await tab.reach(page.get_by_role(role, name=name, exact=True))
+        await keyboard.press(key)
+
+    await press("New workflow")
+    await expect(tab.field("Name", tab.dialog)).to_be_focused()
+    await keyboard.type("Hello\n")
+    await tab.reach(tab.field("Search steps"))
+    await keyboard.type("run now\nlog")
+    await keyboard.press("ArrowDown")
+    await expect(page.get_by_role("button", name="Log", exact=True)).to_be_focused()
+    await keyboard.press("Enter")
+    await expect(tab.route("manual", "success", "log")).to_be_attached()
+    await tab.reach(tab.field("Message"))
+    await keyboard.type("by keyboard")
+    await tab.reach(tab.step("manual"), "Shift+Tab")
+    await keyboard.press("Enter")
+    await expect(tab.field("Slug")).to_have_value("manual")
+
+    await keyboard.press("ControlOrMeta+s")
+    await tab.sees("Saved, version 1")
+    await tab.reach(page.get_by_role("switch", name="Enabled"), "Shift+Tab")
+    await keyboard.press("Space")
+    await expect(page.get_by_role("button", name="Run now").first).to_be_enabled()
+    await tab.reach(page.locator("header").get_by_role("button", name="Run now"))
+    await keyboard.press("Enter")
+    await press("Run")
+    await expect(tab.step("log").get_by_label("Succeeded")).to_be_visible()
+    [job] = await node.jobs()
+    assert (job.mode, (await node.job(job.id)).step["log"].outputs) == (
+        "production",
+        {"message": "by keyboard"},
+    )
+
+
+async def test_an_example_opens_as_a_draft_and_its_missing_credential_is_added_in_place(node, tab):
+    await tab.go("/")
+    await tab.page.get_by_role("button", name="Alert the team in chat").click()
+    await tab.problems.get_by_role("button", name="There is no credential").click()
+    await tab.click("Add the credential team-chat")
+    await expect(tab.field("Id", tab.dialog)).to_have_value("team-chat")
+    await tab.type("URL", "http://127.0.0.1:9/hook", tab.dialog)
+    await tab.click("Save", within=tab.dialog)
+    await tab.no_longer_sees("There is no credential")
+
+    await tab.type("Link", "")
+    await tab.page.get_by_role("button", name="Insert trigger.type").drag_to(tab.field("Link"))
+    await expect(tab.field("Link")).to_contain_text("${trigger.type}")
+    assert not (await node.call("ListWorkflows")).workflows

@@ -23,7 +23,13 @@ export const theme = createTheme({
   },
   components: {
     Anchor: { defaultProps: { inherit: true } },
-    Modal: { defaultProps: { centered: true, closeButtonProps: { "aria-label": "Close" } } },
+    Modal: {
+      defaultProps: {
+        centered: true,
+        overlayProps: { backgroundOpacity: 0.4 },
+        closeButtonProps: { "aria-label": "Close" },
+      },
+    },
     Notification: { defaultProps: { closeButtonProps: { "aria-label": "Close" }, withBorder: true } },
     Menu: { defaultProps: { shadow: "md", position: "bottom-end", withInitialFocusPlaceholder: false } },
     Tooltip: { defaultProps: { openDelay: 350, fz: "xs", events: { hover: true, focus: true } } },

@@ -15,8 +15,10 @@ const FOLDED = ["job", "error"];
 function Row({ value, depth, name = value.name }: { value: Value; depth: number; name?: string }) {
   const editor = useEditor();
   const { reference, children } = value;
+  const isUnlikely =
+    reference === "item" && children.every((child) => child.conditional && child.sample === undefined);
   const [open, setOpen] = useState(
-    (depth === 0 && !FOLDED.includes(reference)) || reference === "trigger.payload",
+    (depth === 0 && !FOLDED.includes(reference) && !isUnlikely) || reference === "trigger.payload",
   );
   const sample = sampleText(value);
   const insert = () => {

@@ -8,7 +8,7 @@ export interface Box extends Point {
 
 export const CARD = { width: 236, height: 62 };
 /** The room that a frame keeps around its steps; the top holds its own card. */
-export const FRAME = { top: 112, side: 28, right: 76, bottom: 44 };
+export const FRAME = { top: 112, side: 64, bottom: 44 };
 const GAP = { x: 76, y: 54 };
 const NOTE_HEIGHT = 26;
 
@@ -41,7 +41,7 @@ export function layOut(workflow: Workflow, portsOf: PortsOf): Map<string, Box> {
     if (!holdsSteps(step.type)) return card;
     const inside = arrange(step.slug);
     return {
-      width: Math.max(card.width + 2 * FRAME.side, ...inside.map((box) => box.x + box.width + FRAME.right)),
+      width: Math.max(card.width + 2 * FRAME.side, ...inside.map((box) => box.x + box.width + FRAME.side)),
       height: Math.max(FRAME.top + CARD.height, ...inside.map((box) => box.y + box.height + FRAME.bottom)),
     };
   };

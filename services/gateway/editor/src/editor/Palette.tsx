@@ -1,7 +1,7 @@
 import { CloseButton, Group, Text, Tooltip, UnstyledButton } from "@mantine/core";
 import { useCallbackRef } from "@mantine/hooks";
 import { useReactFlow } from "@xyflow/react";
-import { memo, useEffect, useRef, useState } from "react";
+import { type KeyboardEvent, memo, useEffect, useRef, useState } from "react";
 import type { StepNode } from "../canvas/elements";
 import { INSIDE } from "../draft/edits";
 import type { Declaration } from "../steps/catalog";
@@ -14,13 +14,38 @@ import { placesAmong } from "./placing";
 import { useBenchStep, useDesk, useEditor, useWorkflow } from "./state";
 
 const FIRST_GROUPS = ["Flow", "CatDV", "Iconik", "Files", "Media"];
+const FIRST_TYPES = ["trigger.watch_folder", "trigger.webhook", "trigger.schedule", "trigger.manual"];
 
-const Entry = memo(function Entry({ type, onChoose }: { type: Declaration; onChoose(name: string): void }) {
+const placeIn = (first: string[], name: string) =>
+  first.includes(name) ? first.indexOf(name) : first.length;
+
+/** Tab stops at the first entry only, so that it soon reaches the canvas. The arrow keys reach the rest. */
+function walkEntries(event: KeyboardEvent<HTMLElement>): void {
+  const move = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  if (!move) return;
+  event.preventDefault();
+  const stops = [
+    ...(event.currentTarget.closest(".side")?.querySelectorAll<HTMLElement>("input, .side-row") ?? []),
+  ];
+  stops[stops.indexOf(event.currentTarget) + move]?.focus();
+}
+
+const Entry = memo(function Entry({
+  type,
+  isFirst,
+  onChoose,
+}: {
+  type: Declaration;
+  isFirst: boolean;
+  onChoose(name: string): void;
+}) {
   const { name, title, description } = type;
   return (
     <Tooltip label={description.replaceAll("`", "")} position="right" multiline maw={260} openDelay={600}>
       <UnstyledButton
         className="side-row"
+        tabIndex={isFirst ? 0 : -1}
+        onKeyDown={walkEntries}
         draggable
         onDragStart={(event) => event.dataTransfer.setData(DRAGGED_STEP, name)}
         onClick={() => onChoose(name)}
@@ -47,14 +72,10 @@ export function Palette() {
 
   const hasTrigger = [...steps.values()].some(({ type }) => type.startsWith("trigger."));
   const rank = (group: string) =>
-    group === "Triggers"
-      ? hasTrigger
-        ? 99
-        : -1
-      : FIRST_GROUPS.includes(group)
-        ? FIRST_GROUPS.indexOf(group)
-        : 50;
-  const all = [...editor.catalog.types.values()].sort((a, b) => rank(a.group) - rank(b.group));
+    group === "Triggers" ? (hasTrigger ? 99 : -1) : placeIn(FIRST_GROUPS, group);
+  const all = [...editor.catalog.types.values()].sort(
+    (a, b) => rank(a.group) - rank(b.group) || placeIn(FIRST_TYPES, a.name) - placeIn(FIRST_TYPES, b.name),
+  );
   const byName = all.filter(({ name, title, group }) => matches(search, name, title, group));
   const found = byName.length > 0 ? byName : all.filter(({ description }) => matches(search, description));
 
@@ -80,6 +101,7 @@ export function Palette() {
             const best =
               found.find(({ title }) => title.toLowerCase() === search.trim().toLowerCase()) ?? found[0];
             if (event.key === "Enter" && search && best) choose(best.name);
+            walkEntries(event);
           }}
         />
         {from && (
@@ -108,7 +130,7 @@ export function Palette() {
           <section key={group} aria-label={group}>
             <div className="eyebrow side-heading">{group}</div>
             {types.map((type) => (
-              <Entry key={type.name} type={type} onChoose={choose} />
+              <Entry key={type.name} type={type} isFirst={type === found[0]} onChoose={choose} />
             ))}
           </section>
         ))}

@@ -34,6 +34,16 @@ export function Prose({ text }: { text: string }) {
   );
 }
 
+export function Description({ text }: { text: string | undefined }) {
+  return (
+    text && (
+      <Text size="xs" c="dimmed" lh={1.4}>
+        <Prose text={text} />
+      </Text>
+    )
+  );
+}
+
 export function ProblemLines({ name }: { name: string }) {
   return useProblems(name).map(({ message, fix, blocking, setting }) => (
     <Text
@@ -59,11 +69,7 @@ export function Labelled({ name, label, description, required, inline, quiet, ch
       </Group>
       {!inline && children}
       {!quiet && <ProblemLines name={name} />}
-      {description && (
-        <Text size="xs" c="dimmed" lh={1.4}>
-          <Prose text={description} />
-        </Text>
-      )}
+      <Description text={description} />
     </Stack>
   );
 }

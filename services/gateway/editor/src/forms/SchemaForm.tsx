@@ -15,7 +15,7 @@ import { asObject, isObject, type Json, type JsonObject, writeJson } from "../ap
 import { count } from "../ui/format";
 import { IconButton } from "../ui/marks";
 import { FormSurroundings } from "./context";
-import { Labelled, useProblems } from "./Labelled";
+import { Description, Labelled, useProblems } from "./Labelled";
 import { AddButton } from "./rows";
 import { describe, type Setting, titleFor, toForm } from "./schema";
 import { Widget } from "./widgets";
@@ -30,11 +30,20 @@ const SERVER_VALIDATES: ValidatorType = {
 /** What to draw above a top-level setting: the chooser of the mode that it belongs to. */
 const Choosers = createContext<Record<string, ReactNode>>({});
 
+/** A mode with only one value that counts, such as `auth: none` or a switch, is set by choosing it. */
+function soleValueOf({ shape, choices }: Setting): Json | undefined {
+  return shape === "switch" || (choices.length === 1 ? choices[0] : undefined);
+}
+
 function Leaf({ schema, uiSchema, fieldPathId: { path }, formData, required, onChange }: FieldProps) {
   const setting = uiSchema?.["ui:options"]?.setting as Setting;
   const name = path.join(".");
   const label = schema.title ?? name;
   const invalid = useProblems(name).some(({ blocking }) => blocking);
+  const hasChooser = name in use(Choosers);
+  // The chooser above has set it, and nothing is left to choose.
+  if (hasChooser && !invalid && formData !== undefined && formData === soleValueOf(setting))
+    return <Description text={schema.description} />;
   const inline = setting.shape === "switch" && !setting.widget && typeof formData !== "string";
   return (
     <Labelled
@@ -137,11 +146,8 @@ export function SchemaForm({ schema, values, onChange }: Props) {
     const chosen =
       modes.find(inUse) ?? picked.findLast((mode) => modes.includes(mode)) ?? (modes[0] as string);
     hidden.push(...modes.filter((mode) => mode !== chosen && !inUse(mode)));
-    // A mode with only one value that counts, such as `auth: none` or a switch, is set by choosing it.
-    const soleValue = (mode: string) => {
-      const { choices, shape } = describe(schema.properties?.[mode] as RJSFSchema, schema);
-      return shape === "switch" || (choices.length === 1 ? choices[0] : undefined);
-    };
+    const soleValue = (mode: string) =>
+      soleValueOf(describe(schema.properties?.[mode] as RJSFSchema, schema));
     const data = modes.map((mode) => {
       const title = titleFor(mode, schema.properties?.[mode] as RJSFSchema);
       return { value: mode, label: soleValue(mode) === "none" ? `No ${title.toLowerCase()}` : title };

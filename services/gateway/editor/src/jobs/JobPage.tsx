@@ -150,12 +150,14 @@ function PathTaken({
 
 function Children({ job }: { job: Job }) {
   const { pageToken, pager } = usePaging();
-  const children = useQuery(rpc.listJobs, { parentId: job.id, pageToken }, LIVE).data;
-  if (!children?.jobs.length) return null;
+  const children = useQuery(rpc.listJobs, { parentId: job.id, pageToken }, LIVE);
+  if (!children.data?.jobs.length) return null;
   return (
     <Section title="Child jobs">
-      <JobRows jobs={children.jobs} empty={{ icon: IconListDetails, title: "No child jobs" }} />
-      {pager(children.nextPageToken)}
+      <Loaded query={children} what="child jobs">
+        {({ jobs }) => <JobRows jobs={jobs} empty={{ icon: IconListDetails, title: "No child jobs" }} />}
+      </Loaded>
+      {pager(children.data.nextPageToken)}
     </Section>
   );
 }

@@ -27,6 +27,7 @@ const KINDS = {
   trigger: { title: "Broken trigger", icon: IconBoltOff, tone: "red" },
   incomplete_delivery: { title: "Incomplete delivery", icon: IconFileAlert, tone: "amber" },
   file_changed: { title: "File changed", icon: IconFileAlert, tone: "amber" },
+  job_chain: { title: "Chain of jobs", icon: IconFileAlert, tone: "amber" },
   seat: { title: "Seat not signed out", icon: IconArmchair, tone: "amber" },
   iconik_report: { title: "Iconik not told", icon: IconPhotoVideo, tone: "amber" },
   storage: { title: "Storage away", icon: IconDatabaseOff, tone: "red" },

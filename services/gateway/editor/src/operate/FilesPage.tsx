@@ -38,9 +38,11 @@ function Answers({ path }: { path: string }) {
             >
               <Tile icon={IconFileSearch} tone={answer.jobId ? "green" : "amber"} size={36} />
               <Stack gap={3} style={{ overflowWrap: "anywhere" }}>
-                <Text fw={560}>{answer.message}</Text>
+                <Text size="sm" fw={560}>
+                  {answer.message}
+                </Text>
                 <Group gap="md" fz="xs" c="dimmed" style={{ rowGap: 0 }}>
-                  <span className="mono">{answer.path}</span>
+                  {!answer.message.includes(answer.path) && <span className="mono">{answer.path}</span>}
                   {answer.workflow && <WorkflowLink id={answer.workflow} step={answer.trigger} />}
                   {answer.jobId && <JobLink id={answer.jobId} />}
                 </Group>
@@ -114,12 +116,15 @@ function Custody({ name }: { name: string }) {
                       <Text size="xs" c="dimmed" ff="monospace">
                         {entry.algorithm} {entry.checksum}
                       </Text>
+                      <Text size="xs" c="dimmed" hiddenFrom="sm">
+                        <When at={entry.at} />
+                      </Text>
                     </div>
                   ),
                 },
                 { title: "Size", wide: true, right: true, width: 100, cell: ({ size }) => formatBytes(size) },
                 { title: "Job", wide: true, cell: ({ jobId }) => <JobLink id={jobId} /> },
-                { title: "When", cell: ({ at }) => <When at={at} /> },
+                { title: "When", wide: true, cell: ({ at }) => <When at={at} /> },
               ]}
             />
             {pager(nextPageToken)}

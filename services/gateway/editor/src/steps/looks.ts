@@ -38,6 +38,8 @@ const OWN_ICONS: Record<string, icons.Icon> = {
   "trigger.overdue": icons.IconAlarm,
   "trigger.catdv_query": icons.IconMovie,
   "trigger.iconik_job": icons.IconPhotoVideo,
+  "trigger.start": icons.IconSitemap,
+  "trigger.block": icons.IconPuzzle,
   "trigger.event": icons.IconBell,
   "flow.if": icons.IconGitFork,
   "flow.switch": icons.IconArrowsSplit2,

@@ -41,7 +41,11 @@ export function Rows<Row>({ rows, columns, rowKey, empty }: Props<Row>) {
         <Table.Thead>
           <Table.Tr>
             {shown.map((column) => (
-              <Table.Th key={column.title} w={column.width} {...look(column)}>
+              <Table.Th
+                key={column.title}
+                w={column.width && { base: 1, sm: column.width }}
+                {...look(column)}
+              >
                 {column.header === null ? (
                   <VisuallyHidden>{column.title}</VisuallyHidden>
                 ) : (

@@ -6,6 +6,7 @@ import { Link } from "react-router";
 import { useRole } from "../access/session";
 import { api, LIVE, rpc } from "../api/client";
 import { useAction } from "../api/queries";
+import { Prose } from "../forms/Labelled";
 import type { TriggerState } from "../gen/relay/api/v1/triggers_pb";
 import type { Workflow } from "../gen/relay/api/v1/workflows_pb";
 import { useCatalog } from "../steps/catalog";
@@ -33,7 +34,7 @@ function Health({ workflow, triggers }: { workflow: Workflow; triggers: TriggerS
         {blocking.length > 0 && <Pill tone="amber">{count(blocking.length, "problem")}</Pill>}
       </Group>
       <Text size="xs" c="dimmed" lineClamp={2} maw={380}>
-        {worst && worst.state !== "armed" ? worst.message : blocking[0]?.message}
+        <Prose text={(worst && worst.state !== "armed" ? worst.message : blocking[0]?.message) ?? ""} />
       </Text>
     </>
   );
@@ -79,7 +80,7 @@ export function WorkflowsPage() {
       actions={
         <>
           {workflows.length > 0 && <Search label="Search workflows" value={search} onChange={setSearch} />}
-          {workflows.length > 0 && (
+          {workflows.length > 0 && isAdmin && (
             <Button
               component={Link}
               to="/examples"
