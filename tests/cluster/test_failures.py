@@ -36,6 +36,8 @@ async def test_chaos_loses_no_job_doubles_no_write_and_strands_no_seat(postgres,
         async with scene(tmp_path, own, seed=1, pace=PACE, **REPLICAS) as stage:
             await stage.suffer(shuffled(faults, seed=1), events=160, per_second=10)
             verdict = await stage.verdict()
+            workers = stage.cluster.of("executor") + stage.cluster.of("connectors")
+            assert (await stage.witness.work_done()).keys() == {pod.name for pod in workers}
     assert not verdict.broken, str(verdict)
     assert len(stage.traffic.accepted) == 160
 

@@ -114,8 +114,8 @@ class Traffic:
             return False
         try:
             answer = await self._http.post(url, content=body, headers={"Idempotency-Key": key})
-        except httpx.TransportError:
-            self.refusals["no answer"] += 1
+        except httpx.TransportError as error:
+            self.refusals[type(error).__name__] += 1
             return False
         if answer.status_code == 202:
             self.promised[key] = answer.json()["run_id"]

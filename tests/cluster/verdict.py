@@ -19,7 +19,6 @@ class Verdict:
     facts: dict
     # The cases of each broken promise. All are empty when Relay has done its job.
     breaches: dict
-    unknown_outcomes: list
 
     @property
     def broken(self):
@@ -50,6 +49,7 @@ async def judge(traffic, faults, witness):
         "Jobs": f"{len(jobs)} ({_counts(job.workflow for job in jobs)})",
         "Ended as": _counts(job.status for job in jobs),
         "Webhooks refused, then sent again": _counts(traffic.refusals.elements()),
+        "Claims and sends": _counts(Counter(await witness.work_done()).elements()),
         "Writes received": writes.total(),
         "Sends under way when a sender died or froze": len(faults.sends_caught),
         "Unknown outcomes": len(unknown),
@@ -88,7 +88,7 @@ async def judge(traffic, faults, witness):
         "Processes that failed by themselves": [each for pod in cluster.every_pod() for each in pod.failures],
         "Errors logged": [line for pod in cluster.every_pod() for line in _errors(pod)],
     }
-    return Verdict(facts, breaches, unknown)
+    return Verdict(facts, breaches)
 
 
 async def _wait_for_rest(traffic, witness):

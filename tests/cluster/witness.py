@@ -47,6 +47,13 @@ BEGIN
 END $$;
 CREATE TRIGGER witness AFTER INSERT OR UPDATE ON trigger_leases FOR EACH ROW EXECUTE FUNCTION witness.lease();
 
+CREATE FUNCTION witness.send() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM witness.note(NEW.job_id, 'sent');
+    RETURN NULL;
+END $$;
+CREATE TRIGGER witness AFTER INSERT ON connectors_sends FOR EACH ROW EXECUTE FUNCTION witness.send();
+
 CREATE FUNCTION witness.process() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM witness.note(NEW.id, 'began');
@@ -99,10 +106,10 @@ class Witness:
         """Commits that changed an ended job, or moved a job on and did not come from its owner."""
         return await self.query("SELECT thing, pod FROM witness.changes WHERE what = 'trespassed'")
 
-    async def jobs_taken(self):
-        """How many times each pod has claimed a job."""
-        taken = "SELECT pod, count(*) FROM witness.changes JOIN jobs ON id = thing GROUP BY pod"
-        return dict(await self.query(taken))
+    async def work_done(self):
+        """For each pod, how many times it has claimed a job or sent a write."""
+        done = "SELECT pod, count(*) FROM witness.changes JOIN jobs ON id = thing GROUP BY pod"
+        return dict(await self.query(done))
 
     async def query(self, statement, values=None):
         """Sits out a database that is restarting."""
