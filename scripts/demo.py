@@ -70,7 +70,7 @@ def run(folder: Path, http: str, catdv: CatdvSimulator, iconik: IconikSimulator)
         await node.ready()
         paths = {"data": config.data, "programs": Path(sys.executable).parent, "inbox": inbox}
         quoted = {name: shlex.quote(str(path)) for name, path in paths.items()}
-        link = await node.services["gateway"].setup_link()  # type: ignore[attr-defined]
+        link = await node.services["gateway"].setup_link()
         print(GUIDE.format(link=link, flaky=seed.BRACKETS, lossy=seed.MARKED, **quoted), flush=True)
 
     run_until_stopped(config, whole_node(config), on_started)

@@ -9,6 +9,7 @@ from relay.shared import clock
 from tests.catdv.house import House, in_turn, read, update
 from tests.connectors.web import answer_ok, entries_of, http, log
 from tests.harness import eventually, workflow
+from tests.harness.in_process import InProcess
 from tests.simulators.catdv import CatdvSimulator, replies
 from tests.simulators.catdv.seed import HARBOUR
 from tests.simulators.server import Drop, Hang, LoopbackServer, Reply
@@ -300,11 +301,22 @@ async def test_a_cancel_during_a_retry_wait_is_final_across_a_restart(relay, cat
     assert house.traffic() == ["GET session/key", SIGN_IN, f"GET clips/{HARBOUR}", SIGN_OUT]
 
 
-async def test_a_lone_node_signs_out_when_it_is_stopped(sqlite_relay, catdv):
-    house = await House(sqlite_relay, catdv).connect()
-    job = await sqlite_relay.waiting(await house.start(in_turn(get=read(), pause=wait("1m"), again=read())))
-    await sqlite_relay.restart()
+async def test_a_lone_node_signs_out_when_it_is_stopped(relay, catdv):
+    house = await House(relay, catdv).connect()
+    job = await relay.waiting(await house.start(in_turn(get=read(), pause=wait("1m"), again=read())))
+    await relay.restart()
     assert catdv.seats_in_use == 0
     clock.advance(60)
-    assert (await sqlite_relay.finished(job.id)).status == "succeeded"
+    assert (await relay.finished(job.id)).status == "succeeded"
     await house.all_signed_out()
+
+
+async def test_a_replica_that_stops_leaves_the_seats_to_the_others(data, tmp_path, postgres_url, catdv):
+    shared = {"database_url": postgres_url, "secret_keys": "k" * 32}
+    async with InProcess(data, **shared) as staying:
+        house = await House(staying, catdv).connect()
+        await staying.waiting(await house.start(in_turn(get=read(), pause=wait("1m"))))
+        async with InProcess(tmp_path, **shared):
+            pass
+        assert await house.seats() == ["signed in"]
+    assert catdv.seats_in_use == 0

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Row, delete, func, insert, literal, select, update
 
 from relay.connectors.catdv.sign_in import Outcome
 from relay.connectors.catdv.tables import bars, seats, servers
 from relay.connectors.credentials.store import Credential
+from relay.connectors.tables import replicas
 from relay.shared import clock
 from relay.shared.credential_kinds import CatdvValues
 from relay.shared.database import Tx, insert_new, lock, upsert
@@ -106,6 +107,12 @@ class SeatStore:
     def drop_reservation(self, tx: Tx, holder: Holder) -> None:
         unused = (seats.c.state == State.RESERVED) & self._unattended
         tx.execute(delete(seats).where(seats.c.holder == holder.id, seats.c.claim <= holder.claim, unused))
+
+    def would_be_deserted(self, tx: Tx) -> bool:
+        """Whether there are seats, and no replica but this one."""
+        others = tx.scalars(select(replicas.c.id).where(replicas.c.id != self._presence.id)).all()
+        alive = (tx.scalar(select(self._presence.alive(literal(other)))) for other in others)
+        return bool(self.all(tx)) and not any(alive)
 
     def give_all_back(self, tx: Tx) -> list[str]:
         return list(tx.scalars(update(seats).values(holder=None, next_try_at=0).returning(seats.c.id)))

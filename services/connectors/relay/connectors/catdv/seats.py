@@ -76,9 +76,8 @@ class Seats:
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=_STOP_SECONDS)
         try:
-            # A lone node may stay down for long. Its jobs sign in again when they go on.
-            held = await self._database.read(self.store.all)
-            if held and not self._database.shared:
+            # With no replica left to look after them, seats could stay taken for as long as Relay is down.
+            if await self._database.read(self.store.would_be_deserted):
                 await self.sign_out(await self._database.write(self.store.give_all_back), _STOP_SECONDS)
         except Unavailable:
             log.warning("CatDV seats are left for the next start to sign out")
