@@ -151,10 +151,11 @@ class Deployment:
         return declared or self.manifests.get("HorizontalPodAutoscaler", name)["spec"]["minReplicas"]
 
     def _endpoints(self, service_name):
-        selector = {"matchLabels": self.manifests.get("Service", service_name)["spec"]["selector"]}
-        return [
-            pod for pod in self.pods if pod.ready and not pod.terminating and selects(selector, pod.template)
-        ]
+        spec = self.manifests.get("Service", service_name)["spec"]
+        selected = [pod for pod in self.pods if selects({"matchLabels": spec["selector"]}, pod.template)]
+        if spec.get("publishNotReadyAddresses"):
+            return selected
+        return [pod for pod in selected if pod.ready and not pod.terminating]
 
     def _look_up(self, name):
         known = any(each["metadata"]["name"] == name for each in self.manifests.all("Service"))

@@ -27,6 +27,8 @@ metadata:
   name: relay-connectors
 spec:
   clusterIP: None
+  # gRPC finds out for itself who answers. After a name with no address it waits up to two minutes.
+  publishNotReadyAddresses: true
   selector:
     app.kubernetes.io/component: connectors
   ports:

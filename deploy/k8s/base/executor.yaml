@@ -56,6 +56,8 @@ metadata:
   name: relay-executor
 spec:
   clusterIP: None
+  # gRPC finds out for itself who answers. After a name with no address it waits up to two minutes.
+  publishNotReadyAddresses: true
   selector:
     app.kubernetes.io/component: executor
   ports:
