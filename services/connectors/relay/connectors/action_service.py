@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
 
 from relay.api.v1 import actions_pb2 as pb
 from relay.api.v1 import actions_pb2_grpc
 from relay.connectors.calls import Calls, Stream
 from relay.connectors.subject import Core
 from relay.shared import rpc
+from relay.shared.errors import Superseded
 from relay.shared.ledger import SendKey
 
 
@@ -33,7 +35,7 @@ class ActionServicer(actions_pb2_grpc.ActionServiceServicer):
                 call.abandon()
 
         # A generator that is dropped in the middle of a write gets no chance to tidy up.
-        context.add_done_callback(break_off)
+        context.add_done_callback(break_off)  # type: ignore[arg-type]  # The stubs want a subclass.
         try:
             while events := await stream.next_batch():
                 yield pb.RunActionsResponse(events=events)
@@ -55,11 +57,17 @@ class ActionServicer(actions_pb2_grpc.ActionServiceServicer):
 
     async def NoteJobs(self, request: pb.NoteJobsRequest, context: rpc.Context) -> pb.NoteJobsResponse:
         await self._started.wait()
+        await asyncio.gather(*map(self._fence, request.notes))
         noted = (subject.note(note) for note in request.notes for subject in self._core.subjects)
         for outcome in await asyncio.gather(*noted, return_exceptions=True):
             if outcome is not None:
                 raise outcome
         return pb.NoteJobsResponse()
+
+    async def _fence(self, note: pb.JobNote) -> None:
+        # A new owner that cancels the job makes no call, and the old owner's must still be refused.
+        with suppress(Superseded):
+            await self._core.ledger.raise_fence(note.job_id, note.claim)
 
     async def ResolveSend(
         self, request: pb.ResolveSendRequest, context: rpc.Context
