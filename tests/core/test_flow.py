@@ -4,6 +4,7 @@ import grpc
 import pytest
 
 from relay.shared import clock
+from relay.shared.hiding import hider
 from tests.core.steps import end, failing, for_each, log, set_vars, slugs
 from tests.harness import eventually, workflow
 
@@ -299,3 +300,29 @@ async def test_the_working_folder_goes_after_success_and_stays_after_failure(sql
     assert good.status == "succeeded", good.message
     await eventually(lambda: not (scratch / good.id).exists())
     assert (scratch / bad.id / "a.txt").read_text() == "a"
+
+
+async def test_a_path_that_holds_a_password_reaches_later_steps_whole_and_history_hidden(
+    sqlite_relay, tmp_path
+):
+    await sqlite_relay.credential("house", "secret", secret="rushes-2027")
+    await eventually(lambda: hider.hide("rushes-2027") == "[hidden]")
+    write = {"type": "file.write", "with": {"to": f"{tmp_path}/${{trigger.payload}}/a.txt", "text": "a"}}
+    read = {"type": "file.checksum", "with": {"source": "${steps.write.path}"}, "next": "done"}
+    steps = {
+        "write": write | {"next": "read"},
+        "read": read,
+        "done": end(outputs={"path": "${steps.write.path}"}),
+    }
+    job = await sqlite_relay.run(steps, "rushes-2027")
+    assert (job.status, job.outputs) == ("succeeded", {"path": f"{tmp_path}/[hidden]/a.txt"})
+    rows = await sqlite_relay.database.read(
+        lambda tx: tx.exec_driver_sql("SELECT * FROM jobs, history").all()
+    )
+    assert rows and "rushes-2027" not in str(rows)
+
+
+async def test_an_error_path_can_quote_a_systems_details_however_the_step_failed(sqlite_relay):
+    get = {"type": "http.request", "with": {"url": "${trigger.payload.absent}"}, "next": {"error": "say"}}
+    job = await sqlite_relay.run({"get": get, "say": log("${error.kind} ${error.http.status}")})
+    assert job.step["say"].outputs == {"message": "missing_value 0"}

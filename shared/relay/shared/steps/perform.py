@@ -82,9 +82,7 @@ def validated(step_type: StepType[S], settings: dict[str, Any]) -> S:
     try:
         return step_type.settings.model_validate(settings)
     except ValidationError as error:
-        catdv = {"kind": ErrorKind.CONFIGURATION, "outcome": ""}
-        details = {"catdv": catdv} if step_type.system == "catdv" else None
-        raise StepFailed(ErrorKind.CONFIGURATION, describe_invalid(error), details) from None
+        raise StepFailed(ErrorKind.CONFIGURATION, describe_invalid(error)) from None
 
 
 def describe_invalid(error: ValidationError) -> str:

@@ -2,19 +2,13 @@ from relay.connectors.http.exchange import Exchange
 from relay.connectors.http.replies import outputs_of
 from relay.connectors.remote_step import RemoteStep, runs
 from relay.shared.credential_kinds import HttpValues
-from relay.shared.errors import StepFailed
 from relay.shared.steps.types.http import HTTP_REQUEST, HttpAnswer, HttpRequest
 
 
 @runs(HTTP_REQUEST)
 async def request(settings: HttpRequest, step: RemoteStep) -> HttpAnswer:
-    try:
-        credential = await step.credential(settings.credential, HttpValues) if settings.credential else None
-        reply = await Exchange(settings, step, credential).run()
-    except StepFailed as failure:
-        # An error path can quote these whatever went wrong.
-        failure.details.setdefault("http", {"status": 0, "body": ""})
-        raise
+    credential = await step.credential(settings.credential, HttpValues) if settings.credential else None
+    reply = await Exchange(settings, step, credential).run()
     if "path" in reply:
         step.carry(reply["path"], reply["size"])
     return outputs_of(reply, step)

@@ -73,7 +73,8 @@ class Router:
             "action_type": step.type.name,
             "failed_at": clock.iso(self.now),
         }
-        self._fail(position, failed.details | facts, failed.details)
+        details = _blank_details(step.type.name, failed.kind) | failed.details
+        self._fail(position, details | facts, details)
 
     def cancel_step(self, position: Position, message: str) -> None:
         step = self.job.step_at(position)
@@ -257,6 +258,25 @@ class Router:
                 self.go_on_inside(control)
             else:
                 self.succeed(control, Done(outputs or {}, item=position.item))
+
+
+def _blank_details(type_name: str, kind: str) -> Json:
+    """An error path can quote these however the step failed, even if that was before it began."""
+    match type_name.partition(".")[0]:
+        case "http":
+            return {"http": {"status": 0, "body": ""}}
+        case "shell" | "script":
+            return {"shell": {"exit_code": None, "stderr": "", "stdout": ""}}
+        case "iconik":
+            return {"iconik": {"status": 0, "errors": []}}
+        case "catdv":
+            return {
+                "catdv": {
+                    "kind": "transport" if kind == ErrorKind.TIMEOUT else "configuration",
+                    "outcome": "",
+                }
+            }
+    return {}
 
 
 def _sentence(error: Json) -> str:

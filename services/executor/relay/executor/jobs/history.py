@@ -1,4 +1,8 @@
-"""History rows. Those of tests and rehearsals are encrypted, since they are kept to be replayed."""
+"""History rows.
+
+Those of tests and rehearsals are encrypted, since they are kept to be replayed. So is a value that holds a
+secret: later steps need it as it is, since a path may well contain a password that is an ordinary word.
+"""
 
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -10,6 +14,7 @@ from relay.executor.tables import history
 from relay.shared import jsontext
 from relay.shared.database import Row, Tx, run_often, upsert
 from relay.shared.encryption import Keyring
+from relay.shared.hiding import hider
 
 _SEALED = "!"
 _AT_ONCE = 2000
@@ -33,9 +38,9 @@ class History:
             "status": entry.status,
             "started_at": entry.started_at,
             "ended_at": entry.ended_at,
-            "notes": self._text(entry.notes(), sealed),
-            "settings": None if entry.settings is None else self._text(entry.settings, sealed),
-            "outputs": None if entry.outputs is None else self._text(entry.outputs, sealed),
+            "notes": self.text(entry.notes(), sealed),
+            "settings": None if entry.settings is None else self.text(entry.settings, sealed),
+            "outputs": None if entry.outputs is None else self.text(entry.outputs, sealed),
         }
 
     @staticmethod
@@ -83,6 +88,6 @@ class History:
         for start in range(0, len(visits), _AT_ONCE):
             yield from tx.execute(_SOME, {"job": job_id, "visits": visits[start : start + _AT_ONCE]})
 
-    def _text(self, value: Json, sealed: bool) -> str:
+    def text(self, value: Json, sealed: bool) -> str:
         text = jsontext.dumps(value)
-        return _SEALED + self._keys.seal(text) if sealed else text
+        return _SEALED + self._keys.seal(text) if sealed or hider.hide(text) != text else text

@@ -81,7 +81,7 @@ class JobViews:
             },
             message=hider.hide(row.message),
             trigger_json=_shown(trigger),
-            outputs_json=_shown(jsontext.loads(row.outputs)),
+            outputs_json=_shown(self._history.value(row.outputs)),
             file_name=row.file_name,
             parent_id=row.parent_id,
             created_at=rpc.stamp(row.created_at),

@@ -261,7 +261,9 @@ class JobRun:
                 "ended_at": clock.now(),
                 "state": state_text if state.resumable else None,
             }
-            columns["outputs"] = jsontext.dumps(outputs) if outputs else None
+            columns["outputs"] = (
+                self._parts.history.text(outputs, row.mode != PRODUCTION) if outputs else None
+            )
         elif leaving and not handing_over:
             columns |= {"owner": None, "wake_at": standing.wake_at}
         rows = [

@@ -112,7 +112,7 @@ def _start_workflow(tx: Tx, step: StoredStep, settings: StartWorkflow) -> Result
         return Failed(
             ErrorKind.CHILD_FAILED, f"Job {child_id} of {child.workflow} failed. {child.message}", details
         )
-    outputs = jsontext.loads(child.outputs) or {}
+    outputs = step.parts.history.value(child.outputs) or {}
     return Done({"run_id": child_id, "status": child.status, "outputs": outputs} | outputs)
 
 

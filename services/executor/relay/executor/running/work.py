@@ -175,7 +175,7 @@ class Work:
             context=StepContext(**self._context(), node=parts.configuration.settings),
             ledger=parts.ledger,
             report=lambda report: self._report(
-                report if report["kind"] == "produces" else hider.hide(report)
+                report if report["kind"] in ("produces", "custody") else hider.hide(report)
             ),
             database=parts.database,
             credentials=parts.credentials,
@@ -183,9 +183,7 @@ class Work:
             confirm_owner=self._confirm_owner,
         )
         result = await actions.perform(self.step.type, settings, self._local)
-        if isinstance(result, Done):
-            result.outputs = hider.hide(result.outputs)
-        elif isinstance(result, Failed):
+        if isinstance(result, Failed):
             result.message, result.details = hider.hide(result.message), hider.hide(result.details)
         return result
 
