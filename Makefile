@@ -4,22 +4,22 @@ BUNDLE := services/gateway/relay/gateway/bundle/index.html
 # uv is much quicker, where it is installed.
 INSTALL := $(if $(shell command -v uv),uv pip install -q -p .venv,$(BIN)/python -m pip install -q) -c requirements.lock
 PYTHON ?= python3
-TRY := $(CURDIR)/.relay
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: help run demo test lint bench chaos generate
 
 help: ## List these targets
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
+	@sed -n 's/^\([a-z]*\):.*## /\1:/p' Makefile | awk -F: '{printf "%-10s%s\n", $$1, $$2}'
 
 run: .venv/installed $(BUNDLE) ## Start a node that archives what lands in a folder
-	@mkdir -p "$(TRY)/in" "$(TRY)/archive" "$(TRY)/workflows"
-	@sed 's|/media/|$(TRY)/|g' examples/archive.yaml > "$(TRY)/workflows/archive.yaml"
-	@echo "Drop a file into $(TRY)/in, and its verified copy appears in $(TRY)/archive."
-	@$(BIN)/relay up --workflows "$(TRY)/workflows" $(ARGS)
+	@mkdir -p .relay/in .relay/archive .relay/workflows
+	@here=$$(pwd | sed 's/[&|]/\\&/g'); \
+	{ sed "s|/media/|$$here/.relay/|" examples/archive.yaml; echo "enabled: true"; } > .relay/workflows/archive.yaml
+	@echo "Drop a file into $$(pwd)/.relay/in, and its verified copy appears in .relay/archive."
+	@exec $(BIN)/relay up --workflows .relay/workflows $(ARGS)
 
 demo: .venv/installed $(BUNDLE) ## Start a node with simulated CatDV and Iconik servers
-	@$(BIN)/python -m scripts.demo $(ARGS)
+	@exec $(BIN)/python -m scripts.demo $(ARGS)
 
 test: .venv/installed-dev $(BUNDLE) ## Run the tests
 	$(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
@@ -39,14 +39,17 @@ generate: .venv/installed-dev ## Rewrite the Python API and the step reference
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Relay needs Python 3.11 or later: make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
+	@# Where Debian's python3-venv is missing, venv fails and leaves a Python with no pip.
+	$(PYTHON) -m venv .venv || { rm -f $@; exit 1; }
 
 .venv/installed: pyproject.toml requirements.lock | $(BIN)/python
-	$(INSTALL) -e .
+	@echo "Installing Relay into .venv"
+	@$(INSTALL) -e .
 	@touch $@
 
 .venv/installed-dev: pyproject.toml requirements.lock | $(BIN)/python
-	$(INSTALL) -e '.[dev]'
+	@echo "Installing Relay and its test tools into .venv"
+	@$(INSTALL) -e '.[dev]'
 	@touch .venv/installed $@
 
 $(BUNDLE): $(shell find $(EDITOR_DIR)/src proto -type f) $(EDITOR_DIR)/package-lock.json

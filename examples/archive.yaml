@@ -5,7 +5,7 @@ name: Archive what lands in a folder
 steps:
   arrived:
     type: trigger.watch_folder
-    with: {path: /media/in}
+    with: {path: "/media/in"}
     next: archive
   archive:
     type: file.copy
