@@ -3,10 +3,9 @@ import shutil
 import pytest
 from sqlalchemy import inspect, text
 
-from relay.cli.operating.backup_file import known_revisions
 from relay.shared import data_folder
 from relay.shared.database.postgres import postgres_engine
-from relay.shared.database.schema import MIGRATIONS, migrate
+from relay.shared.database.schema import MIGRATIONS, known_revisions, migrate
 from relay.shared.database.sqlite import sqlite_engine
 from relay.shared.errors import NotNow
 from tests.harness.in_process import InProcess
@@ -65,6 +64,7 @@ async def test_sqlite_is_copied_before_an_upgrade_and_the_copy_takes_the_node_ba
     engine = sqlite_engine(data / data_folder.DATABASE)
     migrate(engine, next_release(tmp_path, SOUND))
     engine.dispose()
+    assert (data / f"relay.db.{CURRENT}").stat().st_mode & 0o077 == 0
     assert (await command("restore", data / f"relay.db.{CURRENT}", "--data", data, "--replace")).status == 0
     async with InProcess(data) as relay:
         assert await relay.job(job.id) == job

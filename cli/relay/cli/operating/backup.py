@@ -10,6 +10,7 @@ from relay.cli.hosting.local import require_same_database, stored_keys
 from relay.cli.operating import backup_file
 from relay.shared import data_folder
 from relay.shared.config import Config
+from relay.shared.database.schema import known_revisions, revision_of
 from relay.shared.encryption import Keyring
 from relay.shared.errors import AlreadyExists, NotFound, NotNow
 
@@ -60,10 +61,10 @@ def _copy_database(config: Config, draft: Path) -> None:
         backup_file.copy_live_sqlite(source, draft)
         return
     with backup_file.on_postgres(config) as reader, backup_file.on_file(draft) as writer:
-        if not (revision := backup_file.revision_of(reader)):
+        if not (revision := revision_of(reader)):
             raise NotFound(
                 "No Relay has used the database in RELAY_DATABASE_URL, so it has nothing to back up."
             )
-        if revision not in backup_file.known_revisions():
+        if revision not in known_revisions():
             raise NotNow("This database is from a newer Relay. Back it up with that one.")
         backup_file.copy_tables(reader, writer, revision)

@@ -8,15 +8,13 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import psycopg
-from alembic import command
-from alembic.config import Config as AlembicConfig
-from sqlalchemy import URL, Engine, MetaData, NullPool, create_engine, insert, inspect, select, text
+from sqlalchemy import URL, Engine, MetaData, NullPool, create_engine, insert, select, text
 from sqlalchemy.exc import DBAPIError
 
 from relay.shared.config import Config
 from relay.shared.database import Tx
 from relay.shared.database.postgres import connection_info, postgres_engine
-from relay.shared.database.schema import MIGRATIONS
+from relay.shared.database.schema import upgrade_to
 from relay.shared.errors import NotNow
 
 # The one table that a backup adds: `keys` (or nothing), and a `proof` that only the right key opens.
@@ -71,25 +69,12 @@ def copy_live_sqlite(source: Path, draft: Path) -> None:
         reader.execute("VACUUM INTO ?", (str(draft),))
 
 
-def revision_of(tx: Tx) -> str | None:
-    if not inspect(tx).has_table("alembic_version"):
-        return None
-    revision: str | None = tx.scalar(text("SELECT version_num FROM alembic_version"))
-    return revision
-
-
-def known_revisions() -> list[str]:
-    return sorted(file.name.partition("_")[0] for file in (MIGRATIONS / "versions").glob("[0-9]*.py"))
-
-
 def copy_tables(source: Tx, target: Tx, revision: str) -> None:
     """Gives an empty database Relay's tables, and their rows.
 
     PgQueuer's are not among them: the executor's sweep queues every runnable job again.
     """
-    settings = AlembicConfig(attributes={"connection": target})
-    settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-    command.upgrade(settings, revision)
+    upgrade_to(target, revision)
     tables = MetaData()
     tables.reflect(target, only=lambda name, _: name != "alembic_version")
     for table in tables.sorted_tables:

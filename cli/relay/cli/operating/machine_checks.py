@@ -19,6 +19,7 @@ from relay.gateway.web import editor
 from relay.gateway.web.listener import bind, tls_context
 from relay.shared import data_folder
 from relay.shared.config import Config
+from relay.shared.database.schema import known_revisions, revision_of
 from relay.shared.encryption import Keyring
 from relay.shared.errors import NotNow
 from relay.shared.node_settings import NodeSettings
@@ -74,7 +75,7 @@ def database(config: Config) -> Iterator[Finding]:
         return
     opening = backup_file.on_postgres(config) if config.database_url else backup_file.on_file(file)
     with backup_file.explained("read its database"), opening as tx:
-        revision = backup_file.revision_of(tx)
+        revision = revision_of(tx)
         if config.database_url:
             size, damage = tx.scalar(text("SELECT pg_database_size(current_database())")), "ok"
             if tx.scalar(text("SHOW fsync")) == "off":
@@ -83,7 +84,7 @@ def database(config: Config) -> Iterator[Finding]:
         else:
             size = tx.scalar(text("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"))
             damage = tx.scalar(text("PRAGMA quick_check(1)"))
-    known = backup_file.known_revisions()
+    known = known_revisions()
     if damage != "ok":
         yield Finding("problem", "database", f"{file} is damaged.", "Restore a backup with relay restore.")
     elif revision and revision not in known:

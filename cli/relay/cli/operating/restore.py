@@ -16,7 +16,7 @@ from relay.executor.tables import jobs
 from relay.shared import data_folder
 from relay.shared.config import Config
 from relay.shared.database import Tx
-from relay.shared.database.schema import migrate
+from relay.shared.database.schema import known_revisions, migrate, revision_of
 from relay.shared.database.sqlite import sqlite_engine
 from relay.shared.encryption import Keyring, write_private
 from relay.shared.errors import Invalid, NotNow
@@ -67,9 +67,9 @@ def _take_notes(draft: Path, file: Path) -> tuple[list[str], str]:
         with backup_file.on_file(draft) as tx:
             if tx.scalar(text("PRAGMA integrity_check(1)")) != "ok":
                 raise unfit
-            if not (revision := backup_file.revision_of(tx)):
+            if not (revision := revision_of(tx)):
                 raise unfit
-            if revision not in backup_file.known_revisions():
+            if revision not in known_revisions():
                 raise NotNow(f"{file} is from a newer Relay. Upgrade Relay, then restore it.")
             if not inspect(tx).has_table(backup_file.NOTES):
                 return [], ""
@@ -139,7 +139,7 @@ def _fill_postgres(config: Config, draft: Path) -> None:
             raise NotNow(
                 "The database in RELAY_DATABASE_URL has tables already. Create an empty one to restore to."
             )
-        backup_file.copy_tables(reader, writer, backup_file.known_revisions()[-1])
+        backup_file.copy_tables(reader, writer, known_revisions()[-1])
         _advance_sequences(writer)
 
 

@@ -36,12 +36,11 @@ async def open_database(config: Config) -> Database:
 
 def migrate(engine: Engine, migrations: Path = MIGRATIONS) -> None:
     """Applies what is missing in one transaction, so a failure changes nothing."""
-    # Files are named <revision>_<subject>.py, which spares an up-to-date node from importing Alembic.
-    known = sorted(file.name.partition("_")[0] for file in (migrations / "versions").glob("[0-9]*.py"))
+    known = known_revisions(migrations)
     try:
         with engine.begin() as tx:
             lock(tx, "migrations")
-            current = _revision(tx)
+            current = revision_of(tx)
             if current == known[-1]:
                 return
             if current and current not in known:
@@ -55,33 +54,44 @@ def migrate(engine: Engine, migrations: Path = MIGRATIONS) -> None:
         raise Unavailable(f"Relay cannot open its database: {reason}.") from error
 
 
-def _revision(tx: Tx) -> str | None:
+def known_revisions(migrations: Path = MIGRATIONS) -> list[str]:
+    # Files are named <revision>_<subject>.py, which spares an up-to-date node from importing Alembic.
+    return sorted(file.name.partition("_")[0] for file in (migrations / "versions").glob("[0-9]*.py"))
+
+
+def revision_of(tx: Tx) -> str | None:
     if not inspect(tx).has_table("alembic_version"):
         return None
     revision: str | None = tx.scalar(text("SELECT version_num FROM alembic_version"))
     return revision
 
 
-def _upgrade(tx: Tx, current: str | None, migrations: Path) -> None:
+def upgrade_to(tx: Tx, revision: str, migrations: Path = MIGRATIONS) -> None:
     from alembic import command
     from alembic.config import Config as AlembicConfig
 
     settings = AlembicConfig(attributes={"connection": tx})
     settings.set_main_option("script_location", str(migrations).replace("%", "%%"))
+    command.upgrade(settings, revision)
+
+
+def _upgrade(tx: Tx, current: str | None, migrations: Path) -> None:
     try:
         if is_postgres(tx):
             tx.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
         else:
             if current:
-                copy_sqlite(Path(str(tx.engine.url.database)), Path(f"{tx.engine.url.database}.{current}"))
+                _copy_sqlite(Path(str(tx.engine.url.database)), Path(f"{tx.engine.url.database}.{current}"))
             tx.execute(text("BEGIN IMMEDIATE"))
-        command.upgrade(settings, "head")
+        upgrade_to(tx, "head", migrations)
     except Exception as error:
         reason = str(error).partition("\n")[0]
         raise NotNow(f"The database could not be upgraded, and is unchanged: {reason}.") from error
 
 
-def copy_sqlite(source: Path, destination: Path) -> None:
-    """A consistent copy, even while the source is being written."""
+def _copy_sqlite(source: Path, destination: Path) -> None:
+    """A consistent copy, even while the source is being written. Only its owner may read it."""
+    destination.touch(0o600)
+    destination.chmod(0o600)
     with closing(sqlite3.connect(source)) as reader, closing(sqlite3.connect(destination)) as writer:
         reader.backup(writer)
