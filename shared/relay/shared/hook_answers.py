@@ -3,6 +3,8 @@
 from relay.api.v1 import hooks_pb2
 from relay.shared import jsontext
 
+HOOKS = "/hooks/"
+CLICKS = "/iconik/"
 LARGEST_BODY = 1 << 20
 _RETRY_AFTER_SECONDS = {429: 30, 503: 5}
 

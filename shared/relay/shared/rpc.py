@@ -11,7 +11,7 @@ import structlog
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from relay.shared import errors
-from relay.shared.config import Config
+from relay.shared.config import Config, ServiceName
 from relay.shared.jsontext import printable
 
 Context = grpc.aio.ServicerContext[Any, Any]
@@ -29,6 +29,8 @@ STATUS_CODES: dict[type[errors.RelayError], grpc.StatusCode] = {
     errors.Unavailable: grpc.StatusCode.UNAVAILABLE,
 }
 MESSAGE_LIMITS = [("grpc.max_receive_message_length", 256 << 20), ("grpc.max_send_message_length", -1)]
+# What a call raises when the database or a peer is away.
+AWAY = (errors.Unavailable, grpc.aio.AioRpcError)
 _CALLER = "relay-caller"
 # Details travel in a header, and gRPC drops headers beyond 8 KiB.
 _LONGEST_DETAILS = 2000
@@ -69,6 +71,16 @@ def explain(error: BaseException) -> tuple[grpc.StatusCode, str]:
         log.error("A call failed unexpectedly", exc_info=error)
         code, details = grpc.StatusCode.INTERNAL, "Relay met an unexpected error. Its log has the details."
     return code, printable(details)[:_LONGEST_DETAILS]
+
+
+def unreachable(peer: ServiceName) -> str:
+    return f"Relay's {peer} service cannot be reached. Try again shortly."
+
+
+def why_away(peer: ServiceName, error: Exception) -> str:
+    """For outside callers. Relay's own causes are sentences; gRPC's are not, and hold internal addresses."""
+    cause = explain(error)[1]
+    return cause if cause.endswith(".") else unreachable(peer)
 
 
 class ServiceGuard(grpc.aio.ServerInterceptor):

@@ -50,7 +50,7 @@ class Loops:
             while True:
                 try:
                     await work()
-                except (Unavailable, grpc.aio.AioRpcError) as error:
+                except rpc.AWAY as error:
                     log.debug("Will try again", loop=name, cause=rpc.explain(error)[1])
                 await (clock.wait(sooner, seconds) if sooner else asyncio.sleep(seconds))
 

@@ -70,7 +70,4 @@ async def _once(peer: ServiceName, send: Callable[[], Awaitable[T]]) -> T:
             raise Unavailable("Relay's services do not all have the same RELAY_SERVICE_TOKEN.") from None
         if error.code() not in _AWAY:
             raise
-        # Relay's own refusals are sentences. gRPC's are not, and hold internal addresses.
-        details = error.details() or ""
-        unreachable = f"Relay's {peer} service cannot be reached. Try again shortly."
-        raise Unavailable(details if details.endswith(".") else unreachable) from None
+        raise Unavailable(rpc.why_away(peer, error)) from None

@@ -11,6 +11,7 @@ from prometheus_client import Counter
 from relay.api.v1 import intake_pb2, intake_pb2_grpc
 from relay.shared import rpc
 from relay.shared.batching import Batcher
+from relay.shared.errors import Unavailable
 from relay.shared.node_settings import NodeSettings
 from relay.shared.service import Host
 
@@ -51,6 +52,12 @@ class Intake:
     async def refresh(self) -> bool:
         """Catches up with all that has been saved by now. False when the executor is away."""
         return await self._refreshes(None)
+
+    async def require_snapshot(self) -> None:
+        """Refreshes, and makes do with an earlier snapshot while the executor is away."""
+        await self.refresh()
+        if not self.loaded.is_set():
+            raise Unavailable("The trigger service has not heard from the executor yet.")
 
     async def _refresh(self, askers: list[None]) -> list[bool]:
         await asyncio.sleep(max(self._rest_until - time.monotonic(), 0))

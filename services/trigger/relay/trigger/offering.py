@@ -1,13 +1,9 @@
 """Offers for the sources that have nowhere to put an event back."""
 
-import grpc
-
 from relay.api.v1 import intake_pb2
-from relay.shared import clock
-from relay.shared.errors import Unavailable
+from relay.shared import clock, rpc
 from relay.trigger.arming.armed import Armed
 
-AWAY = (Unavailable, grpc.aio.AioRpcError)
 REFUSALS = {
     intake_pb2.ADMISSION_QUEUE_FULL: "Relay's queue is full.",
     intake_pb2.ADMISSION_NOT_ARMED: "The workflow is not enabled.",
@@ -20,7 +16,7 @@ async def offer_patiently(armed: Armed, event: intake_pb2.Event) -> intake_pb2.E
     while True:
         try:
             result = await armed.offer(event)
-        except AWAY:
+        except rpc.AWAY:
             cause = EXECUTOR_AWAY
         else:
             if result.admission not in REFUSALS:

@@ -14,8 +14,6 @@ from relay.shared.database import Database
 from relay.shared.errors import Invalid, NotNow, Unauthenticated
 
 _GRANTABLE = (roles_pb2.ROLE_VIEWER, roles_pb2.ROLE_OPERATOR, roles_pb2.ROLE_ADMIN)
-_PAGE_SIZE = 50
-_LARGEST_PAGE = 1000
 
 
 class AccessServicer:
@@ -101,7 +99,7 @@ class AccessServicer:
         return pb.RevokeTokenResponse(token=_token(token))
 
     async def ListAudit(self, request: pb.ListAuditRequest, visit: Visit) -> pb.ListAuditResponse:
-        size = min(request.page_size, _LARGEST_PAGE) if request.page_size > 0 else _PAGE_SIZE
+        size = rpc.page_size(request.page_size)
         rows = await self._audit.page(size + 1, request.page_token)
         entries = [
             pb.AuditEntry(

@@ -15,11 +15,11 @@ from relay.gateway.forwarding import Forwarder
 from relay.shared import jsontext
 from relay.shared.batching import Batcher
 from relay.shared.errors import Unavailable
-from relay.shared.hook_answers import LARGEST_BODY, refusal
+from relay.shared.hook_answers import CLICKS, HOOKS, LARGEST_BODY, refusal
 from relay.shared.ids import new_id
 from relay.shared.service import Host
 
-PREFIXES = ("/hooks/", "/iconik/")
+PREFIXES = (HOOKS, CLICKS)
 _BODY_SECONDS = 120
 _ANSWERS = Counter("relay_hook_requests", "Webhooks and Iconik clicks, by their answer.", ["status"])
 
@@ -61,7 +61,7 @@ class HookDoor:
 
     async def _attempt(self, request: hooks_pb2.HookRequest) -> hooks_pb2.HookAnswer:
         # A click may wait for Iconik to name its user, which must not hold up a batch of webhooks.
-        is_click = request.path.startswith("/iconik/")
+        is_click = request.path.startswith(CLICKS)
         answer = (await self._deliver([request]))[0] if is_click else await self._batched(request)
         if answer.status == 503:
             raise Unavailable(jsontext.loads(answer.body)["error"])

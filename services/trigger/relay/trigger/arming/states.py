@@ -5,7 +5,6 @@ import asyncio
 from relay.api.v1 import intake_pb2, triggers_pb2, triggers_pb2_grpc
 from relay.shared import rpc
 from relay.shared.config import Config
-from relay.shared.errors import Unavailable
 from relay.trigger.arming.armed import Status, fingerprint_of, name_of
 from relay.trigger.arming.leases import Lease
 from relay.trigger.arming.supervisor import Supervisor
@@ -27,9 +26,7 @@ class TriggerStates(triggers_pb2_grpc.TriggerServiceServicer):
         self, request: triggers_pb2.ListTriggerStatesRequest, context: rpc.Context
     ) -> triggers_pb2.ListTriggerStatesResponse:
         # Someone who has just saved must not be shown the state of the settings from before.
-        await self._intake.refresh()
-        if not self._intake.loaded.is_set():
-            raise Unavailable("The trigger service has not heard from the executor yet.")
+        await self._intake.require_snapshot()
         return triggers_pb2.ListTriggerStatesResponse(triggers=await self.of(request.workflow))
 
     async def of(self, workflow: str = "") -> list[triggers_pb2.TriggerState]:

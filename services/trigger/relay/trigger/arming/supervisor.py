@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import get_args
 
-import grpc
 import structlog
 from prometheus_client import Gauge
 
 from relay.api.v1 import intake_pb2
 from relay.shared import clock, rpc
-from relay.shared.errors import RelayError, Unavailable
+from relay.shared.errors import RelayError
 from relay.shared.service import Host
 from relay.trigger.arming.announcer import Announcer
 from relay.trigger.arming.armed import Armed, Runner, State, Status, fingerprint_of, name_of
@@ -93,7 +92,7 @@ class Supervisor:
             due.clear()
             try:
                 await work()
-            except (Unavailable, grpc.aio.AioRpcError) as error:
+            except rpc.AWAY as error:
                 log.debug("Arming will be tried again", cause=rpc.explain(error)[1])
                 await asyncio.sleep(_RETRY_SECONDS)
                 continue
@@ -170,7 +169,7 @@ async def _keep_running(runner: Runner, armed: Armed) -> None:
         try:
             await runner(armed)
             await asyncio.Future()
-        except (Unavailable, grpc.aio.AioRpcError) as error:
+        except rpc.AWAY as error:
             armed.report("waiting", rpc.explain(error)[1])
             pause = _RETRY_SECONDS
         except RelayError as error:

@@ -5,11 +5,10 @@ from urllib.parse import quote
 from relay.api.v1 import intake_pb2
 from relay.shared import jsontext
 from relay.shared.config import Config
+from relay.shared.hook_answers import CLICKS, HOOKS
 
 WEBHOOK = "trigger.webhook"
 ICONIK_JOB = "trigger.iconik_job"
-HOOKS = "/hooks/"
-CLICKS = "/iconik/"
 
 
 def path_of(trigger: intake_pb2.ArmedTrigger) -> str:

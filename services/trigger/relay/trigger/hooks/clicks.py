@@ -6,15 +6,13 @@ from typing import Any
 import grpc
 
 from relay.api.v1 import hooks_pb2, iconik_pb2, intake_pb2
-from relay.shared import jsontext
+from relay.shared import jsontext, rpc
 from relay.shared.errors import Unavailable
-from relay.shared.hook_answers import acceptance, refusal
+from relay.shared.hook_answers import CLICKS, acceptance, refusal
 from relay.shared.jsontext import printable
 from relay.trigger.arming.armed import Armed
 from relay.trigger.core import Core
-from relay.trigger.hooks.addresses import CLICKS
 from relay.trigger.hooks.callers import Secrets
-from relay.trigger.hooks.executor_away import EXECUTOR_AWAY, why_away
 from relay.trigger.hooks.iconik_jobs import IconikJobs, Obstacle
 from relay.trigger.hooks.requests import TOO_LARGE, Refused, headers_of, payload_of, reading, require_post
 from relay.trigger.outside_secrets import without_auth_token
@@ -37,12 +35,12 @@ class Clicks:
             require_post(request)
             await self._secrets.check(job.secret_credential, headers_of(request), request.body)
             if not await self._intake.refresh():
-                raise Unavailable(EXECUTOR_AWAY)
+                raise Unavailable(rpc.unreachable("executor"))
             return acceptance(job.workflow, await self._record(job, request))
         except Refused as refused:
             return refusal(refused.status, refused.cause)
-        except (Unavailable, grpc.aio.AioRpcError) as error:
-            return refusal(503, why_away(error))
+        except rpc.AWAY as error:
+            return refusal(503, rpc.why_away("executor", error))
 
     async def report_state(self, armed: Armed) -> None:
         armed.report("armed", "It takes the clicks of the Iconik Jobs that name this workflow.")

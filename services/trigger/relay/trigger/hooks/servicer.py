@@ -6,10 +6,10 @@ from relay.api.v1 import hooks_pb2 as pb
 from relay.api.v1 import hooks_pb2_grpc
 from relay.shared import rpc
 from relay.shared.errors import Invalid
-from relay.shared.hook_answers import refusal
+from relay.shared.hook_answers import CLICKS, refusal
 from relay.trigger.arming.armed import Runner
 from relay.trigger.core import Core
-from relay.trigger.hooks.addresses import CLICKS, ICONIK_JOB, WEBHOOK, webhook_url
+from relay.trigger.hooks.addresses import ICONIK_JOB, WEBHOOK, webhook_url
 from relay.trigger.hooks.callers import Secrets
 from relay.trigger.hooks.clicks import Clicks
 from relay.trigger.hooks.iconik_jobs import IconikJobs

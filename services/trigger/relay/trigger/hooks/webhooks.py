@@ -3,17 +3,12 @@
 import asyncio
 import hashlib
 
-import grpc
-
 from relay.api.v1 import hooks_pb2, intake_pb2
-from relay.shared import clock, jsontext
-from relay.shared.errors import Unavailable
-from relay.shared.hook_answers import acceptance, refusal
+from relay.shared import clock, jsontext, rpc
+from relay.shared.hook_answers import HOOKS, acceptance, refusal
 from relay.trigger.arming.armed import Armed
 from relay.trigger.core import Core
-from relay.trigger.hooks.addresses import HOOKS
 from relay.trigger.hooks.callers import Secrets
-from relay.trigger.hooks.executor_away import EXECUTOR_AWAY, why_away
 from relay.trigger.hooks.feed import Entry, Feed
 from relay.trigger.hooks.requests import (
     TOO_LARGE,
@@ -47,7 +42,7 @@ class Webhooks:
         path = request.path.removeprefix(HOOKS).strip("/")
         # A caller does not try again after a 404, so that answer needs a current snapshot.
         if path not in self.routes.listening and not await self._intake.refresh():
-            return refusal(503, EXECUTOR_AWAY)
+            return refusal(503, rpc.unreachable("executor"))
         if not (routes := self.routes.listening.get(path)):
             return self._refuse(self.routes.saved.get(path), request, Refused(404, _NOT_LISTENING))
         for route in routes[:-1]:
@@ -83,8 +78,8 @@ class Webhooks:
                 await self._secrets.check(route.credential, headers, request.body)
             values = await reading(request, lambda: _values(request))
             result = await self._intake.offer(_event(route, request.job_id, headers, values))
-        except (Unavailable, grpc.aio.AioRpcError) as error:
-            raise Refused(503, why_away(error)) from None
+        except rpc.AWAY as error:
+            raise Refused(503, rpc.why_away("executor", error)) from None
         if result.admission == intake_pb2.ADMISSION_QUEUE_FULL:
             raise Refused(429, "Relay's queue is full. Try again later.")
         if not result.job_id:

@@ -7,12 +7,12 @@ from functools import partial
 import structlog
 
 from relay.api.v1 import intake_pb2
-from relay.shared import clock
+from relay.shared import clock, rpc
 from relay.shared.credential_kinds import SqsValues
 from relay.trigger.arming.armed import Armed
 from relay.trigger.detached import detached
 from relay.trigger.intake import Intake
-from relay.trigger.offering import AWAY, EXECUTOR_AWAY, REFUSALS
+from relay.trigger.offering import EXECUTOR_AWAY, REFUSALS
 from relay.trigger.sqs.messages import Message, event_for
 from relay.trigger.sqs.queue import LONG_POLL_SECONDS, Queue, QueueError
 
@@ -81,7 +81,7 @@ class Consumer:
         except QueueError as error:
             log.warning("A message may come again; it will start no second job", cause=error.message)
             self._delete_problem = f" The latest message could not be deleted. {error.message}"
-        with suppress(*AWAY):
+        with suppress(*rpc.AWAY):
             await self._intake.ReleaseJobs(intake_pb2.ReleaseJobsRequest(job_ids=[result.job_id]))
         return None
 
@@ -90,7 +90,7 @@ class Consumer:
         while clock.monotonic() < give_up_at:
             try:
                 return await self._armed.offer(event)
-            except AWAY:
+            except rpc.AWAY:
                 self._armed.report("waiting", f"{EXECUTOR_AWAY} The messages in hand are kept hidden.")
                 await clock.sleep(1)
         return None

@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from relay.api.v1 import intake_pb2
-from relay.shared import clock, jsontext
+from relay.shared import clock, jsontext, rpc
 from relay.shared.steps.types.sources import OnSchedule
 from relay.trigger.arming.armed import Armed
 from relay.trigger.core import Core
 from relay.trigger.notes import Note
-from relay.trigger.offering import AWAY, EXECUTOR_AWAY, REFUSALS
+from relay.trigger.offering import EXECUTOR_AWAY, REFUSALS
 
 if TYPE_CHECKING:
     from relay.trigger.timing.alarms import Alarms
@@ -95,7 +95,7 @@ class _Timetable:
         refusal = await self._start(self.unstarted) if self.unstarted else None
         if had_work and not refusal:
             self.unstarted = None
-            with suppress(*AWAY):
+            with suppress(*rpc.AWAY):
                 await self._remember()
         self._report(refusal)
 
@@ -107,7 +107,7 @@ class _Timetable:
         )
         try:
             admission = (await self._armed.offer(event)).admission
-        except AWAY:
+        except rpc.AWAY:
             return EXECUTOR_AWAY
         self._overlaps += admission == intake_pb2.ADMISSION_BUSY
         return REFUSALS.get(admission)

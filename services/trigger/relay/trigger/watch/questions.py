@@ -78,9 +78,7 @@ class Questions:
 
     async def _folders(self, only: str = "") -> list[_Folder]:
         intake = self._core.intake
-        await intake.refresh()
-        if not intake.loaded.is_set():
-            raise Unavailable("The trigger service has not heard from the executor yet.")
+        await intake.require_snapshot()
         if only and only not in intake.workflows:
             raise NotFound(f"There is no workflow '{only}'.")
         poll = intake.settings.poll_seconds

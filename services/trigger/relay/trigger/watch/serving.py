@@ -4,14 +4,13 @@ import asyncio
 from dataclasses import astuple
 from itertools import islice
 
-from relay.shared import clock
+from relay.shared import clock, rpc
 from relay.shared.durations import describe_duration
 from relay.shared.steps.types.sources import WatchFolder
 from relay.trigger import notes
 from relay.trigger.arming.armed import Armed
 from relay.trigger.core import Core
 from relay.trigger.detached import detached
-from relay.trigger.offering import AWAY
 from relay.trigger.watch.executor_jobs import ExecutorJobs
 from relay.trigger.watch.rules import Rules
 from relay.trigger.watch.runner import Runner
@@ -96,7 +95,7 @@ class WatchFolders:
         try:
             if held != before:
                 await notes.write_note(self._core.host.database, armed, held_note(armed.slug), held)
-        except AWAY:
+        except rpc.AWAY:
             return before
         return held
 

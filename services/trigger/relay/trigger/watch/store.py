@@ -7,11 +7,10 @@ from collections.abc import Coroutine, Iterator, Mapping
 from concurrent.futures import CancelledError
 from typing import Any, TypeVar
 
-import grpc
 from sqlalchemy import Row, Select, delete, select
 
+from relay.shared import rpc
 from relay.shared.database import Database, Tx, upsert
-from relay.shared.errors import Unavailable
 from relay.trigger import notes
 from relay.trigger.arming.armed import Armed
 from relay.trigger.source_tables import watched_files
@@ -31,7 +30,7 @@ def on_loop(loop: asyncio.AbstractEventLoop, call: Coroutine[Any, Any, T], peer:
         raise Away("Relay is stopping") from None
     try:
         return future.result()
-    except (Unavailable, grpc.aio.AioRpcError, CancelledError) as error:
+    except (*rpc.AWAY, CancelledError) as error:
         raise Away(f"{peer} cannot be reached just now") from error
 
 
