@@ -9,8 +9,8 @@ import structlog
 from relay.api.v1 import intake_pb2
 from relay.shared import clock, rpc
 from relay.shared.credential_kinds import SqsValues
+from relay.shared.files.threads import start_thread
 from relay.trigger.arming.armed import Armed
-from relay.trigger.detached import detached
 from relay.trigger.intake import Intake
 from relay.trigger.offering import EXECUTOR_AWAY, REFUSALS
 from relay.trigger.sqs.messages import Message, event_for
@@ -37,9 +37,9 @@ class Consumer:
         most = 1 if self._armed.test_only else 10
         while True:
             # A first call that does not wait shows at once whether the queue can be read.
-            receive = partial(self._queue.receive, most, LONG_POLL_SECONDS if has_listened else 0)
+            wait = LONG_POLL_SECONDS if has_listened else 0
             try:
-                messages = await detached(receive, on_abandon=self._queue.give_back)
+                messages = await self._receive(most, wait)
             except QueueError as error:
                 may_pass = error.may_pass and setbacks + 1 < _FAILURES_BEFORE_PROBLEM
                 self._armed.report("waiting" if may_pass else "problem", error.message)
@@ -54,6 +54,19 @@ class Consumer:
                 self._armed.report("waiting", f"{refusal} Messages are left in the queue meanwhile.")
             await clock.sleep(min(2**setbacks, _LONGEST_PAUSE))
             setbacks, has_listened = min(setbacks + 1, 10), False
+
+    async def _receive(self, most: int, wait_seconds: int) -> list[Message]:
+        def give_back(ended: asyncio.Future[list[Message]]) -> None:
+            if not ended.exception():
+                start_thread(partial(self._queue.give_back, ended.result()))
+
+        receiving = start_thread(partial(self._queue.receive, most, wait_seconds))
+        try:
+            return await asyncio.shield(receiving)
+        except asyncio.CancelledError:
+            # A long poll cannot be broken off, and may yet bring messages.
+            receiving.add_done_callback(give_back)
+            raise
 
     async def _take(self, message: Message) -> str | None:
         """Returns why the message went back to the queue, if it did."""
@@ -73,10 +86,10 @@ class Consumer:
         result = await self._record(message)
         if result is None or result.admission in REFUSALS:
             keeper.cancel()
-            await detached(lambda: self._queue.give_back([message]))
+            await start_thread(lambda: self._queue.give_back([message]))
             return REFUSALS[result.admission] if result else EXECUTOR_AWAY
         try:
-            await detached(lambda: self._queue.delete(message))
+            await start_thread(lambda: self._queue.delete(message))
             self._delete_problem = ""
         except QueueError as error:
             log.warning("A message may come again; it will start no second job", cause=error.message)
@@ -101,7 +114,7 @@ class Consumer:
         while True:
             await clock.sleep(pause)
             try:
-                await detached(lambda: self._queue.hide(message, 2 * _EXTEND_EVERY))
+                await start_thread(lambda: self._queue.hide(message, 2 * _EXTEND_EVERY))
                 pause = _EXTEND_EVERY
             except QueueError as error:
                 pause = 5 if error.may_pass else _EXTEND_EVERY

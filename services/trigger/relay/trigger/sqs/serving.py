@@ -3,10 +3,10 @@
 import asyncio
 
 from relay.shared.credential_kinds import SqsValues
+from relay.shared.files.threads import start_thread
 from relay.shared.steps.types.sources import FromQueue
 from relay.trigger.arming.armed import Armed
 from relay.trigger.core import Core
-from relay.trigger.detached import detached
 from relay.trigger.sqs.consumer import Consumer
 from relay.trigger.sqs.queue import Queue, QueueError
 
@@ -52,7 +52,7 @@ async def _consume(core: Core, armed: Armed, connection: SqsValues | str) -> Non
         armed.report("problem", connection)
         return
     try:
-        queue = await detached(lambda: Queue(connection))
+        queue = await start_thread(lambda: Queue(connection))
     except QueueError as error:
         armed.report("problem", error.message)
         return

@@ -10,10 +10,10 @@ from typing import TypeVar
 from relay.api.v1 import intake_pb2, sources_pb2
 from relay.shared import clock, jsontext
 from relay.shared.errors import NotFound, Unavailable
+from relay.shared.files.threads import start_thread
 from relay.shared.steps.types.sources import TRIGGER_WATCH_FOLDER, WatchFolder
 from relay.trigger import notes
 from relay.trigger.core import Core
-from relay.trigger.detached import detached
 from relay.trigger.watch.arrivals import Arrivals
 from relay.trigger.watch.flags import note_name
 from relay.trigger.watch.jobs import Away
@@ -164,7 +164,7 @@ class Questions:
 
 async def _patiently(call: Callable[[], T]) -> T:
     try:
-        return await asyncio.wait_for(detached(call), _PATIENCE_SECONDS)
+        return await asyncio.wait_for(start_thread(call), _PATIENCE_SECONDS)
     except Away as error:
         raise Unavailable(f"There is no answer, as {error}.") from error
 

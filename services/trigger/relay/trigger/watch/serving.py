@@ -6,11 +6,11 @@ from itertools import islice
 
 from relay.shared import clock, rpc
 from relay.shared.durations import describe_duration
+from relay.shared.files.threads import start_thread
 from relay.shared.steps.types.sources import WatchFolder
 from relay.trigger import notes
 from relay.trigger.arming.armed import Armed
 from relay.trigger.core import Core
-from relay.trigger.detached import detached
 from relay.trigger.watch.executor_jobs import ExecutorJobs
 from relay.trigger.watch.rules import Rules
 from relay.trigger.watch.runner import Runner
@@ -86,7 +86,7 @@ class WatchFolders:
             if self.running.get(place) is runner:
                 del self.running[place]
             runner.stop()
-            await detached(lambda: runner.join(_STOP_SECONDS))
+            await start_thread(lambda: runner.join(_STOP_SECONDS))
 
     async def _share_held_files(self, armed: Armed, watcher: Watcher, before: object) -> object:
         """Lets the other replicas answer for this folder."""
