@@ -4,8 +4,11 @@ import os
 import shutil
 
 import pytest
+from sqlalchemy import select
 
 from relay.shared import clock
+from relay.trigger.forgetting import forget_all_but
+from relay.trigger.source_tables import source_notes, watched_files
 from tests.harness.waiting import eventually
 from tests.trigger.sources.driving import (
     NOTE,
@@ -156,3 +159,33 @@ async def test_a_test_takes_the_next_file_which_then_starts_no_normal_job(sqlite
     await relay.apply(watching(folder))
     await why_when(relay, put(folder / "later.mov"), "started")
     assert [job.trigger["name"] for job in await relay.jobs() if job.mode == "production"] == ["later.mov"]
+
+
+async def test_a_deleted_workflow_is_forgotten_after_a_month_and_no_sooner(relay, folder):
+    database = relay.database
+
+    async def owners(table):
+        return await database.read(lambda tx: set(tx.scalars(select(table.c.workflow))))
+
+    async def only_one_is_left():
+        clock.advance(86400)
+        return await owners(source_notes) == {"back"}
+
+    for name in ("gone", "back"):
+        await relay.apply(watching(folder / name) | {"id": name})
+        await why_when(relay, put(folder / name / "a.mov"), "started")
+
+    async def both_are_stored():
+        return await owners(watched_files) == {"gone", "back"}
+
+    await eventually(both_are_stored)
+    for name in ("gone", "back"):
+        await relay.call("DeleteWorkflow", id=name)
+    for _ in range(2):
+        await forget_all_but(database, [])
+        clock.advance(10 * 86400)
+    assert await both_are_stored()
+    await relay.apply(watching(folder / "back") | {"id": "back"})
+    await state_when(relay, lambda state: state.state == "armed", "back")
+    await eventually(only_one_is_left)
+    assert await owners(watched_files) == {"back"}

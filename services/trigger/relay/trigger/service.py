@@ -24,7 +24,7 @@ class Trigger(Service):
         return ["relay.api.v1.TriggerService", "relay.api.v1.HookService", *self.sources.register(server)]
 
     async def start(self) -> None:
-        await self.sources.start()
+        self.sources.start()
         self.hooks.start()
         self.core.start()
 
@@ -34,5 +34,5 @@ class Trigger(Service):
 
     async def stop(self) -> None:
         await self.core.supervisor.stop()
-        await self.sources.stop()
+        self.sources.stop()
         await self.hooks.stop()

@@ -1,5 +1,6 @@
 """The triggers that go and fetch their own events, and the questions that people ask about them."""
 
+import asyncio
 import os
 from datetime import UTC, datetime
 
@@ -12,6 +13,7 @@ from relay.shared.errors import Invalid
 from relay.shared.steps.types.sources import OnSchedule
 from relay.trigger.arming.armed import Runner
 from relay.trigger.core import Core
+from relay.trigger.forgetting import forget_all_but
 from relay.trigger.polling.catdv import ClipSearch
 from relay.trigger.polling.news import NewsReader
 from relay.trigger.sqs.serving import serve_queue
@@ -20,9 +22,12 @@ from relay.trigger.timing.schedules import Schedules
 from relay.trigger.watch.questions import Questions
 from relay.trigger.watch.serving import WatchFolders
 
+_TIDY_SECONDS = 24 * 3600
+
 
 class Sources(sources_pb2_grpc.SourceServiceServicer):
     def __init__(self, core: Core) -> None:
+        self._core = core
         folders = WatchFolders(core)
         self._questions = Questions(core, folders)
         self._schedules = Schedules(core)
@@ -39,10 +44,10 @@ class Sources(sources_pb2_grpc.SourceServiceServicer):
         sources_pb2_grpc.add_SourceServiceServicer_to_server(self, server)
         return ["relay.api.v1.SourceService"]
 
-    async def start(self) -> None:
-        pass
+    def start(self) -> None:
+        self._core.host.loops.every(_TIDY_SECONDS, "source pruning", self._prune, asyncio.Event())
 
-    async def stop(self) -> None:
+    def stop(self) -> None:
         self._schedules.stop()
 
     async def ExplainFile(
@@ -77,3 +82,10 @@ class Sources(sources_pb2_grpc.SourceServiceServicer):
             return sources_pb2.PreviewScheduleResponse(problem=jsontext.printable(cause))
         runs = schedule.preview(datetime.fromtimestamp(clock.now(), UTC))
         return sources_pb2.PreviewScheduleResponse(instants=[run.isoformat() for run in runs])
+
+    async def _prune(self) -> None:
+        intake = self._core.intake
+        await intake.loaded.wait()
+        # A draft that is being tested has memory too, although no saved workflow owns it.
+        in_use = {*intake.workflows, *(each.workflow for each in intake.armed)}
+        await forget_all_but(self._core.host.database, in_use)
