@@ -9,6 +9,8 @@ from playwright.async_api import expect
 
 EDITOR = Path(__file__).parents[2] / "services/gateway/editor"
 PASSWORD = "correct horse battery"
+# The headless shell is the same engine without a window around each tab, and much cheaper.
+BROWSERS = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]
 QUIET = [
     "--disable-gpu",
     "--disable-quic",
@@ -29,7 +31,7 @@ NO_TRANSITIONS = """() => {
 
 
 async def launch(playwright):
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    program = next(filter(None, map(shutil.which, BROWSERS)), None)
     if program is None:
         pytest.skip("Chromium is not installed")
     return await playwright.chromium.launch(executable_path=program, args=QUIET)

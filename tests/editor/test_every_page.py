@@ -1,4 +1,4 @@
-"""Walks through every page, empty and busy. With SCREENSHOTS=DIR it leaves a picture of each, light and dark."""
+"""Walks through every page, empty and busy. With SCREENSHOTS=DIR it leaves pictures of each."""
 
 import os
 from pathlib import Path
