@@ -124,6 +124,10 @@ class Tab:
     def step(self, slug):
         return self.page.locator(f'.react-flow__node[data-id="{slug}"]')
 
+    def value(self, reference):
+        """Its row under Available data."""
+        return self.page.get_by_role("button", name=f"Insert {reference}:")
+
     def route(self, slug, outcome, target):
         return self.page.locator(f'.react-flow__edge[data-id="{slug}:{outcome}:{target}"]')
 

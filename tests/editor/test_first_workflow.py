@@ -50,7 +50,7 @@ async def test_a_newcomer_builds_tests_saves_and_enables_a_catdv_workflow(node, 
 
     await tab.add_step("Get Clip")
     await tab.field("Clip ID").click()
-    await tab.click("Insert trigger.payload")
+    await tab.value("trigger.payload").click()
     await page.keyboard.press("ArrowLeft")
     await page.keyboard.type(".clip")
     await expect(tab.field("Clip ID")).to_have_text("${trigger.payload.clip}")
@@ -65,7 +65,7 @@ async def test_a_newcomer_builds_tests_saves_and_enables_a_catdv_workflow(node, 
     await tab.sees("Built-in fields")
     await tab.sees("User-defined fields")
     await tab.click("Inside steps.get_clip.fields")
-    await tab.click(f"Insert steps.get_clip.fields['{STATE}']")
+    await tab.value(f"steps.get_clip.fields['{STATE}']").click()
     await page.keyboard.press("ArrowLeft")
     await page.keyboard.type(" == 'Ready'")
 
@@ -163,6 +163,6 @@ async def test_an_example_opens_as_a_draft_and_its_missing_credential_is_added_i
     await tab.no_longer_sees("There is no credential")
 
     await tab.type("Link", "")
-    await tab.page.get_by_role("button", name="Insert trigger.type").drag_to(tab.field("Link"))
+    await tab.value("trigger.type").drag_to(tab.field("Link"))
     await expect(tab.field("Link")).to_contain_text("${trigger.type}")
     assert not (await node.call("ListWorkflows")).workflows

@@ -21,6 +21,7 @@ function Row({ value, depth, name = value.name }: { value: Value; depth: number;
     (depth === 0 && !FOLDED.includes(reference) && !isUnlikely) || reference === "trigger.payload",
   );
   const sample = sampleText(value);
+  const detail = sample ?? (value.conditional ? "on some paths" : children.length === 0 ? value.type : "");
   const insert = () => {
     const { field } = editor.desk.getState();
     if (field?.dom.isConnected && !editor.readOnly) insertReference(field, reference);
@@ -44,7 +45,7 @@ function Row({ value, depth, name = value.name }: { value: Value; depth: number;
         <UnstyledButton
           className="value-name"
           fw={depth === 0 && children.length > 0 ? 600 : undefined}
-          aria-label={`Insert ${reference}`}
+          aria-label={`Insert ${reference}: ${name} ${detail}`}
           title={[
             `\${${reference}}`,
             value.description,
@@ -57,10 +58,7 @@ function Row({ value, depth, name = value.name }: { value: Value; depth: number;
           onDragStart={(event) => event.dataTransfer.setData("text/plain", `\${${reference}}`)}
           onClick={insert}
         >
-          <span>{name}</span>
-          <small data-sample={sample === undefined ? undefined : ""}>
-            {sample ?? (value.conditional ? "on some paths" : children.length === 0 && value.type)}
-          </small>
+          <span>{name}</span> <small data-sample={sample === undefined ? undefined : ""}>{detail}</small>
         </UnstyledButton>
       </div>
       {open && children.length > 0 && (
