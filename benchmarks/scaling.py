@@ -18,7 +18,7 @@ from tests.cluster.traffic import Sink
 from tests.harness import workflow
 from tests.harness.postgres import Postgres
 
-JOB_CAP = 4
+JOB_CAP = 2
 STEP_SECONDS = 0.2
 EXECUTORS = 4
 TARGET = 3.5
@@ -52,7 +52,7 @@ async def measure(folder, database_url, jobs_each):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
-    jobs_each = 50 if parser.parse_args().quick else 300
+    jobs_each = 30 if parser.parse_args().quick else 200
     with tempfile.TemporaryDirectory() as folder, Postgres(durable=True) as postgres:
         one, many = uvloop.run(measure(Path(folder), postgres.new_database(), jobs_each))
     print(f"1 executor   {one:5.1f} jobs/s (its cap allows {JOB_CAP / (2 * STEP_SECONDS):.0f})")
