@@ -3,12 +3,14 @@
 import asyncio
 
 import pytest
+from sqlalchemy import event
 
 from relay.executor.local_step import actions
 from relay.shared import clock
 from tests.core.refusals import refused
-from tests.core.steps import approval, end, failing, log, set_vars, slugs, until_exists, wait
+from tests.core.steps import approval, end, failing, for_each, log, set_vars, slugs, until_exists, wait
 from tests.harness import eventually, workflow
+from tests.harness.in_process import InProcess
 
 
 def start_child(wait=True, workflow="child", **more):
@@ -134,6 +136,20 @@ async def test_a_pool_caps_its_steps_and_those_in_line_hold_no_executor_slot(rel
     (tmp_path / "go").touch()
     assert {(await relay.finished(each)).status for each in heavy} == {"succeeded"}
     assert not (await relay.call("GetStats")).pools[0].holder_job_ids
+
+
+async def test_loops_that_share_a_pool_do_not_deadlock(data, postgres_url, tmp_path):
+    look = {"type": "file.list", "with": {"source": str(tmp_path)}, "pool": "encode"}
+    async with InProcess(data, postgres_url) as relay:
+        errors = []
+        event.listen(
+            relay.database.engine, "handle_error", lambda fault: errors.append(fault.original_exception)
+        )
+        await relay.settings(pools={"encode": 4})
+        await relay.apply(workflow({"each": for_each(list(range(9)), {"look": look}, concurrency=3)}))
+        job_ids = await asyncio.gather(*(relay.start() for _ in range(4)))
+        assert {(await relay.finished(each)).status for each in job_ids} == {"succeeded"}
+        assert errors == []
 
 
 async def test_a_full_queue_refuses_and_a_paused_node_keeps_what_it_accepted(relay):

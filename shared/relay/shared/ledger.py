@@ -143,7 +143,7 @@ class Ledger:
     async def raise_fence(self, job_id: str, claim: int) -> None:
         """Refuses lower claims from now on, or raises Superseded if this is one."""
         if claim > 1:
-            await self._database.write_patiently(lambda tx: self._raise_fence(tx, job_id, claim))
+            await self._database.write_patiently(lambda tx: self.fence(tx, job_id, claim))
 
     async def recall(self, key: SendKey) -> Any:
         """The stored answer, or None."""
@@ -155,6 +155,14 @@ class Ledger:
 
     async def is_settled(self, key: SendKey) -> bool:
         return bool(await self._database.read(lambda tx: self.settled(tx, [key])))
+
+    def fence(self, tx: Tx, job_id: str, claim: int) -> None:
+        fences = self._fences.c
+        if insert_new(tx, self._fences, {"job_id": job_id, "claim": claim}):
+            return
+        raised = update(self._fences).where(fences.job_id == job_id, fences.claim <= claim)
+        if tx.execute(raised.values(claim=claim)).rowcount == 0:
+            raise Superseded
 
     def stored(self, tx: Tx, key: SendKey) -> Any:
         row = self._row(tx, key)
@@ -268,14 +276,6 @@ class Ledger:
                 del self._transmitting[send.key]
         await record(State.ANSWERED, {"value": value})
         return value
-
-    def _raise_fence(self, tx: Tx, job_id: str, claim: int) -> None:
-        fences = self._fences.c
-        if insert_new(tx, self._fences, {"job_id": job_id, "claim": claim}):
-            return
-        raised = update(self._fences).where(fences.job_id == job_id, fences.claim <= claim)
-        if tx.execute(raised.values(claim=claim)).rowcount == 0:
-            raise Superseded
 
     def _row(self, tx: Tx, key: SendKey, for_update: bool = False) -> Row[Any] | None:
         statement = self._get.with_for_update(of=self._sends) if for_update else self._get

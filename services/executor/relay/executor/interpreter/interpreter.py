@@ -38,6 +38,7 @@ class Interpreter:
                 router.work.append(position)
             elif position.phase == Phase.NESTED and (entry := job.entry_at(position)).ended_at:
                 self._reopen(entry)
+                self._set_deadline(position)
 
     @property
     def busy(self) -> bool:
@@ -118,10 +119,14 @@ class Interpreter:
         job.state.ran = True
         job.state.follow_up |= step.type.follow_up or step.type.follow_progress
         job.state.follow_progress |= step.type.follow_progress
+        self._set_deadline(position)
+        self._attempt(position)
+
+    def _set_deadline(self, position: Position) -> None:
+        step = self.job.step_at(position)
         # An action's function times itself, leaving out its waits for a pool or a seat.
         if step.step.timeout and (step.type.role is Role.CONTROL or step.type is WORKFLOW_START):
-            position.deadline = router.now + step.step.timeout
-        self._attempt(position)
+            position.deadline = self.router.now + step.step.timeout
 
     def _attempt(self, position: Position) -> None:
         try:
@@ -149,7 +154,7 @@ class Interpreter:
             if pure:
                 return pure(settings, entry, router.now)
             if isinstance(settings, End):
-                _check_size(settings.outputs)
+                check_size(jsontext.size(settings.outputs))
                 router.end_frame(position, settings)
                 return None
         if not nests:
@@ -170,7 +175,7 @@ class Interpreter:
         step = self.job.step_at(position)
         try:
             if isinstance(result, Done):
-                _check_size(result.outputs)
+                check_size(jsontext.size(result.outputs))
                 result = self._polled(position, step, result)
         except ExpressionError as error:
             result = Failed(error.kind, str(error))
@@ -221,7 +226,9 @@ class Interpreter:
 
     def _again(self, position: Position, reason: str, why: str, every: float, limit: float) -> Waiting | None:
         entry, now = self.job.entry_at(position), self.router.now
-        until = min(now + every, (entry.trying_since or entry.started_at) + limit)
+        # Not from the step's start: its wait for a pool, or one long try, could use the whole limit up.
+        entry.trying_since = entry.trying_since or now
+        until = min(now + every, entry.trying_since + limit)
         if until <= now:
             return None
         entry.attempts.append({"at": now, "what": entry.type, "result": why, "retry_in": until - now})
@@ -264,7 +271,7 @@ class Interpreter:
             )
         entry.idle += now - (entry.ended_at or now)
         entry.status, entry.ended_at, entry.error, entry.outcome, entry.next = "running", None, None, "", ""
-        entry.trying_since, entry.doubts = now, {}
+        entry.trying_since, entry.doubts = None, {}
         self.job.touch(entry)
 
     @staticmethod
@@ -274,7 +281,7 @@ class Interpreter:
         return position is not None
 
 
-def _check_size(outputs: object) -> None:
-    if outputs and jsontext.size(outputs) > MOST_OUTPUT_BYTES:
+def check_size(output_bytes: int) -> None:
+    if output_bytes > MOST_OUTPUT_BYTES:
         message = f"The step's outputs are over the limit of {MOST_OUTPUT_BYTES >> 20} MiB."
         raise StepFailed(ErrorKind.INVALID_REQUEST, message, maybe_applied=True)

@@ -1,6 +1,6 @@
 """The positions that loops, parallel controls and blocks start, and what they hand back."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -82,21 +82,18 @@ def take_back(job: Job, child: Position, error: Json | None, now: float) -> None
         control.gathered.update(child.steps)
 
 
-def loop_results(items: list[Any], ended: Iterable[Entry], outputs: Mapping[int, Json | None]) -> Json:
-    """A loop's outputs, from its items' summaries and the outputs of the visits that those name."""
-    summaries = sorted(
-        ((each.outputs or {}, each.status) for each in ended), key=lambda pair: pair[0]["index"]
-    )
-    results = [
-        {
+def item_results(items: list[Any], ended: list[Entry], outputs: Mapping[int, Json | None]) -> dict[int, Json]:
+    """`results` by index, from items' summaries and the outputs of the visits that those name."""
+    return {
+        summary["index"]: {
             "value": items[summary["index"]],
-            "status": status,
+            "status": each.status,
             "steps": {slug: outputs[visit] or {} for slug, visit in summary["steps"].items()},
             "error": summary["error"],
         }
-        for summary, status in summaries
-    ]
-    return {"results": results, "failed_count": sum(result["status"] == "failed" for result in results)}
+        for each in ended
+        if (summary := each.outputs)
+    }
 
 
 def block_values(declared_in: Json, inputs: Json) -> Json:

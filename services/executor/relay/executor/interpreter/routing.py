@@ -73,6 +73,7 @@ class Router:
             "action_type": step.type.name,
             "failed_at": clock.iso(self.now),
         }
+        position.maybe_applied = failed.maybe_applied
         details = _blank_details(step.type.name, failed.kind) | failed.details
         self._fail(position, details | facts, details)
 
@@ -95,7 +96,13 @@ class Router:
         entry.outputs = end.outputs
         step = self.job.step_at(position)
         message = end.message or f"{step.label} ended it as {end.status}."
+        # A failed item or branch whose control is still waiting for the others, and now cannot route it.
+        failure = next((each.failure_inside for each in frame.walk() if each.failure_inside), None)
         self._abandon(frame, "Its job or block was ended by another step.")
+        if failure:
+            frame.visit = None
+            self._unrouted(frame, failure)
+            return
         if end.status == "warning":
             self.job.warn(frame, ENDED_BY_STEP, message)
         if frame.parent is None:
@@ -126,11 +133,16 @@ class Router:
         if target is None:
             self._end_path(position)
         elif position.parent and position.trigger is None and steps[target].depth < steps[position.at].depth:
-            position.parent.stop = position.parent.stop or {"leave": target, "error": position.error}
+            control, leave = position.parent, {"leave": target, "error": position.error}
+            if control.stop is None:
+                control.stop = leave
+            elif "leave" not in control.stop:
+                control.stop.setdefault("then", leave)
             self._end_path(position)
         else:
             position.at, position.phase, position.visit, position.round = target, Phase.READY, None, 0
-            position.opened = False
+            position.opened = position.maybe_applied = False
+            position.items_started = position.items_total = 0
             self.ready.append(position)
 
     def need(self, position: Position, chore: Chore) -> None:
@@ -147,8 +159,8 @@ class Router:
         if nesting.live_children(control):
             return
         control.steps.update(control.gathered)
-        if control.stop and "leave" not in control.stop:
-            self._fail(control, control.stop["error"], {})
+        if failure := control.failure_inside:
+            self._fail(control, failure, {})
         elif self.job.step_at(control).type is FLOW_FOR_EACH:
             self.need(control, Chore.GATHER_RESULTS)
         else:
@@ -180,7 +192,6 @@ class Router:
     def _take(self, position: Position, target: str | None) -> None:
         self.job.entry_at(position).next = target or ""
         position.children, position.gathered, position.stop = [], {}, None
-        position.items_started = position.items_total = 0
         self.go_to(position, target)
 
     def _abandon(self, position: Position, why: str) -> None:
@@ -235,8 +246,10 @@ class Router:
             nesting.take_back(self.job, child, error, self.now)
         else:
             child.phase = Phase.FAILED
-            if not control.stop or "leave" in control.stop or error["kind"] == ErrorKind.INTERNAL:
-                control.stop = {"error": error}
+            if not control.stop or "leave" in control.stop:
+                control.stop = {"error": error} | ({"then": control.stop} if control.stop else {})
+            elif error["kind"] == ErrorKind.INTERNAL:
+                control.stop["error"] = error
         self.go_on_inside(control)
 
     def _end_path(self, position: Position, outputs: Json | None = None) -> None:

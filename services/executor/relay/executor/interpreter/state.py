@@ -62,6 +62,8 @@ class Position:
     item: Json | None = None
     error: Json | None = None
     warned: bool = False
+    # The step that it failed at may have taken effect.
+    maybe_applied: bool = False
 
     # {reason, message, until, since}. It stays while the step looks again whether it can go on.
     wait: Json | None = None
@@ -74,12 +76,17 @@ class Position:
     items_total: int = 0
     # The `steps` of the branches that have ended.
     gathered: dict[str, int] = field(default_factory=dict)
-    # Why no further child starts: {"error": ...} or {"leave": slug, "error": ...}.
+    # Why no further child starts: {"leave": slug, "error": ...}, or {"error": ...} for a failure. That
+    # keeps any route out under "then", for a resume.
     stop: Json | None = None
     # While on the on_error path: itself, as it was when it failed.
     failed_as: Json | None = None
 
     parent: "Position | None" = field(default=None, repr=False)
+
+    @property
+    def failure_inside(self) -> Json | None:
+        return self.stop["error"] if self.stop and "leave" not in self.stop else None
 
     def walk(self) -> Iterator["Position"]:
         yield self
@@ -147,7 +154,7 @@ class JobState:
     def resume(self) -> None:
         """Sets each failed step to be tried again, under the visit that it had."""
         for position in self.root.walk():
-            position.stop = None
+            position.stop, position.maybe_applied = (position.stop or {}).get("then"), False
             position.phase = Phase.NESTED if position.children else Phase.READY
             position.round += 1
         self.verdict = self.warning or ["succeeded", "", ""]
@@ -186,7 +193,7 @@ class Entry:
     retry_wait: float = 0
     # Waiting for a time, a person or a child.
     idle: float = 0
-    # When the current round of `retry` or `poll` began.
+    # When `retry` or `poll` first had to try again.
     trying_since: float | None = None
     # Sends that have no answer, by name.
     doubts: Json = field(default_factory=dict)

@@ -77,4 +77,6 @@ class Control:
         state.resume()
         queued = {"status": "queued", "reason": "resumed", "message": "Resumed, and waiting for an executor."}
         changes = {"state": jsontext.dumps(state.to_json()), "ended_at": None, "outputs": None}
+        # A cancel that came too late for the step must not strike its next try.
+        changes["cancelled_visits"] = None
         self._waker.submit(tx, [job_id], first=True, **queued | changes)

@@ -18,9 +18,16 @@ from relay.shared.hiding import hider
 
 _SEALED = "!"
 _AT_ONCE = 2000
+_ITEMS_AT_ONCE = 50
 _OF_JOB = select(history).where(history.c.job_id == bindparam("job"))
 _ONE = _OF_JOB.where(history.c.visit == bindparam("visit"))
 _SOME = _OF_JOB.where(history.c.visit.in_(bindparam("visits", expanding=True)))
+_ITEMS = (
+    _OF_JOB.where(history.c.visit > bindparam("visit"), history.c.type == LOOP_ITEM)
+    .where(history.c.slug == bindparam("slug"), history.c.position == bindparam("position"))
+    .order_by(history.c.visit)
+    .limit(_ITEMS_AT_ONCE)
+)
 
 
 class History:
@@ -67,14 +74,14 @@ class History:
     def outputs(self, tx: Tx, job_id: str, visits: Collection[int]) -> dict[int, Json | None]:
         return {row.visit: self.value(row.outputs) for row in self._rows(tx, job_id, list(visits))}
 
-    def loop_items(self, tx: Tx, job_id: str, loop: Entry) -> list[Entry]:
-        summaries = _OF_JOB.where(
-            history.c.visit > loop.visit,
-            history.c.type == LOOP_ITEM,
-            history.c.slug == loop.slug,
-            history.c.position == loop.position,
-        )
-        return [self.entry(row) for row in tx.execute(summaries, {"job": job_id})]
+    def loop_items(self, tx: Tx, job_id: str, loop: Entry) -> Iterator[list[Entry]]:
+        """The summaries of its items, a few at a time."""
+        where = {"job": job_id, "visit": loop.visit, "slug": loop.slug, "position": loop.position}
+        while rows := tx.execute(_ITEMS, where).all():
+            yield [self.entry(row) for row in rows]
+            if len(rows) < _ITEMS_AT_ONCE:
+                return
+            where["visit"] = rows[-1].visit
 
     def add_log_line(self, tx: Tx, job_id: str, visit: int, line: Json) -> None:
         """For a step that has ended, which its executor does not write again."""

@@ -201,7 +201,9 @@ def record_reports(tx: Tx, job: Owned, visit: int, reports: list[Report]) -> Non
 
 def raise_doubts(tx: Tx, job: Owned, entry: Entry, remote: bool) -> None:
     """Puts each of a step's writes with an unknown outcome on the attention list."""
-    said = f" {entry.error['message']}" if entry.error else " The step was cancelled before the answer came."
+    said = f" The step {'failed' if entry.error else 'was cancelled'} before the answer came."
+    if entry.error and entry.error["kind"] == UNKNOWN_OUTCOME:
+        said = f" {entry.error['message']}"
     for name, doubt in (entry.doubts or {"": {"what": entry.type, "check": "", "needs": []}}).items():
         question = attention_pb2.AttentionEntry(
             id=short_id(job.id, entry.visit, name),

@@ -14,13 +14,14 @@ from relay.executor.interpreter.job import Job, first_state
 from relay.executor.interpreter.state import TRIGGER_VISIT, Json, Phase, Position
 from relay.executor.jobs.admission import PRODUCTION, REHEARSAL
 from relay.executor.jobs.claims import Claimed, Signals
+from relay.executor.jobs.slots import POOL
 from relay.executor.jobs.store import Commit, raise_doubts, record_reports
 from relay.executor.parts import Parts
 from relay.executor.running.standing import Standing, standing_of
 from relay.executor.running.step_paths import PayloadTexts
 from relay.executor.running.work import Work
 from relay.shared import clock, jsontext
-from relay.shared.database import Tx
+from relay.shared.database import Tx, lock
 from relay.shared.errors import ErrorKind, Superseded
 from relay.shared.jsontext import printable
 from relay.shared.steps.catalog import catalog
@@ -56,6 +57,7 @@ class JobRun:
         self._job = Job(claimed.plans, state, claimed.entries, facts, storages, row.mode == REHEARSAL)
         self._interpreter = Interpreter(self._job, clock.now())
         self._texts = PayloadTexts(trigger.outputs or {}, self._job.given.get("item"))
+        self._pools = sorted({POOL + name for plan in claimed.plans.values() for name in plan.pools})
         self._working: dict[Position, Work] = {}
         self._also: list[Callable[[Tx], object]] = []
         self._stirred = asyncio.Event()
@@ -64,6 +66,12 @@ class JobRun:
         self._look_at_row = False
         self._draining = False
         self._noted: tuple[object, ...] = ()
+        # The last owner may only be frozen, and must send nothing more even if the step is now cancelled.
+        # Connectors learns the new claim from a note.
+        inherited = [self._job.step_at(position) for position in self._interpreter.router.work]
+        self._took_over_call = any(step.type.remote for step in inherited)
+        if inherited:
+            self._also.append(partial(parts.ledger.fence, job_id=row.id, claim=row.claim))
 
     def signal(self) -> None:
         """Its row has changed."""
@@ -103,8 +111,12 @@ class JobRun:
         leaving = job.state.ended or not (self._working or works or (interpreter.busy and not self._draining))
         handing_over = leaving and not job.state.ended and bool(due or interpreter.busy)
         commit = self._snapshot(standing, leaving, handing_over)
+        # Locked before the job's row, since whoever holds a pool's lock goes on to wake the jobs in line.
+        pools = self._pools if commit.untied or commit.also or any(work.pool for work in works) else ()
 
         def write(tx: Tx) -> Signals | list[Result | None]:
+            for pool in pools:
+                lock(tx, pool)
             if missed := self._parts.store.commit(tx, commit):
                 return missed
             if handing_over:
@@ -240,11 +252,13 @@ class JobRun:
         job, row, state = self._job, self.row, self._job.state
         for work in self._working.values():
             self._keep_reports(work)
-        for entry in job.changed.values():
+        for entry in () if job.rehearsal else job.changed.values():
             unknown = entry.error and entry.error["kind"] == ErrorKind.OUTCOME_UNKNOWN
             step_type = catalog().get(entry.type)
             acts = step_type and not step_type.nests and entry.type != "flow.block"
-            if step_type and acts and (unknown or (entry.status == "cancelled" and entry.doubts)):
+            # After a crash, a step may fail on something else before it comes to its send again.
+            unanswered = entry.doubts and entry.status in ("cancelled", "failed")
+            if step_type and acts and (unknown or unanswered):
                 self._also.append(partial(raise_doubts, job=row, entry=entry, remote=step_type.remote))
         state_text = jsontext.dumps(state.to_json())
         message = printable(standing.message[:_LONGEST_MESSAGE])
@@ -272,7 +286,8 @@ class JobRun:
         commit = Commit(row, self.signals.number, columns, state_text, rows, job.untied, list(self._also))
         commit.claiming = not self._claimed.on_disk
         commit.resting = leaving and standing.gives_up_cap
-        commit.note = self._note(standing, message, leaving) if state.follow_up else None
+        if state.follow_up or self._took_over_call:
+            commit.note = self._note(standing, message, leaving)
         job.changed, job.untied, self._also = {}, [], []
         if not leaving:
             job.forget_unneeded()
@@ -282,7 +297,8 @@ class JobRun:
         state = self._job.state
         resting = leaving and standing.gives_up_seat
         news = (standing.status, state.runs, resting)
-        if news == self._noted or not (state.ended or resting or state.follow_progress):
+        first = self._took_over_call and not self._noted
+        if news == self._noted or not (first or state.ended or resting or state.follow_progress):
             return None
         self._noted = news
         plan = self._job.plans[""]

@@ -7,11 +7,12 @@ from typing import Any
 
 from relay.api.v1 import attention_pb2
 from relay.executor.attention.entries import APPROVAL, entry_row, raise_entry
-from relay.executor.interpreter.nesting import loop_results
+from relay.executor.interpreter.interpreter import check_size
+from relay.executor.interpreter.nesting import item_results
 from relay.executor.interpreter.state import Entry, Json
 from relay.executor.jobs.admission import PRODUCTION, NewJob
 from relay.executor.jobs.claims import Owned
-from relay.executor.jobs.control import job_row
+from relay.executor.jobs.control import job_row, state_of
 from relay.executor.jobs.store import approval_id
 from relay.executor.parts import Parts
 from relay.executor.records.steps import RECORD_STEPS, rehearse_record_step, run_record_step
@@ -51,10 +52,21 @@ class StoredStep:
         return self.parts.ledger.once(tx, SendKey(self.job.id, self.entry.visit, name), change)
 
     def gather_results(self, tx: Tx) -> Result:
-        items = self.parts.history.loop_items(tx, self.job.id, self.entry)
-        visits = {visit for item in items for visit in (item.outputs or {})["steps"].values()}
-        outputs = self.parts.history.outputs(tx, self.job.id, visits)
-        return Done(loop_results((self.entry.settings or {})["items"], items, outputs))
+        """Stops at the limit on outputs, since all the items' together may not even fit in memory."""
+        history, values = self.parts.history, (self.entry.settings or {})["items"]
+        results: dict[int, Json] = {}
+        size = 0
+        for items in history.loop_items(tx, self.job.id, self.entry):
+            visits = {visit for item in items for visit in (item.outputs or {})["steps"].values()}
+            some = item_results(values, items, history.outputs(tx, self.job.id, visits))
+            size += sum(map(jsontext.size, some.values()))
+            try:
+                check_size(size)
+            except StepFailed as error:
+                return Failed.of(error)
+            results |= some
+        failed = sum(result["status"] == "failed" for result in results.values())
+        return Done({"results": [results[index] for index in sorted(results)], "failed_count": failed})
 
 
 def _record(tx: Tx, step: StoredStep, settings: Any) -> Result:
@@ -109,9 +121,10 @@ def _start_workflow(tx: Tx, step: StoredStep, settings: StartWorkflow) -> Result
         return Cancelled(f"Job {child_id} of {child.workflow} was cancelled.")
     if child.status == "failed":
         details = {"child": {"run_id": child_id, "reason": child.reason}}
-        return Failed(
-            ErrorKind.CHILD_FAILED, f"Job {child_id} of {child.workflow} failed. {child.message}", details
-        )
+        message, state = f"Job {child_id} of {child.workflow} failed. {child.message}", state_of(child)
+        # This step's `retry` resumes the child, which would send that write again with nobody asked.
+        maybe_applied = bool(state and any(each.maybe_applied for each in state.root.walk()))
+        return Failed(ErrorKind.CHILD_FAILED, message, details, maybe_applied)
     outputs = step.parts.history.value(child.outputs) or {}
     return Done({"run_id": child_id, "status": child.status, "outputs": outputs} | outputs)
 

@@ -164,7 +164,6 @@ class Work:
 
     async def _run_local(self, entry: Entry, settings: dict[str, Any]) -> Result:
         parts, row = self._parts, self._row
-        await parts.ledger.raise_fence(row.id, row.claim)
         self._local = LocalStep(
             job_id=row.id,
             workflow=row.workflow,
