@@ -147,6 +147,8 @@ def test_an_empty_body_has_no_fields_but_its_query_does():
         ("${'open}", "never closed"),
         ("${}", "empty"),
         ("${a.b | lowr}", "Did you mean lower?"),
+        ("${a.b | strftime('%Y')}", "Did you mean date?"),
+        ("${a.b | stem}", "Did you mean basename?"),
         ("${a.b && a.c}", "`and`"),
         ("${a.b = 1}", "=="),
         ("${a.b | replace('x')}", "wrong arguments"),

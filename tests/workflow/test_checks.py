@@ -258,6 +258,26 @@ def test_a_destination_inside_a_watched_folder_is_a_warning(to, warned):
     assert [(each.blocking, each.setting) for each in problems] == [(False, "to")] * warned
 
 
+def test_a_bad_expression_hides_no_bad_reference_beside_it():
+    step = """a: {type: vars.set, with: {values: {x: "${1 +}", y: "${steps.nope.path}"}}}"""
+    assert [each.setting for each in check(draft(step)).problems] == ["values.x", "values.y"]
+
+
+@pytest.mark.parametrize(
+    ("step", "advice"),
+    [
+        ("{type: catdv.find_clips, with: {where: {status: Approved}}}", "each {field, operator, value}"),
+        ("{type: catdv.find_clips, with: {query: harbour}}", "operator: contains"),
+        ("{type: flow.wait, with: {until: 06:00}}", "2027-03-01T06:00Z"),
+        ("{type: flow.wait, with: {until: 2027-03-01 06:00}}", "with its offset"),
+        ("{type: http.request, with: {url: 'http://a', multipart: {f: {file: /a}}}}", "`multipart_files`"),
+    ],
+)
+def test_a_setting_in_the_wrong_form_is_told_the_right_one(step, advice):
+    problem = only_problem(draft(f"a: {step}  # here", top="connections: {catdv: house}"))
+    assert advice in f"{problem.message} {problem.fix}"
+
+
 def test_every_problem_is_reported_at_once_in_yaml_and_in_json():
     steps = f"""
     a: {{type: lgo, next: b}}

@@ -14,7 +14,7 @@ from jinja2.parser import Parser
 from jinja2.visitor import NodeTransformer
 
 from relay.shared.expressions.errors import ExpressionError, Unusable, spell_expression
-from relay.shared.expressions.filters import FILTERS, TESTS, TEXT_METHODS
+from relay.shared.expressions.filters import FILTERS, OTHER_NAMES, TESTS, TEXT_METHODS
 from relay.shared.expressions.filters.patterns import PATTERN_USERS, compile_pattern
 from relay.shared.expressions.lookup import Key, Reference
 from relay.shared.expressions.scanning import QUOTED
@@ -121,7 +121,8 @@ class _Checker(NodeTransformer):
 
 def _check_use(node: nodes.Filter | nodes.Test, noun: str, known: Mapping[str, Callable[..., Any]]) -> None:
     if node.name not in known:
-        close = get_close_matches(node.name, known, n=1)
+        close = [name for name, others in OTHER_NAMES.items() if name in known and node.name in others]
+        close += get_close_matches(node.name, known, n=1, cutoff=0.7)
         raise Unusable(f"there is no {noun} called {node.name}", f"Did you mean {close[0]}?" if close else "")
     named = {str(keyword.key): None for keyword in node.kwargs}
     if node.dyn_args or node.dyn_kwargs or len(named) < len(node.kwargs):

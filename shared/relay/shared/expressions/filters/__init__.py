@@ -62,3 +62,19 @@ TEXT_METHODS = {
     },
 }
 """Python's text methods that people write out of habit, and the filter that each stands for."""
+
+OTHER_NAMES = {
+    "date": ("strftime", "format_date", "date_format", "datetime", "datetimeformat"),
+    "parse_date": ("strptime", "to_datetime"),
+    "basename": ("stem", "splitext"),
+    "ext": ("suffix", "extension"),
+    "dirname": ("parent", "folder"),
+    "safe_name": ("slugify", "slug", "sanitize"),
+    "tojson": ("json", "pprint"),
+    "length": ("len", "size"),
+    "trim": ("strip",),
+    "b64encode": ("base64",),
+    "escape": ("forceescape", "html"),
+    "sha256": ("hash",),
+}
+"""What other languages call a filter, where spelling alone would lead to no guess or a wrong one."""

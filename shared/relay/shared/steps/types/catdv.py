@@ -168,9 +168,14 @@ class Term(Settings):
         return self
 
 
-def _holds_no_reference(query: str) -> str:
+def _written_query(query: str) -> str:
     if "${" in query:
         raise ValueError("is sent as written; put values from the job under `where`, which escapes them")
+    if query.strip() and "(" not in query:
+        raise ValueError(
+            "takes CatDV's query language, such as ((clip.rating)ge(4)); to look for plain words, "
+            "write `where: [{field: name, operator: contains, value: …}]`"
+        )
     return query
 
 
@@ -178,7 +183,7 @@ class Search(Settings):
     catalog: Catalog | None = Field(None, description="A catalog's name or number. Default: all of them.")
     where: list[Term] = Field([], description="Conditions on fields, each {field, operator, value}.")
     match: Literal["all", "any"] = Field("all", description="How many of the conditions must hold.")
-    query: Annotated[str, Mode.RAW, AfterValidator(_holds_no_reference)] | None = Field(
+    query: Annotated[str, Mode.RAW, AfterValidator(_written_query)] | None = Field(
         None,
         description="A further condition in CatDV's query language, such as ((clip.rating)ge(4)).",
         json_schema_extra={"x-advanced": True},

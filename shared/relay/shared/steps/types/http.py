@@ -50,8 +50,8 @@ def _fields(fields: dict[str, Any]) -> dict[str, Any]:
     for name, value in fields.items():
         if any(isinstance(each, dict | list) for each in (value if isinstance(value, list) else [value])):
             raise ValueError(
-                f"{name} should be text, a number, a boolean or a list of those; "
-                "use `| tojson` for a structure, and multipart_files for a file"
+                f"the field `{name}` should be text, a number, a boolean or a list of those; "
+                "use `| tojson` for a structure, and `multipart_files` for a file"
             )
     return fields
 

@@ -43,7 +43,8 @@ def check_settings(report: Report, placed: Placed) -> list[tuple[Location, Refer
         try:
             template = compile_setting(placed.type, name, written)
         except ExpressionError as error:
-            _report_syntax(report, (*here, name), written, setting_mode(placed.type, name), error)
+            report.block((*here, name, *error.location), error.message, error.fix)
+            references += _check_apart(report, (*here, name), written, setting_mode(placed.type, name))
             undecided.add((name,))
             continue
         references += (((*here, name, *each.location), each) for each in template.references)
@@ -80,14 +81,19 @@ def _as_known(placed: Placed, name: str, written: Any) -> Any:
     return compile_setting(placed.type, name, escaped(written)).render({})
 
 
-def _report_syntax(report: Report, place: Location, written: Any, mode: Mode, first: ExpressionError) -> None:
-    report.block((*place, *first.location), first.message, first.fix)
-    # Compiling stops at the first fault, but a list or mapping may hold more.
-    for inner, text in texts(written) if not isinstance(written, str) else ():
+def _check_apart(
+    report: Report, place: Location, written: Any, mode: Mode
+) -> list[tuple[Location, Reference]]:
+    """Compiling stops at the first fault, but a list or mapping may hold more, and references too."""
+    references: list[tuple[Location, Reference]] = []
+    for inner, text in texts(written, place) if not isinstance(written, str) else ():
         try:
-            compile_value(text, Mode.VALUE if mode is Mode.JSON else mode)
+            template = compile_value(text, Mode.VALUE if mode is Mode.JSON else mode)
         except ExpressionError as error:
-            report.block((*place, *inner), error.message, error.fix)
+            report.block(inner, error.message, error.fix)
+        else:
+            references += ((inner, each) for each in template.references)
+    return references
 
 
 def _check_unexpanded(report: Report, placed: Placed, name: str, written: Any) -> None:

@@ -76,10 +76,14 @@ def _fault(place: Location, errors: list[Any], shape: Shape, noun: str) -> Fault
         fix = f"Write {_OLDER_YAML[given]}." if isinstance(given, str) and given in _OLDER_YAML else ""
         if wanted == "a list" and isinstance(given, str):
             fix = "Put it in [brackets], with commas between the items."
+        elif wanted in ("a list", "a mapping"):
+            fix = own.mark("description") or ""
         return Fault(place, kind, f"{subject} should be {wanted}, not {_shown(given)}.", fix)
     reason = _should(error)
     if kind in ("literal_error", "enum"):
         return Fault(place, kind, f"{subject} {reason}, not {_shown(given)}.", suggest(given, own.words))
+    if kind.startswith(("datetime", "timezone")):
+        return Fault(place, kind, f"{subject} should be an instant with its offset: 2027-03-01T06:00Z.")
     if reason.startswith(("should", "is ", "must", "cannot", "has ", "takes ")):
         return Fault(place, kind, f"{subject if place else 'It'} {reason}.")
     return Fault(place, kind, f"{reason[:1].upper()}{reason[1:]}.")
