@@ -81,6 +81,9 @@ async def test_the_editors_pages_fall_back_to_its_index_under_a_strict_policy(
     assert script.num_bytes_downloaded < 1000
     assert "immutable" in script.headers["cache-control"] and "javascript" in script.headers["content-type"]
     assert (await sqlite_relay.http.get("/assets/app-gone.js")).status_code == 404
+    for guess in ("/health", "/health/ready", "/metrics"):
+        answer = await sqlite_relay.http.get(guess)
+        assert (answer.status_code, "/healthz" in answer.text) == (404, True)
 
     monkeypatch.setattr(editor, "BUNDLE", tmp_path / "never built")
     assert "Node.js" in (await sqlite_relay.http.get("/")).text

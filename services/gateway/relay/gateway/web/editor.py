@@ -11,6 +11,8 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 
 BUNDLE = Path(__file__).parent.parent / "bundle"
 _ASSETS = "assets/"
+# A monitor that guesses one of these must not take the editor's page for a sign of health.
+_MONITORS_GUESSES = ("health", "healthcheck", "live", "livez", "metrics", "ping", "ready", "status")
 _NOT_BUILT = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -37,6 +39,9 @@ def _respond(path: str, takes_gzip: bool) -> Response:
     files = {file.relative_to(BUNDLE).as_posix(): file for file in BUNDLE.rglob("*") if file.is_file()}
     if path not in files and path.startswith(_ASSETS):
         return PlainTextResponse("This version of the editor has no such file. Reload the page.", 404)
+    if path.partition("/")[0] in _MONITORS_GUESSES:
+        cause = "Health checks are at /healthz and /readyz. Metrics have a listener of their own."
+        return PlainTextResponse(cause, 404)
     # Any other address is one of the editor's own pages.
     if not (file := files.get(path) or files.get("index.html")):
         return HTMLResponse(_NOT_BUILT)
