@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.files.storages import require_present, storages_of
-from relay.shared.files.threads import start_thread
 from relay.shared.node_settings import Storage
 from relay.shared.steps.run import StepRun
+from relay.shared.threads import start_thread
 
 T = TypeVar("T")
 TICK_SECONDS = 0.1

@@ -15,8 +15,8 @@ from relay.connectors.failures import MaybeApplied, Refused
 from relay.connectors.remote_step import RemoteStep
 from relay.shared import jsontext
 from relay.shared.errors import ErrorKind, StepFailed
-from relay.shared.files.threads import start_thread
 from relay.shared.steps.types.http import HttpRequest
+from relay.shared.threads import start_thread
 
 Content = bytes | AsyncIterator[bytes] | None
 _PIECE = 1 << 20

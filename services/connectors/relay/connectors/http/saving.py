@@ -16,7 +16,7 @@ from relay.connectors.network.answer import Answer
 from relay.connectors.remote_step import RemoteStep
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.files.storages import require_space, storages_of
-from relay.shared.files.threads import start_thread
+from relay.shared.threads import start_thread
 
 T = TypeVar("T")
 _PIECE = 1 << 20

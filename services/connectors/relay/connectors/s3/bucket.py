@@ -18,7 +18,7 @@ from relay.shared.aws import aws_client
 from relay.shared.credential_kinds import AwsValues
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.files.checksums import new_hash
-from relay.shared.files.threads import start_thread
+from relay.shared.threads import start_thread
 
 T = TypeVar("T")
 Json = dict[str, Any]

@@ -4,7 +4,7 @@ from relay.connectors.subject import Subject
 from relay.shared.aws import aws_client
 from relay.shared.credential_kinds import SqsValues
 from relay.shared.errors import ErrorKind
-from relay.shared.files.threads import start_thread
+from relay.shared.threads import start_thread
 
 
 class Sqs(Subject):

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 
 from relay.executor.local_step import LocalStep
-from relay.shared.files.threads import start_thread
+from relay.shared.threads import start_thread
 
 # Under any usual settle time, since a command may go on long after it has finished a file.
 _EVERY_SECONDS = 0.1

@@ -13,9 +13,9 @@ from relay.shared import jsontext, rpc
 from relay.shared.database import Database
 from relay.shared.errors import Invalid, NotFound
 from relay.shared.files.storages import GB
-from relay.shared.files.threads import start_thread
 from relay.shared.jsontext import printable
 from relay.shared.node_settings import NodeSettings
+from relay.shared.threads import start_thread
 
 _MOST_FOLDERS = 5000
 

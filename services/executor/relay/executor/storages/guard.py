@@ -5,8 +5,8 @@ import os
 from relay.executor.storages.state import state_of
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.files.storages import lies_in, storages_of, waiting_for
-from relay.shared.files.threads import start_thread
 from relay.shared.node_settings import NodeSettings, Storage
+from relay.shared.threads import start_thread
 
 
 async def guard_paths(

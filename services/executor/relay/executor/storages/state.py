@@ -5,8 +5,8 @@ import shutil
 from dataclasses import dataclass
 
 from relay.shared.files.storages import GB, absence
-from relay.shared.files.threads import start_thread
 from relay.shared.node_settings import Storage
+from relay.shared.threads import start_thread
 
 _PATIENCE_SECONDS = 5
 

@@ -9,7 +9,7 @@ import structlog
 from relay.api.v1 import intake_pb2
 from relay.shared import clock, rpc
 from relay.shared.credential_kinds import SqsValues
-from relay.shared.files.threads import start_thread
+from relay.shared.threads import start_thread
 from relay.trigger.arming.armed import Armed
 from relay.trigger.intake import Intake
 from relay.trigger.offering import EXECUTOR_AWAY, REFUSALS

@@ -3,8 +3,8 @@
 import asyncio
 
 from relay.shared.credential_kinds import SqsValues
-from relay.shared.files.threads import start_thread
 from relay.shared.steps.types.sources import FromQueue
+from relay.shared.threads import start_thread
 from relay.trigger.arming.armed import Armed
 from relay.trigger.core import Core
 from relay.trigger.sqs.consumer import Consumer

@@ -10,8 +10,8 @@ from typing import TypeVar
 from relay.api.v1 import intake_pb2, sources_pb2
 from relay.shared import clock, jsontext
 from relay.shared.errors import NotFound, Unavailable
-from relay.shared.files.threads import start_thread
 from relay.shared.steps.types.sources import TRIGGER_WATCH_FOLDER, WatchFolder
+from relay.shared.threads import start_thread
 from relay.trigger import notes
 from relay.trigger.core import Core
 from relay.trigger.watch.arrivals import Arrivals

@@ -6,8 +6,8 @@ from itertools import islice
 
 from relay.shared import clock, rpc
 from relay.shared.durations import describe_duration
-from relay.shared.files.threads import start_thread
 from relay.shared.steps.types.sources import WatchFolder
+from relay.shared.threads import start_thread
 from relay.trigger import notes
 from relay.trigger.arming.armed import Armed
 from relay.trigger.core import Core

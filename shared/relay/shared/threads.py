@@ -25,5 +25,5 @@ def start_thread(function: Callable[[], T]) -> asyncio.Future[T]:
     future = asyncio.wrap_future(outcome)
     # A caller that has been cancelled no longer wants the error.
     future.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
-    threading.Thread(target=run, name="files", daemon=True).start()
+    threading.Thread(target=run, name="blocking", daemon=True).start()
     return future
