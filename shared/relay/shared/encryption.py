@@ -10,6 +10,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from relay.shared.errors import NotNow
+from relay.shared.files.syscalls import sync, sync_path
 
 _NAME_BYTES = 4
 _NONCE_BYTES = 12
@@ -25,13 +26,9 @@ def write_private(path: Path, text: str) -> None:
     with open(temporary, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(text)
         file.flush()
-        os.fsync(file.fileno())
+        sync(file.fileno())
     temporary.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    sync_path(str(path.parent))
 
 
 class Keyring:

@@ -1,6 +1,5 @@
 """A backup is one SQLite file, whichever database it came from, so it restores to either."""
 
-import os
 import sqlite3
 import tempfile
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from relay.shared.database import Tx
 from relay.shared.database.postgres import connection_info, postgres_engine
 from relay.shared.database.schema import upgrade_to
 from relay.shared.errors import NotNow
+from relay.shared.files.syscalls import sync_path
 
 # The one table that a backup adds: `keys` (or nothing), and a `proof` that only the right key opens.
 NOTES = "backup_notes"
@@ -44,9 +44,9 @@ def draft_in(folder: Path) -> Iterator[Path]:
 
 
 def move_into_place(draft: Path, file: Path) -> None:
-    _sync(draft)
+    sync_path(str(draft))
     draft.replace(file)
-    _sync(file.parent)
+    sync_path(str(file.parent))
 
 
 @contextmanager
@@ -90,11 +90,3 @@ def _transaction(engine: Engine) -> Iterator[Tx]:
             yield tx
     finally:
         engine.dispose()
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

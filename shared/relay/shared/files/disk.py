@@ -9,50 +9,9 @@ from contextlib import contextmanager, suppress
 
 from relay.shared import system
 from relay.shared.files.storages import storages_of
+from relay.shared.files.syscalls import if_offered, sync_path
 from relay.shared.files.work import Work
 from relay.shared.node_settings import NodeSettings
-
-_NOT_OFFERED = (errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS)
-
-
-@contextmanager
-def naming(path: str) -> Iterator[None]:
-    """Makes an OSError name this path, in place of a temporary one or none."""
-    try:
-        yield
-    except OSError as error:
-        error.filename, error.filename2 = path, None
-        raise
-
-
-@contextmanager
-def if_offered(*also: int) -> Iterator[None]:
-    """For calls that some file systems do not have."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in (*_NOT_OFFERED, *also):
-            raise
-
-
-def sync(descriptor: int) -> None:
-    # On macOS fsync leaves the data in the drive's own cache.
-    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
-        with suppress(OSError):
-            fcntl.fcntl(descriptor, full_sync)
-            return
-    with if_offered(errno.EROFS):
-        os.fsync(descriptor)
-
-
-def sync_path(path: str) -> None:
-    # A drop folder may be written but not read.
-    with if_offered(errno.EACCES), naming(path):
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            sync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def bypass_cache(descriptor: int, wanted: bool) -> None:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.files.checksums import holds
-from relay.shared.files.disk import naming, rename_new
+from relay.shared.files.disk import rename_new
 from relay.shared.files.paths import numbered, refuse_links
 from relay.shared.files.sources import SourceFile, Tree, scan
+from relay.shared.files.syscalls import naming
 from relay.shared.files.work import Work
 
 

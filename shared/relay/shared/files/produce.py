@@ -6,12 +6,13 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from relay.shared.errors import ErrorKind, StepFailed
-from relay.shared.files.disk import apply_mode, naming, sync_path
+from relay.shared.files.disk import apply_mode
 from relay.shared.files.paths import absolute, refuse_links
 from relay.shared.files.placing import choose
 from relay.shared.files.sources import Tree, source_file
 from relay.shared.files.staging import Stage, hidden_name
 from relay.shared.files.storages import require_space
+from relay.shared.files.syscalls import naming, sync_path
 from relay.shared.files.work import Work, failure_of, in_thread
 from relay.shared.steps.run import StepRun
 

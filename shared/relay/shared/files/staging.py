@@ -7,7 +7,8 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 
-from relay.shared.files.disk import apply_mode, make_folders, naming
+from relay.shared.files.disk import apply_mode, make_folders
+from relay.shared.files.syscalls import naming
 from relay.shared.files.work import Work
 
 _TEMPORARY = re.compile(r"\.relay-[0-9a-f]{24}(-[0-9]+\.part.*|\.gone)", re.DOTALL)

@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Callable
 
 from relay.connectors.recovery import Recovery
 from relay.shared.files.checksums import changed_meanwhile, chunks, new_hash
-from relay.shared.files.disk import naming
 from relay.shared.files.sources import SourceFile, Stamp, open_source
+from relay.shared.files.syscalls import naming
 from relay.shared.files.work import Work, in_thread
 from relay.shared.steps.run import StepRun
 

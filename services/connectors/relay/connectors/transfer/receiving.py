@@ -10,9 +10,9 @@ from relay.connectors.remote_step import RemoteStep
 from relay.connectors.transfer.reading import ALGORITHM, CHUNK, Meter
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.files.checksums import checksum_of, new_hash
-from relay.shared.files.disk import naming
 from relay.shared.files.paths import target
 from relay.shared.files.produce import produce
+from relay.shared.files.syscalls import naming
 from relay.shared.files.work import Work, in_thread
 from relay.shared.steps.types.delivery import Downloaded
 

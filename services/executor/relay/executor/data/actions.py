@@ -4,10 +4,10 @@ from pathlib import Path
 from relay.executor.data.formats import MOST_BYTES, parse, render
 from relay.executor.local_step import LocalStep, runs
 from relay.shared.errors import ErrorKind, StepFailed
-from relay.shared.files.disk import naming
 from relay.shared.files.paths import absolute
 from relay.shared.files.produce import produce
 from relay.shared.files.sources import empty_source, open_source
+from relay.shared.files.syscalls import naming
 from relay.shared.files.work import Work, in_thread
 from relay.shared.steps.result import Done
 from relay.shared.steps.types.files import DATA_READ, FILE_WRITE, ReadData, WriteFile, Written

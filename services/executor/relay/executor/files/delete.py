@@ -8,11 +8,11 @@ from relay.executor.files import removal
 from relay.executor.local_step import LocalStep
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.files.checksums import holds, source_checksum
-from relay.shared.files.disk import sync_path
 from relay.shared.files.paths import absolute
 from relay.shared.files.placing import is_same_file
 from relay.shared.files.sources import SourceFile, Stamp, Tree, is_real_folder, scan, source_file
 from relay.shared.files.storages import lies_in
+from relay.shared.files.syscalls import sync_path
 from relay.shared.files.work import Work
 from relay.shared.steps.types.files import Delete, Deleted
 

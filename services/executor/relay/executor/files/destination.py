@@ -7,11 +7,12 @@ from contextlib import ExitStack
 from relay.shared import system
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.files.checksums import changed_meanwhile, checksum_of, chunks, new_hash
-from relay.shared.files.disk import apply_mode, if_offered, make_folders, naming, rename_new, sync, sync_path
+from relay.shared.files.disk import apply_mode, make_folders, rename_new
 from relay.shared.files.placing import Placement, choose
 from relay.shared.files.sources import SourceFile, Stamp, Tree, open_source
 from relay.shared.files.staging import Stage
 from relay.shared.files.storages import nearest_folder
+from relay.shared.files.syscalls import if_offered, naming, sync, sync_path
 from relay.shared.files.work import Work
 
 # Writing out as the copy goes keeps the last sync short, and with it cancels and the database's own syncs.

@@ -24,10 +24,11 @@ from ascmhl.utils import datetime_now_filename_string, datetime_now_isostring
 
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.files.checksums import chunks
-from relay.shared.files.disk import apply_mode, locked, naming, sync_path
+from relay.shared.files.disk import apply_mode, locked
 from relay.shared.files.paths import refuse_links
 from relay.shared.files.sources import MHL_CHAIN, file_status, is_real_folder, open_source
 from relay.shared.files.staging import Stage, hidden_name
+from relay.shared.files.syscalls import naming, sync_path
 from relay.shared.files.work import Work
 
 _NOT_XML = re.compile("[\0-\x1f\ud800-\udfff\ufffe\uffff]")

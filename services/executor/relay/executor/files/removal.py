@@ -9,10 +9,11 @@ from typing import Any
 from relay.shared import system
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.files.checksums import changed_meanwhile, holds, require_unchanged
-from relay.shared.files.disk import naming, rename_new, sync_path
+from relay.shared.files.disk import rename_new
 from relay.shared.files.sources import SourceFile, Stamp, Tree
 from relay.shared.files.staging import hidden_name
 from relay.shared.files.storages import lies_in
+from relay.shared.files.syscalls import naming, sync_path
 from relay.shared.files.work import Work
 
 # A copy's path, with its size and modification time when it was found good.

@@ -17,10 +17,10 @@ from relay.shared.files.checksums import (
     source_checksum,
     tree_checksum,
 )
-from relay.shared.files.disk import sync_path
 from relay.shared.files.paths import target
 from relay.shared.files.sources import SourceFile, Tree, scan
 from relay.shared.files.storages import lies_in, nearest_folder, require_space
+from relay.shared.files.syscalls import sync_path
 from relay.shared.files.work import Work
 from relay.shared.steps.types.files import Transfer, Transferred
 
