@@ -8,9 +8,9 @@ from uuid import uuid4
 
 from relay.shared.expressions import scanning
 from relay.shared.expressions.errors import ExpressionError
+from relay.shared.jsontext import MAX_NESTING
 
 _QUOTE_OR_ESCAPE = re.compile(r'\\.|"', re.DOTALL)
-_MAX_DEPTH = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +38,9 @@ def to_structure(text: str) -> Any:
             marked += f"{marker}:{index};" if in_string else f'"{marker}={index}"'
     try:
         parsed = json.loads(marked, parse_constant=_refuse_constant, object_pairs_hook=_without_repeats)
-        return _restore(parsed, marker, sources, _MAX_DEPTH)
+        return _restore(parsed, marker, sources, MAX_NESTING)
     except RecursionError:
-        raise ExpressionError("configuration", f"The JSON is nested deeper than {_MAX_DEPTH}.") from None
+        raise ExpressionError("configuration", f"The JSON is nested deeper than {MAX_NESTING}.") from None
     except ValueError as error:
         if not fixed[0].startswith(("{", "[", '"')):
             return text

@@ -1,13 +1,12 @@
 """file.list."""
 
-import fnmatch
 import os
 import stat
-import unicodedata
 from contextlib import suppress
 
 from relay.shared import clock
 from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.files.globs import Globs
 from relay.shared.files.sources import file_status, is_real_folder
 from relay.shared.files.staging import is_temporary
 from relay.shared.files.work import Work
@@ -24,6 +23,7 @@ def list_folder(work: Work, top: str, settings: ListFiles) -> Listing:
         raise StepFailed(
             ErrorKind.INVALID_REQUEST, f"{top} is a file. Give file.list a folder as its source."
         )
+    wanted, ignored = Globs(settings.patterns or ["*"]), Globs(settings.ignore)
     found: list[ListedFile] = []
     pending = [""]
     while pending:
@@ -32,14 +32,14 @@ def list_folder(work: Work, top: str, settings: ListFiles) -> Listing:
             work.check()
             relative = os.path.join(below, name)
             hidden = name.startswith(".") and (not settings.hidden or is_temporary(name))
-            if hidden or _matches(relative, settings.ignore):
+            if hidden or ignored.match(relative):
                 continue
             # Someone may take a file away while the folder is being read.
             with suppress(FileNotFoundError):
                 status = os.lstat(path := os.path.join(top, relative))
                 if settings.recursive and stat.S_ISDIR(status.st_mode):
                     pending.append(relative)
-                if _is_wanted(relative, status, settings):
+                if wanted.match(relative) and _is_wanted(status, settings):
                     found.append(_listed(path, relative, status))
             if len(found) > _MOST:
                 message = f"{top} has more than {_MOST:,} entries to list. Narrow it with patterns."
@@ -51,11 +51,9 @@ def list_folder(work: Work, top: str, settings: ListFiles) -> Listing:
     return Listing(files=found, paths=paths, count=len(found), size=size)
 
 
-def _is_wanted(relative: str, status: os.stat_result, settings: ListFiles) -> bool:
-    return (
-        (stat.S_ISREG if settings.kind == "files" else stat.S_ISDIR)(status.st_mode)
-        and (not settings.patterns or _matches(relative, settings.patterns))
-        and (settings.older_than is None or status.st_mtime <= clock.now() - settings.older_than)
+def _is_wanted(status: os.stat_result, settings: ListFiles) -> bool:
+    return (stat.S_ISREG if settings.kind == "files" else stat.S_ISDIR)(status.st_mode) and (
+        settings.older_than is None or status.st_mtime <= clock.now() - settings.older_than
     )
 
 
@@ -63,16 +61,3 @@ def _listed(path: str, relative: str, status: os.stat_result) -> ListedFile:
     item = item_of(path, status.st_size if stat.S_ISREG(status.st_mode) else 0)
     modified_at = clock.iso(min(max(status.st_mtime, 0), _YEAR_9999))
     return ListedFile(**item, relative_path=relative, modified_at=modified_at)
-
-
-def _matches(relative: str, globs: list[str]) -> bool:
-    """As in a watch folder: a glob with a slash is tried on the path, any other on the name."""
-    return any(
-        fnmatch.fnmatchcase(_folded(relative if "/" in glob else os.path.basename(relative)), _folded(form))
-        for glob in (each.strip("/") for each in globs)
-        for form in {glob, glob.replace("**/", "")}
-    )
-
-
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text).lower()

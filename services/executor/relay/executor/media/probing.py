@@ -11,7 +11,7 @@ from relay.executor.media import ffmpeg
 from relay.executor.media.sequences import find_frames, is_still, names_sequence
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.expressions.errors import Unusable
-from relay.shared.expressions.filters.timecode import frames
+from relay.shared.expressions.filters.timecode import exact_rate, frames
 from relay.shared.files.sources import open_source
 from relay.shared.files.work import Work
 from relay.shared.steps.types.media import AudioTrack, Probed
@@ -147,10 +147,7 @@ def _sequence(path: str, rate: str | None) -> Media:
 
 
 def _exact(written: str) -> Fraction:
-    """23.976, 29.97 and 59.94 are short for rates that are slower by exactly 1000/1001."""
-    rate = Fraction(written)
-    slowed = Fraction(round(rate) * 1000, 1001)
-    return slowed if "." in written and rate.denominator != 1 and abs(rate - slowed) < 0.005 else rate
+    return exact_rate(Fraction(written)) if "." in written else Fraction(written)
 
 
 def _not_media(path: str, cause: str) -> StepFailed:

@@ -7,8 +7,9 @@ from functools import lru_cache
 from itertools import islice, pairwise
 from typing import Protocol
 
+from relay.shared.files.globs import Globs
 from relay.shared.steps.types.sources import PARTIAL_DOWNLOADS
-from relay.trigger.watch.rules import FRAME, Globs, Rules, is_within
+from relay.trigger.watch.rules import FRAME, Rules, is_within
 
 _UNFINISHED = Globs(PARTIAL_DOWNLOADS)
 MOST_MISSING_FRAMES = 10_000

@@ -18,8 +18,11 @@ def _rate(value: Any) -> Fraction:
         raise Unusable(
             f"{shorten(text, 40)!r} is not a frame rate", "Write it like 25, 29.97 or '30000/1001'."
         )
-    rate = Fraction(text)
-    # 23.98, 29.97 and 59.94 are short for rates that are slower by exactly 1000/1001.
+    return exact_rate(Fraction(text))
+
+
+def exact_rate(rate: Fraction) -> Fraction:
+    """23.98, 29.97 and 59.94 are short for rates that are slower by exactly 1000/1001."""
     slowed = Fraction(round(rate) * 1000, 1001)
     return slowed if rate.denominator != 1 and abs(rate - slowed) < Fraction(1, 200) else rate
 
