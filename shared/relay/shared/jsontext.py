@@ -1,5 +1,6 @@
 """Users' JSON as ASCII text, the one form that gRPC and both databases carry unchanged."""
 
+import hashlib
 import json
 import math
 import sys
@@ -34,6 +35,11 @@ _unescaped = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default
 def size(value: object) -> int:
     """In bytes of UTF-8 JSON, which is what limits count."""
     return len(_unescaped(value).encode(errors="replace"))
+
+
+def digest(*facts: object) -> str:
+    """A key of fixed length for JSON values, which may be too long to index or not for storing."""
+    return hashlib.sha256(dumps(facts).encode()).hexdigest()[:32]
 
 
 def loads(text: str | bytes | None) -> Any:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from relay.cli.client import Client, NoNode, connect, find_node
+from relay.cli.client import Client, NoNode, call, connect
 from relay.cli.inputs import job_input, pairs, read_json, read_source
 from relay.cli.options import (
     AsJson,
@@ -93,11 +93,7 @@ def _node_for_run(data: Path | None) -> Iterator[Client]:
 
 def _is_running(data: Path) -> bool:
     try:
-        node = find_node(data)
-        try:
-            node.call("node.GetSettings")
-        finally:
-            node.close()
+        call(data, "node.GetSettings")
     except NoNode:
         return False
     return True

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from relay.cli.client import NoNode, find_node
+from relay.cli.client import NoNode, connect
 from relay.cli.configuring import read_config
 from relay.cli.operating import machine_checks, node_checks
 from relay.cli.operating.findings import Finding
@@ -17,15 +17,12 @@ def examine(data: Path | None) -> list[Finding]:
     remote = data is None and bool(os.environ.get("RELAY_ADDRESS", "").strip())
     ffmpeg_folder, running = "", False
     try:
-        node = find_node(data)
-        try:
+        with connect(data) as node:
             settings = node.call("node.GetSettings")["settings"]
             ffmpeg_folder, running = settings["ffmpeg_folder"], True
             findings.append(Finding("ok", "node", f"It answers at {node.address}."))
             for subject, ask in node_checks.CHECKS.items():
                 findings += _run(subject, partial(ask, node))
-        finally:
-            node.close()
     except RelayError as error:
         running = not isinstance(error, NoNode)
         findings.append(Finding("problem" if remote or running else "warning", "node", str(error)))

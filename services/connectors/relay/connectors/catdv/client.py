@@ -8,10 +8,11 @@ from typing import Any
 import httpx
 
 from relay.connectors.failures import Refused
+from relay.connectors.network.answer import Answer
 from relay.connectors.network.client import Network
 from relay.shared import jsontext
 from relay.shared.credential_kinds import CatdvValues
-from relay.shared.errors import ErrorKind, Invalid
+from relay.shared.errors import ErrorKind
 
 CALL_SECONDS = 60.0
 SESSION_COOKIE = "JSESSIONID"
@@ -100,17 +101,14 @@ class Client:
             for header in answer.headers.get_list("set-cookie"):
                 name, _, value = header.partition(";")[0].partition("=")
                 self.cookies[name.strip()] = value.strip()
-            content = await answer.read()
-        return _read(answer.status, answer.headers, content)
+            await answer.read()
+        return _read(answer)
 
 
-def _read(http_status: int, headers: httpx.Headers, content: bytes) -> Reply:
-    try:
-        body = jsontext.parse(content)
-    except Invalid:
-        body = None
+def _read(answer: Answer) -> Reply:
+    http_status, headers, body = answer.status, answer.headers, answer.json()
     word = body.get("status") if isinstance(body, dict) else None
     # CatDV refuses with HTTP 200. A 5xx that says ERROR could be a proxy's, and promises nothing.
     if word not in _WORDS or (word == "ERROR" and http_status >= 500):
-        return Reply(http_status, headers, None, None, content.decode(errors="replace").lower())
+        return Reply(http_status, headers, None, None, answer.content.decode(errors="replace").lower())
     return Reply(http_status, headers, word, body.get("data"), str(body.get("errorMessage") or "").lower())

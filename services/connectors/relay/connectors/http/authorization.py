@@ -12,9 +12,9 @@ from relay.connectors.credentials.store import Credential
 from relay.connectors.failures import NotApplied, Refused, SendFailed, describe_status, failure_of_status
 from relay.connectors.network.answer import Answer
 from relay.connectors.network.client import Network
-from relay.shared import clock, jsontext
+from relay.shared import clock
 from relay.shared.credential_kinds import HttpValues
-from relay.shared.errors import ErrorKind, Invalid
+from relay.shared.errors import ErrorKind
 from relay.shared.hiding import hider
 
 _UNSTATED_LIFETIME_SECONDS = 300
@@ -118,8 +118,5 @@ def _refusal(answer: Answer) -> SendFailed:
 
 
 def _fields_of(answer: Answer) -> dict[str, Any]:
-    try:
-        fields = jsontext.parse(answer.content)
-    except Invalid:
-        return {}
+    fields = answer.json()
     return fields if isinstance(fields, dict) else {}

@@ -16,7 +16,7 @@ from relay.connectors.remote_step import RemoteStep
 from relay.connectors.subject import Core
 from relay.shared import jsontext
 from relay.shared.credential_kinds import IconikValues
-from relay.shared.errors import ErrorKind, Invalid, StepFailed
+from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.hiding import hider
 from relay.shared.ledger import SendKey
 from relay.shared.steps.types.iconik import IconikSettings
@@ -118,7 +118,7 @@ class Api:
         answer = await self.core.network.fetch(request, authority=values.ca_certificate)
         if not answer.ok:
             raise self._failure(call, answer)
-        body = {} if answer.status == 204 else _parsed(answer)
+        body = {} if answer.status == 204 else answer.json()
         if not isinstance(body, dict):
             raise Unusable(
                 ErrorKind.BAD_RESPONSE,
@@ -127,7 +127,7 @@ class Api:
         return body
 
     def _failure(self, call: Call, answer: Answer) -> SendFailed:
-        errors = _errors(_parsed(answer))
+        errors = _errors(answer.json())
         name = self.credential.id
         message = {
             401: f"Iconik did not accept credential '{name}'. Check its App ID, token and roles.",
@@ -224,13 +224,6 @@ def objects(page: Json) -> list[Json]:
     if not all(isinstance(item, dict) and as_id(item.get("id")) for item in listed):
         raise StepFailed(ErrorKind.BAD_RESPONSE, "Iconik sent a list whose entries have no id.")
     return list(listed)
-
-
-def _parsed(answer: Answer) -> Any:
-    try:
-        return jsontext.parse(answer.content)
-    except Invalid:
-        return None
 
 
 def _errors(body: Any) -> list[str]:

@@ -2,11 +2,13 @@
 
 import zlib
 from collections.abc import AsyncIterable, AsyncIterator
+from typing import Any
 
 import httpx
 
 from relay.connectors.failures import MaybeApplied, Refused, Unusable
-from relay.shared.errors import ErrorKind
+from relay.shared import jsontext
+from relay.shared.errors import ErrorKind, Invalid
 
 LARGEST_BODY = 16 << 20
 _PIECE = 256 << 10
@@ -24,6 +26,13 @@ class Answer:
     @property
     def ok(self) -> bool:
         return 200 <= self.status < 300
+
+    def json(self) -> Any:
+        """What has been read, or None if it is not JSON."""
+        try:
+            return jsontext.parse(self.content)
+        except Invalid:
+            return None
 
     def chunks(self) -> AsyncIterable[bytes]:
         encoding = self.headers.get("content-encoding", "").strip().lower()

@@ -1,7 +1,6 @@
 """Sending a file or folder to a place that has names: `if_exists` there, and the custody record."""
 
 import asyncio
-import hashlib
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable
@@ -14,6 +13,7 @@ from relay.connectors.failures import SendFailed
 from relay.connectors.recovery import Recovery
 from relay.connectors.remote_step import RemoteStep
 from relay.connectors.transfer.reading import ALGORITHM, Meter
+from relay.shared import jsontext
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.files.checksums import tree_checksum
 from relay.shared.files.paths import absolute, numbered
@@ -36,7 +36,7 @@ class NameTaken(Exception):
 
 def note_name(path: str) -> str:
     """What a step stores a path's state under. The path itself is not for the database to hold in clear."""
-    return hashlib.sha256(path.encode(errors="surrogatepass")).hexdigest()[:24]
+    return jsontext.digest(path)[:24]
 
 
 async def tidy(removal: Awaitable[object]) -> bool:

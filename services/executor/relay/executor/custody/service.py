@@ -48,7 +48,7 @@ class FileServicer(files_pb2_grpc.FileServiceServicer):
     ) -> pb.SearchCustodyResponse:
         if request.page_size < 0:
             raise Invalid("The page size cannot be negative.")
-        size = min(request.page_size or 50, 1000)
+        size = rpc.page_size(request.page_size)
         after = _position(request.page_token) if request.page_token else None
         rows = await self._database.read(lambda tx: store.search(tx, request.query, size + 1, after))
         token = f"{rows[size - 1].at!r}/{rows[size - 1].id}" if len(rows) > size else ""

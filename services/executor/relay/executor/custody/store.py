@@ -1,6 +1,5 @@
 """The custody record: every verified copy, move, upload, download and delete. Nothing prunes it."""
 
-import hashlib
 import posixpath
 import re
 import unicodedata
@@ -26,12 +25,12 @@ def record(tx: Tx, job_id: str, workflow: str, visit: int, entries: list[Report]
         source, destination = entry["source"], entry["destination"]
         names = dict.fromkeys(posixpath.basename(path) for path in (source, destination))
         row = {
-            "id": _digest(job_id, visit, entry["action"], source, destination, entry["checksum"]),
+            "id": jsontext.digest(job_id, visit, entry["action"], source, destination, entry["checksum"]),
             "at": clock.now(),
             "action": entry["action"],
             "source": jsontext.dumps(source),
             "destination": jsontext.dumps(destination),
-            "place": _digest(destination),
+            "place": jsontext.digest(destination),
             "names": _folded("/".join(names)),
             "algorithm": entry["algorithm"],
             "checksum": entry["checksum"].lower(),
@@ -53,7 +52,7 @@ def search(tx: Tx, query: str, limit: int, after: tuple[float, str] | None) -> S
 
 def last_uploads(tx: Tx, locations: list[str]) -> list[Row[Any] | None]:
     """For each location, what Relay last put there."""
-    return [tx.execute(_LAST_UPLOAD, {"place": _digest(location)}).first() for location in locations]
+    return [tx.execute(_LAST_UPLOAD, {"place": jsontext.digest(location)}).first() for location in locations]
 
 
 def _matching(tx: Tx, query: str) -> ColumnElement[bool]:
@@ -66,7 +65,3 @@ def _matching(tx: Tx, query: str) -> ColumnElement[bool]:
 
 def _folded(text: str) -> str:
     return unicodedata.normalize("NFC", jsontext.printable(text)).casefold()
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(jsontext.dumps(parts).encode()).hexdigest()[:32]

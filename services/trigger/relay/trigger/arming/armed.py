@@ -1,6 +1,5 @@
 """One trigger, as the code that serves it sees it."""
 
-import hashlib
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -28,7 +27,7 @@ def fingerprint_of(trigger: intake_pb2.ArmedTrigger) -> str:
     """Changes when the trigger must be armed afresh."""
     test = trigger.test_id if trigger.test_only else ""
     facts = [trigger.type, trigger.settings_json, sorted(trigger.connections.items()), test]
-    return hashlib.sha256(jsontext.dumps(facts).encode()).hexdigest()[:16]
+    return jsontext.digest(facts)
 
 
 def findings_source(name: str) -> str:

@@ -1,6 +1,5 @@
 """trigger.iconik_job: a click with the right secret leaves exactly one job, even when it cannot run."""
 
-import hashlib
 from typing import Any
 
 import grpc
@@ -69,9 +68,7 @@ class Clicks:
         event = intake_pb2.Event(values_json=jsontext.dumps({"iconik": iconik, "payload": click}))
         # A click has no id. Its time, in microseconds, tells a second delivery from a second click.
         if click.get("date_created"):
-            event.key = (
-                f"click:{job.job_type}:{hashlib.sha256(jsontext.dumps(click).encode()).hexdigest()[:32]}"
-            )
+            event.key = f"click:{job.job_type}:{jsontext.digest(click)}"
             event.key_seconds = _REDELIVERY_SECONDS
         return event
 

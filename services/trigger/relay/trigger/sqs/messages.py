@@ -1,6 +1,5 @@
 """What one SQS message means: the job to record for it."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -40,7 +39,7 @@ class Message:
 
 def event_for(message: Message, connection: SqsValues) -> intake_pb2.Event:
     event = intake_pb2.Event(
-        key=f"sqs:{_digest(connection.queue_url, message.id)}", hold_seconds=HOLD_SECONDS
+        key=f"sqs:{jsontext.digest(connection.queue_url, message.id)}", hold_seconds=HOLD_SECONDS
     )
     payload = None
     try:
@@ -78,9 +77,5 @@ def _judge_click(event: intake_pb2.Event, click: Any, connection: SqsValues) -> 
     elif connection.duplicate_window:
         lists = (ids if isinstance(ids := click.get(name) or [], list) else [ids] for name in _SELECTION)
         selection = [sorted({jsontext.dumps(each) for each in ids}) for ids in lists]
-        event.duplicate_key = f"sqs:{_digest(connection.queue_url, click['action_id'], selection)}"
+        event.duplicate_key = f"sqs:{jsontext.digest(connection.queue_url, click['action_id'], selection)}"
         event.duplicate_seconds = connection.duplicate_window
-
-
-def _digest(*facts: object) -> str:
-    return hashlib.sha256(jsontext.dumps(facts).encode()).hexdigest()[:32]

@@ -1,7 +1,6 @@
 """Turns a watcher's deliveries and questions into calls to the executor."""
 
 import asyncio
-import hashlib
 import os
 import posixpath
 from collections.abc import Collection, Coroutine, Mapping, Sequence
@@ -56,7 +55,7 @@ class ExecutorJobs:
     def set_attention(self, flags: list[Flag]) -> None:
         entries = [
             attention_pb2.AttentionEntry(
-                id=hashlib.sha256(os.fsencode(f"{flag.kind} {flag.job_id} {flag.path}")).hexdigest()[:16],
+                id=jsontext.digest(flag.kind, flag.job_id, flag.path)[:16],
                 kind=flag.kind,
                 message=jsontext.printable(flag.message),
                 advice=flag.advice,

@@ -1,11 +1,10 @@
 """The deliveries of one watch folder that need a person."""
 
-import hashlib
-import os
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
 from typing import Literal
 
+from relay.shared import jsontext
 from relay.trigger.watch.memory import MemoryStore
 
 # A tool that rewrites a whole archive must not bury the attention list.
@@ -22,7 +21,7 @@ class Flag:
 
 
 def note_name(root: str) -> str:
-    return "watch:" + hashlib.sha256(os.fsencode(root)).hexdigest()
+    return "watch:" + jsontext.digest(root)
 
 
 class Flags:
