@@ -200,6 +200,26 @@ async def test_a_destination_that_cannot_be_written_costs_no_send(node, server, 
     assert (ending(step), server.requests) == ("conflict", [])
 
 
+async def test_an_answer_is_not_saved_through_a_symbolic_link(node, server, tmp_path):
+    (real := tmp_path / "real").mkdir()
+    (tmp_path / "link").symlink_to(real)
+    step = await call(node, server.url, "POST", save_to=f"{tmp_path}/link/answer")
+    assert (ending(step), server.requests, list(real.iterdir())) == ("permission", [], [])
+
+
+async def test_an_unfinished_download_is_not_copied_with_its_folder(node, server, tmp_path):
+    (card := tmp_path / "card").mkdir()
+    (card / "a.mov").write_text("whole")
+    server.fail("*", "*", hang := Hang())
+    await node.apply(workflow({"call": http(server.url, save_to=f"{card}/b.mov")}, id="fetching"))
+    job_id = await node.start("fetching")
+    await eventually(hang.reached.is_set)
+    assert len(list(card.iterdir())) == 2
+    await node.run({"copy": {"type": "file.copy", "with": {"source": str(card), "to": f"{tmp_path}/copy"}}})
+    await node.call("CancelJobs", ids=[job_id])
+    assert [each.name for each in (tmp_path / "copy").iterdir()] == ["a.mov"]
+
+
 REDIRECTED_WRITES = {
     303: ("succeeded", ["POST", "GET"]),
     302: ("succeeded", ["POST", "GET"]),

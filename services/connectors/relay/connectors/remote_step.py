@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from relay.connectors.credentials.store import Credential, CredentialMissing, V
 from relay.connectors.subject import Core
+from relay.shared.database import Tx, lock
+from relay.shared.ledger import SendKey
 from relay.shared.steps.perform import Actions
 from relay.shared.steps.run import StepRun
 
@@ -24,6 +26,21 @@ class RemoteStep(StepRun):
         if not (credential_id := self.context.connections.get(kind.kind)):
             raise CredentialMissing(f"The workflow names no credential under connections.{kind.kind}.")
         return await self.credential(credential_id, kind)
+
+    async def next_turn(self) -> int:
+        """A number above that of every earlier run of the step, for its hidden file names to carry.
+
+        The claim will not do: it stays the same when the executor turns from a frozen replica to another.
+        """
+        key = SendKey(self.job_id, self.visit, "turn")
+
+        def take(tx: Tx) -> int:
+            lock(tx, f"turn:{self.key}")
+            turn: int = (self.ledger.stored(tx, key) or 0) + 1
+            self.ledger.store(tx, key, turn)
+            return turn
+
+        return await self.core.host.database.write_patiently(take)
 
     async def produces(self, path: str, size: int, modified_ns: int) -> None:
         await super().produces(path, size, modified_ns)

@@ -30,12 +30,14 @@ async def produce(
     write: Callable[[str], Awaitable[object]],
     size: int = 0,
     extension: str = "",
+    turn: int | None = None,
 ) -> Produced:
     """`write` fills and checks the empty hidden file that it is given. The result is carried onward.
 
     `size` is the space known to be needed. `extension` ends the hidden name, for programs that go by it.
+    `turn` is the Stage's.
     """
-    draft = _Draft(absolute(final), if_exists, extension)
+    draft = _Draft(absolute(final), if_exists, extension, turn)
     try:
         produced = await in_thread(step, lambda work: draft.prepare(work, size), [draft.final])
         if produced is None:
@@ -58,16 +60,17 @@ async def produce(
 
 
 class _Draft:
-    def __init__(self, final: str, if_exists: str, extension: str) -> None:
+    def __init__(self, final: str, if_exists: str, extension: str, turn: int | None) -> None:
         self.final = final
         self.stage: Stage | None = None
         self._if_exists = if_exists
         self._extension = extension
+        self._turn = turn
 
     def prepare(self, work: Work, size: int) -> Produced | None:
         """Makes the hidden file, unless there is nothing to write."""
         refuse_links(work.step.context, self.final)
-        self.stage = Stage(work, os.path.dirname(self.final), self.final, self._extension)
+        self.stage = Stage(work, os.path.dirname(self.final), self.final, self._extension, self._turn)
         self.stage.sweep()
         # An encoder need not give the same bytes twice, so content cannot identify an earlier run's result.
         if earlier := work.ask(work.step.recall(hidden_name(work, self.final))):

@@ -12,8 +12,8 @@ from relay.shared.files.syscalls import naming
 from relay.shared.files.work import Work
 
 _TEMPORARY = re.compile(r"\.relay-[0-9a-f]{24}(-[0-9]+\.part.*|\.gone)", re.DOTALL)
-# Up to this many earlier claims, trying each name is quicker than listing a large folder.
-_FEW_CLAIMS = 50
+# Up to this many earlier turns, trying each name is quicker than listing a large folder.
+_FEW_TURNS = 50
 
 
 def is_temporary(name: str) -> bool:
@@ -26,15 +26,21 @@ def hidden_name(work: Work, label: str) -> str:
 
 
 class Stage:
-    """One temporary name. It carries the claim, so a frozen former owner never writes into the new one's."""
+    """One temporary name. It carries a number that rises with each new owner: `turn`, or else the claim.
 
-    def __init__(self, work: Work, folder: str, label: str, extension: str = "") -> None:
+    So a frozen former owner that wakes never writes into the new one's, publishes it or removes it.
+    """
+
+    def __init__(
+        self, work: Work, folder: str, label: str, extension: str = "", turn: int | None = None
+    ) -> None:
         self._work = work
         self._folder = folder
         self._prefix = hidden_name(work, label)
         self._suffix = f".part{extension}"
         self._made: list[str] = []
-        self.path = self._name(work.step.claim)
+        self._turn = work.step.claim if turn is None else turn
+        self.path = self._name(self._turn)
 
     def sweep(self) -> None:
         """Removes what earlier runs of the step left."""
@@ -72,19 +78,18 @@ class Stage:
                     raise
         return None
 
-    def _name(self, claim: int) -> str:
-        return os.path.join(self._folder, f"{self._prefix}-{claim}{self._suffix}")
+    def _name(self, turn: int) -> str:
+        return os.path.join(self._folder, f"{self._prefix}-{turn}{self._suffix}")
 
     def _older(self) -> list[str]:
-        claim = self._work.step.claim
-        if claim <= _FEW_CLAIMS:
-            return [path for path in map(self._name, range(claim)) if os.path.lexists(path)]
+        if self._turn <= _FEW_TURNS:
+            return [path for path in map(self._name, range(self._turn)) if os.path.lexists(path)]
         try:
             names = os.listdir(self._folder)
         except (FileNotFoundError, NotADirectoryError, PermissionError):
             return []
         found = (re.match(rf"{re.escape(self._prefix)}-([0-9]+)\.part", name) for name in names)
-        return [self._name(int(match[1])) for match in found if match and int(match[1]) < claim]
+        return [self._name(int(match[1])) for match in found if match and int(match[1]) < self._turn]
 
 
 def _remove(path: str) -> None:

@@ -1,7 +1,6 @@
 """A request's address, headers and body as they go on the wire."""
 
 import os
-import stat
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import ExitStack
 from functools import lru_cache
@@ -15,6 +14,9 @@ from relay.connectors.failures import MaybeApplied, Refused
 from relay.connectors.remote_step import RemoteStep
 from relay.shared import jsontext
 from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.files.paths import absolute
+from relay.shared.files.sources import empty_source, open_source
+from relay.shared.files.work import failure_of
 from relay.shared.steps.types.http import HttpRequest
 from relay.shared.threads import start_thread
 
@@ -92,17 +94,13 @@ async def file_body(
 
 def _open(path: str, settings: HttpRequest, files: ExitStack) -> BinaryIO:
     try:
-        found = os.lstat(path)
-        if not stat.S_ISREG(found.st_mode):
-            raise Refused(ErrorKind.INVALID_REQUEST, f"{path} is a folder, a link or a device, not a file.")
-        if not found.st_size and not settings.allow_empty:
-            raise Refused(ErrorKind.EMPTY_SOURCE, f"{path} is empty. Set allow_empty to send it even so.")
-        return files.enter_context(
-            open(path, "rb", buffering=0, opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW))
-        )
-    except (OSError, ValueError) as error:
-        kind = ErrorKind.PERMISSION if isinstance(error, PermissionError) else ErrorKind.NOT_FOUND
-        raise Refused(kind, f"{path} cannot be read: {getattr(error, 'strerror', error)}.") from None
+        file = files.enter_context(open_source(absolute(path)))
+        if not os.fstat(file.fileno()).st_size and not settings.allow_empty:
+            raise empty_source(path)
+    except (OSError, StepFailed) as error:
+        failure = failure_of(error) if isinstance(error, OSError) else error
+        raise Refused(failure.kind, failure.message) from None
+    return file
 
 
 def _multipart(settings: HttpRequest, files: dict[str, BinaryIO]) -> tuple[dict[str, str], Iterator[bytes]]:

@@ -89,7 +89,7 @@ async def receive(
             raise _not_kept(f"What the disk holds is not what came from {remote.location}")
         await step.remember("checksum", checksum)
 
-    produced = await produce(step, final, if_exists, write, remote.size or 0)
+    produced = await produce(step, final, if_exists, write, remote.size or 0, turn=await step.next_turn())
     checksum = "" if produced.skipped else await step.recall("checksum")
     if checksum:
         step.custody(
