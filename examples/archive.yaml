@@ -3,14 +3,14 @@ format: 1
 id: archive
 name: Archive what lands in a folder
 steps:
-  arrived:
+  landed:
     type: trigger.watch_folder
     with: {path: "/media/in"}
-    next: archive
-  archive:
+    next: keep
+  keep:
     type: file.copy
-    with: {to: "/media/archive/${trigger.folder.path}/", if_exists: rename}
+    with: {if_exists: rename, to: "/media/archive/${trigger.folder.path}/"}
     next: report
   report:
     type: log
-    with: {message: "Archived ${trigger.name}, checksum ${steps.archive.checksum}"}
+    with: {message: "Archived ${trigger.name}, checksum ${steps.keep.checksum}"}

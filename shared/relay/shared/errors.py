@@ -104,4 +104,4 @@ class StepWaits(Exception):
 
 
 class Superseded(Exception):
-    """Another executor has taken the job over, so this one must do nothing more for it."""
+    """The job now belongs to another executor, and this one must leave it alone."""

@@ -46,11 +46,11 @@ class SendFailed(Exception):
 
 
 class NotApplied(SendFailed, ledger.NotApplied):
-    """Provably had no effect; any request may be sent again."""
+    """The other side is known to have done nothing, so even a write can go again."""
 
 
 class MaybeApplied(SendFailed):
-    """Only a read, or a repeatable write, may be sent again. Any other write's outcome is unknown."""
+    """It may have arrived. That leaves a write's outcome unknown, unless repeating it is harmless."""
 
 
 class Throttled(SendFailed):
@@ -58,7 +58,7 @@ class Throttled(SendFailed):
 
 
 class Refused(SendFailed):
-    """Sending again cannot help."""
+    """A final no: another try would get the same answer."""
 
 
 class Unclassified(Refused):
@@ -77,7 +77,7 @@ def failure_of_status(
     *,
     refusals: Collection[int] = (),
 ) -> SendFailed:
-    """`refusals` are the statuses that the service documents as "not applied, try later"."""
+    """`refusals` are the statuses by which this service says that it did nothing and to come back."""
     sort: type[SendFailed]
     if status in refusals:
         sort = NotApplied

@@ -31,7 +31,7 @@ class Mode(StrEnum):
     TEXT = "text"
     """The result is text. Numbers and booleans, written or referred to, are spelled out."""
     URL = "url"
-    """Values are percent-encoded; only one at the very start may supply the scheme and host."""
+    """Values are percent-encoded, except one that opens the URL, which can name the server."""
     PATH = "path"
     """A value cannot lead out of the folder written before it. Exactly one `${…}` may be a list of paths."""
     JSON = "json"

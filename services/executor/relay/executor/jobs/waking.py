@@ -27,7 +27,7 @@ class Waker:
         self.signal_here: Callable[[str], object] = lambda job_id: None
 
     def wake(self, tx: Tx, job_id: str) -> None:
-        """Submits the job, or signals its owner if it has one."""
+        """Tells the executor that holds the job. One that nobody holds goes to the dispatcher."""
         if (job := tx.execute(_SIGNAL, {"job": job_id}).first()) is None:
             return
         if job.owner:

@@ -1,4 +1,4 @@
-"""Takes one queue's messages: record the job, ask SQS to delete the message, let the job run."""
+"""Takes one queue's messages. Each is deleted after its job is on disk and before that job starts."""
 
 import asyncio
 from contextlib import suppress

@@ -192,7 +192,7 @@ class ExpandSelection(IconikSettings):
 EXPAND_SELECTION = _step(
     "iconik.expand_selection",
     "Expand selection",
-    "Lists every asset of a click, those in selected collections included, at any depth.",
+    "Lists a click's assets, looking inside its collections at any depth.",
     ExpandSelection,
     Assets,
     effect=Effect.READ,
