@@ -102,9 +102,10 @@ jobs = Table(
     _required("capped", Boolean),
     Column("state", Text),
     Column("outputs", Text),
-    Index("jobs_by_workflow", "workflow", "id"),
-    Index("jobs_by_status", "status", "id", "workflow"),
-    _partial("jobs_by_file", "id", "file_key", where="file_key IS NOT NULL"),
+    Index("jobs_by_workflow", "workflow", "status", "id"),
+    Index("jobs_by_status", "status", "id"),
+    # A search for part of a name must read them all, so this holds every column that it may filter by.
+    _partial("jobs_by_file", "id", "file_key", "workflow", "status", "mode", where="file_key IS NOT NULL"),
     _partial("jobs_by_parent", "parent_id", where="parent_id IS NOT NULL"),
     _partial("jobs_by_owner", "owner", where="owner IS NOT NULL"),
     _partial("jobs_by_alarm", "wake_at", where="wake_at IS NOT NULL"),

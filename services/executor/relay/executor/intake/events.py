@@ -126,8 +126,5 @@ def _exists(tx: Tx, job_id: str) -> bool:
 
 
 def _is_busy(tx: Tx, workflow: str) -> bool:
-    # The concatenation keeps the planner from walking the workflow's whole history.
-    unfinished = (
-        jobs.c.status.in_(UNFINISHED) & (jobs.c.workflow + "" == workflow) & (jobs.c.mode == PRODUCTION)
-    )
+    unfinished = jobs.c.status.in_(UNFINISHED) & (jobs.c.workflow == workflow) & (jobs.c.mode == PRODUCTION)
     return tx.scalar(select(jobs.c.id).where(unfinished).limit(1)) is not None

@@ -1,3 +1,4 @@
+import itertools
 from collections.abc import AsyncIterator
 
 from sqlalchemy import select
@@ -75,11 +76,11 @@ class IntakeServicer(intake_pb2_grpc.IntakeServiceServicer):
         self, request: api.GetLastSuccessRequest, context: Context
     ) -> api.GetLastSuccessResponse:
         def read(tx: Tx) -> float | None:
-            worked = select(jobs.c.ended_at).where(
-                jobs.c.workflow == request.workflow,
-                jobs.c.mode == PRODUCTION,
-                jobs.c.status.in_(("succeeded", "warning")),
+            of_it = select(jobs.c.ended_at).where(
+                jobs.c.workflow == request.workflow, jobs.c.mode == PRODUCTION
             )
-            return max(tx.scalars(worked.order_by(jobs.c.id.desc()).limit(_RECENT_JOBS)), default=None)
+            recent = of_it.order_by(jobs.c.id.desc()).limit(_RECENT_JOBS)
+            worked = (tx.scalars(recent.where(jobs.c.status == each)) for each in ("succeeded", "warning"))
+            return max(itertools.chain(*worked), default=None)
 
         return api.GetLastSuccessResponse(at=rpc.stamp(await self._database.read(read)))

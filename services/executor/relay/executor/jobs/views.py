@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, literal_column, select
+from sqlalchemy import ColumnElement, func, literal_column, select
 
 from relay.api.v1 import jobs_pb2 as api
 from relay.executor.interpreter.nesting import SIZES, live_children
@@ -17,7 +17,7 @@ from relay.executor.node.settings_store import Configuration
 from relay.executor.tables import history, jobs
 from relay.executor.workflows.definitions import source_of
 from relay.shared import clock, jsontext, rpc
-from relay.shared.database import Row, Tx
+from relay.shared.database import Row, Tx, is_postgres
 from relay.shared.errors import Invalid
 from relay.shared.hiding import HIDDEN, hider
 from relay.shared.ids import first_id_at
@@ -110,27 +110,37 @@ def _matching_ids(tx: Tx, request: api.ListJobsRequest, limit: int) -> list[str]
     if unknown := set(request.statuses) - set(STATUSES):
         raise Invalid(f"There is no status {min(unknown)!r}. Choose from: {', '.join(STATUSES)}.")
     newest = select(jobs.c.id).where(*_conditions(request)).order_by(jobs.c.id.desc()).limit(limit)
-    if not request.statuses:
+    if request.file_name:
+        return list(tx.scalars(newest.where(*_by_file_name(tx, request))))
+    if request.workflow:
+        newest = newest.where(jobs.c.workflow == printable(request.workflow))
+    elif not request.statuses:
         return list(tx.scalars(newest))
-    # One walk down the index for each status; together they would have to be sorted.
-    found = [tx.scalars(newest.where(jobs.c.status == status)).all() for status in set(request.statuses)]
+    # One walk down an index for each status; together they would have to be sorted.
+    found = [
+        tx.scalars(newest.where(jobs.c.status == each)).all() for each in set(request.statuses or STATUSES)
+    ]
     return list(heapq.merge(*found, reverse=True))[:limit]
 
 
-def _conditions(request: api.ListJobsRequest) -> Iterator[ColumnElement[bool]]:
+def _by_file_name(tx: Tx, request: api.ListJobsRequest) -> Iterator[ColumnElement[bool]]:
+    position = func.strpos if is_postgres(tx) else func.instr
+    yield jobs.c.file_key.is_not(None)
+    yield position(jobs.c.file_key, file_key(printable(request.file_name))) > 0
+    # The concatenations keep the planner from the indexes that lack the name.
     if request.workflow:
-        # With a status, its index has the workflow too. The concatenation keeps the planner to that one.
-        column = jobs.c.workflow + "" if request.statuses else jobs.c.workflow
-        yield column == printable(request.workflow)
+        yield jobs.c.workflow + "" == printable(request.workflow)
+    if request.statuses:
+        yield (jobs.c.status + "").in_(request.statuses)
+
+
+def _conditions(request: api.ListJobsRequest) -> Iterator[ColumnElement[bool]]:
     if request.HasField("since"):
         yield jobs.c.id >= first_id_at(rpc.moment_of(request.since))
     if request.HasField("until"):
         yield jobs.c.id < first_id_at(rpc.moment_of(request.until))
     if request.page_token:
         yield jobs.c.id < printable(request.page_token)
-    if request.file_name:
-        yield jobs.c.file_key.is_not(None)
-        yield jobs.c.file_key.contains(file_key(printable(request.file_name)), autoescape=True)
     if request.modes:
         yield jobs.c.mode.in_([printable(mode) for mode in request.modes])
         if PRODUCTION not in request.modes:

@@ -161,7 +161,7 @@ def upgrade() -> None:
     op.create_index(
         "jobs_by_file",
         "jobs",
-        ["id", "file_key"],
+        ["id", "file_key", "workflow", "status", "mode"],
         unique=False,
         sqlite_where=sa.text("file_key IS NOT NULL"),
         postgresql_where=sa.text("file_key IS NOT NULL"),
@@ -182,8 +182,8 @@ def upgrade() -> None:
         sqlite_where=sa.text("parent_id IS NOT NULL"),
         postgresql_where=sa.text("parent_id IS NOT NULL"),
     )
-    op.create_index("jobs_by_status", "jobs", ["status", "id", "workflow"], unique=False)
-    op.create_index("jobs_by_workflow", "jobs", ["workflow", "id"], unique=False)
+    op.create_index("jobs_by_status", "jobs", ["status", "id"], unique=False)
+    op.create_index("jobs_by_workflow", "jobs", ["workflow", "status", "id"], unique=False)
     op.create_index(
         "jobs_not_production",
         "jobs",
