@@ -31,7 +31,7 @@ async def save(tab, name, scratch):
 
 async def photograph(tab, job, scratch):
     await tab.go(f"/jobs/{job.id}")
-    await tab.step("clip").click()
+    await expect(tab.step("clip")).to_be_visible()
     await tab.sees("Again in")
     await save(tab, "job.png", scratch)
 

@@ -45,9 +45,10 @@ class Tab:
         page.on("pageerror", lambda error: self.faults.append(error.stack))
         page.on("console", self._on_console)
         page.on("request", self._on_request)
-        self.bench = page.get_by_role("complementary", name="Bench")
-        self.dialog = page.get_by_role("dialog")
-        self.problems = page.get_by_role("region", name="Problems")
+        # Looking these up by role would cost the page a walk over all its elements at every use.
+        self.bench = page.locator("aside[aria-label=Bench]")
+        self.dialog = page.locator("[role=dialog]:visible")
+        self.problems = page.locator("section[aria-label=Problems]")
 
     @classmethod
     async def open(cls, browser, url, width=1280, height=800, **options):

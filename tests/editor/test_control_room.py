@@ -225,3 +225,17 @@ async def test_a_transcode_shows_its_progress_and_is_cancelled_from_its_page(nod
     await tab.click("Cancel")
     await tab.click("Cancel job")
     await expect(tab.step("encode").get_by_label("Cancelled")).to_be_visible()
+
+
+async def test_a_long_loop_shows_its_first_steps_and_the_one_that_failed(node, tab):
+    say = {"type": "log", "with": {"message": "${loop.value.name}"}}
+    items = [{"name": "fine"}] * 150 + [{}]
+    loop = {"type": "flow.for_each", "with": {"items": items}, "first": "say", "steps": {"say": say}}
+    job = await node.run({"each": loop})
+    rows = tab.page.locator(".timeline-row")
+
+    await tab.go(f"/jobs/{job.id}")
+    await expect(rows).to_have_count(101)
+    await expect(rows.last).to_contain_text("each[150]")
+    await tab.click("Show more steps")
+    await expect(rows).to_have_count(len(job.steps))

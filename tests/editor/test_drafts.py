@@ -231,8 +231,8 @@ async def test_every_step_type_gets_a_form_with_all_its_required_settings(node, 
     rows = tab.page.locator(".list-step")
     for index, declared in enumerate(types):
         await rows.nth(index).press("Enter")
-        await expect(tab.bench.get_by_role("heading")).to_have_text(declared.title)
-        shown = await tab.bench.locator("[data-setting]").evaluate_all(
+        await expect(tab.page.locator(".bench h2")).to_have_text(declared.title)
+        shown = await tab.page.locator("[data-setting]").evaluate_all(
             "all => all.map(one => one.dataset.setting)"
         )
         assert set(json.loads(declared.settings_schema_json).get("required", [])) <= set(shown), declared.name

@@ -84,7 +84,7 @@ function LastTest({ step }: { step: Step }) {
           <Group gap="xs">
             <Status status={run.status} />
             <Text size="sm" c="dimmed">
-              {[run.outcome && `took ${run.outcome}`, own.length > 1 && `the last of ${own.length} runs`]
+              {[run.outcome && `Outcome: ${run.outcome}`, own.length > 1 && `the last of ${own.length} runs`]
                 .filter(Boolean)
                 .join(", ")}
             </Text>

@@ -77,7 +77,7 @@ export function Header({ saved, onStarted }: Props) {
 
   return (
     <header className="editor-header">
-      <Group gap="xs" wrap="nowrap" miw={0}>
+      <Group gap="xs" wrap="nowrap" flex="1 1 220px" miw={0} maw="max-content">
         <Title order={1} fz={16} className="step-title" title={name}>
           {name}
         </Title>

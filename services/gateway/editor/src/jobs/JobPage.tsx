@@ -85,7 +85,8 @@ function Facts({ job }: { job: Job }) {
     ),
     File: job.fileName,
     Accepted: <When at={job.createdAt} />,
-    Took: job.startedAt && formatDuration(elapsed(job.startedAt, job.endedAt)),
+    [isUnderWay(job) ? "So far" : "Took"]:
+      job.startedAt && formatDuration(elapsed(job.startedAt, job.endedAt)),
     Parent: job.parentId && <JobLink id={job.parentId} />,
   };
   return (
@@ -176,13 +177,15 @@ function JobView({ id }: { id: string }) {
         {({ job, steps, itemJson }) => (
           <>
             <Facts job={job} />
-            {/* An attention entry says the same, and has the buttons. */}
-            {job.message && !attention?.length && (
-              <Notice tone={statusTone(job.status)}>
-                {job.reason && !isUnderWay(job) && <b>{words(job.reason)}. </b>}
-                {job.message}
-              </Notice>
-            )}
+            {/* The timeline shows what is running, and an attention entry about a step says the same with buttons. */}
+            {job.message &&
+              job.status !== "running" &&
+              !attention?.some(({ kind }) => kind === "approval" || kind === "outcome_unknown") && (
+                <Notice tone={statusTone(job.status)}>
+                  {job.reason && !isUnderWay(job) && <b>{words(job.reason)}. </b>}
+                  {job.message}
+                </Notice>
+              )}
             {attention?.map((entry) => (
               <AttentionCard key={entry.id} entry={entry} />
             ))}
@@ -198,12 +201,13 @@ function JobView({ id }: { id: string }) {
                 }}
               />
               <Stack>
-                <Timeline job={job} runs={steps} open={open} onOpen={setOpen} />
-                {record.hasNextPage && (
-                  <Button variant="default" onClick={() => record.fetchNextPage()}>
-                    Show more steps
-                  </Button>
-                )}
+                <Timeline
+                  job={job}
+                  runs={steps}
+                  open={open}
+                  onOpen={setOpen}
+                  fetchMore={record.hasNextPage ? record.fetchNextPage : undefined}
+                />
                 <Data title="Outputs" json={job.outputsJson} />
                 <Data title="File" json={itemJson} />
                 <Data title="Trigger" json={job.triggerJson} />

@@ -46,7 +46,7 @@ function ProgressBar({ progress: { done, total, unit, perSecond, secondsLeft } }
         transitionDuration={500}
       />
       <Group justify="space-between" c="dimmed" fz="xs">
-        <span>{total ? `${amount(done)} of ${amount(total)}` : amount(done)}</span>
+        <span>{total ? `${amount(done).replace(` ${unit}`, "")} of ${amount(total)}` : amount(done)}</span>
         <span>
           {[
             perSecond > 0 && `${amount(perSecond)}/s`,

@@ -1,4 +1,5 @@
 import { Button, Group, Stack, Text, UnstyledButton } from "@mantine/core";
+import { useState } from "react";
 import { useRole } from "../access/session";
 import { api } from "../api/client";
 import { useAction } from "../api/queries";
@@ -10,6 +11,7 @@ import { elapsed, isUnderWay } from "./job";
 import { Attempts, RunDetails, RunState } from "./RunDetails";
 import "./timeline.css";
 
+const ROWS = 100;
 const KINDS = { queued: "Queued", working: "Working", retry: "Waiting to retry", waiting: "Waiting" };
 type Times = Partial<Record<keyof typeof KINDS, number>>;
 
@@ -25,8 +27,8 @@ function timesOf(run: StepRun): Times {
   return { ...known, working: known.working || (rest < 1 ? 0.01 : 0), waiting: rest };
 }
 
-function isStruggling(run: StepRun): boolean {
-  return isUnderWay(run) && run.attempts.some(({ retryInSeconds }) => retryInSeconds > 0);
+function wasRetried(run: StepRun): boolean {
+  return run.attempts.some(({ retryInSeconds }) => retryInSeconds > 0);
 }
 
 function Bar({ start, times, span }: { start: number; times: Times; span: number }) {
@@ -62,9 +64,22 @@ interface Props {
   /** The visit whose details are open. */
   open: number | undefined;
   onOpen(visit: number | undefined): void;
+  /** Given while the node has more steps than `runs`. */
+  fetchMore?(): void;
 }
 
-export function Timeline({ job, runs, open, onOpen }: Props) {
+export function Timeline({ job, runs, open, onOpen, fetchMore }: Props) {
+  const [limit, setLimit] = useState(ROWS);
+  // Of a long loop, the first rows are drawn, and the last few that someone may have to act on.
+  const notable = runs
+    .slice(limit)
+    .filter((run) => isUnderWay(run) || run.error)
+    .slice(-ROWS / 5);
+  const shown = runs.filter((run, index) => index < limit || run.visit === open || notable.includes(run));
+  const showMore = () => {
+    setLimit(limit + ROWS);
+    if (limit + ROWS > runs.length) fetchMore?.();
+  };
   const { canOperate } = useRole();
   const cancelStep = useAction((visit: number) => api.jobs.cancelStep({ jobId: job.id, visit }));
   const span = Math.max(1, elapsed(job.createdAt, job.endedAt));
@@ -94,7 +109,7 @@ export function Timeline({ job, runs, open, onOpen }: Props) {
           />
         </div>
       )}
-      {runs.map((run) => (
+      {shown.map((run) => (
         <div key={run.visit} id={`visit-${run.visit}`}>
           <UnstyledButton
             className="timeline-row"
@@ -130,7 +145,7 @@ export function Timeline({ job, runs, open, onOpen }: Props) {
           </UnstyledButton>
           <Stack className="timeline-body" gap="xs">
             <RunState run={run} />
-            {open === run.visit ? <RunDetails run={run} /> : isStruggling(run) && <Attempts run={run} />}
+            {open === run.visit ? <RunDetails run={run} /> : wasRetried(run) && <Attempts run={run} />}
             {canOperate && isUnderWay(run) && (
               <Button
                 variant="default"
@@ -150,6 +165,13 @@ export function Timeline({ job, runs, open, onOpen }: Props) {
           </Stack>
         </div>
       ))}
+      {(shown.length < runs.length || fetchMore) && (
+        <Group p="xs" justify="center">
+          <Button size="xs" variant="default" onClick={showMore}>
+            Show more steps
+          </Button>
+        </Group>
+      )}
     </section>
   );
 }
