@@ -60,14 +60,14 @@ async def fill(node, catdv, folder):
     await node.apply(
         {
             "format": 1,
-            "collection": "deliveries",
-            "fields": {"code": {"type": "text", "unique": True}, "state": "text"},
+            "collection": "spots",
+            "fields": {"clock_number": {"type": "text", "unique": True}, "agency": "text"},
         }
     )
     await node.call(
         "SaveRecord",
-        collection="deliveries",
-        record={"values_json": json.dumps({"code": "4711", "state": "new"})},
+        collection="spots",
+        record={"values_json": json.dumps({"clock_number": "ABC-123-030", "agency": "Northlight"})},
     )
     await node.call(
         "SaveIconikJob",

@@ -64,7 +64,7 @@ async def test_axe_finds_nothing_serious_on_the_pages_of_a_busy_node(node, new_t
     job = await fill(node, catdv, tmp_path)
     tab = await new_tab(width=1440, height=900)
     walk = Walk(tab, "busy")
-    await tab.go("/settings/collections/deliveries")
+    await tab.go("/settings/collections/spots")
     await walk.look("records", in_the_dark=False)
     await walk.every_place(in_the_dark=True)
     await tab.go("/files?q=A001_C003.mov")

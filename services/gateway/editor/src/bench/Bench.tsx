@@ -269,7 +269,8 @@ function WorkflowBench() {
                   type: "string",
                   enum: handlers,
                   title: "On any error, go to",
-                  description: "Where failures with no route of their own go. The job still ends as failed.",
+                  description:
+                    "Catches any failure that its step does not route. The job still ends as failed.",
                 },
                 concurrent_jobs: {
                   type: "integer",

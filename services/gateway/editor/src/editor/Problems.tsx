@@ -28,7 +28,8 @@ export function Problems() {
   );
   const found = check.data?.problems;
   useEffect(() => {
-    if (found) editor.desk.setState({ problems: found });
+    if (found)
+      editor.desk.setState({ problems: found.toSorted((a, b) => Number(b.blocking) - Number(a.blocking)) });
   }, [found, editor]);
 
   const problems = useDesk((desk) => desk.problems);

@@ -147,7 +147,7 @@ export function TestDialog({ kind, plan, onPlan, onStarted, onClose }: Props) {
     >
       {rehearse ? (
         <Notice tone="green">
-          Reads are real. Nothing is written, sent or executed: each such step shows what it would have done.
+          Only steps that read will run. The others change nothing, and report what they were about to do.
         </Notice>
       ) : (
         <Notice tone="amber">

@@ -85,7 +85,11 @@ export function titleFor(name: string, schema: RJSFSchema | undefined): string {
     schema?.title &&
     schema.title !==
       name.replaceAll("_", " ").replace(/\b[a-z]|(?<=\d)[a-z]/g, (letter) => letter.toUpperCase());
-  return written ? (schema.title as string) : words(name).replace(ACRONYMS, (word) => word.toUpperCase());
+  return written
+    ? (schema.title as string)
+    : words(name)
+        .replace(ACRONYMS, (word) => word.toUpperCase())
+        .replace(/\bids\b/, "IDs");
 }
 
 interface Form {

@@ -125,7 +125,7 @@ export function Storages() {
   return (
     <Section
       title="Storages"
-      hint="A step waits while its storage is away, so an unmounted share never fills the boot disk."
+      hint="Steps wait for a storage that is not mounted, instead of writing to the disk beneath it."
       actions={<NewButton onClick={() => setEditing("new")}>New storage</NewButton>}
     >
       <Loaded query={settings} what="storages">
