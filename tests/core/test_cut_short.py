@@ -6,7 +6,7 @@ from sqlalchemy import update
 from relay.executor.jobs.history import History
 from relay.executor.tables import jobs
 from relay.shared import clock
-from tests.core.steps import approval, end, failing, for_each, log, slugs, wait
+from tests.core.steps import approval, end, failing, for_each, in_stock, log, record, slugs, stock, wait
 from tests.harness import eventually, workflow
 
 
@@ -57,6 +57,16 @@ async def test_a_resumed_loop_that_was_also_left_starts_no_further_item(sqlite_r
     await resume(sqlite_relay, job)
     job = await sqlite_relay.finished(job_id)
     assert (job.status, slugs(job).count("pick"), slugs(job)[-1]) == ("succeeded", 2, "outside")
+
+
+async def test_history_shows_a_record_change_that_was_saved_as_another_branch_stopped_the_job(sqlite_relay):
+    await stock(sqlite_relay)
+    lose = record("update_if", id="absent", expected={"state": "new"}, values={"state": "taken"})
+    job = await sqlite_relay.run(
+        {"both": parallel(["lose", "make"], lose=lose, make=record("create", values={}))}
+    )
+    assert (job.reason, job.step["make"].status) == ("no_route", "succeeded")
+    assert list(await in_stock(sqlite_relay)) == [job.step["make"].outputs["id"]]
 
 
 async def test_a_resumed_control_has_its_timeout_again(sqlite_relay, tmp_path):

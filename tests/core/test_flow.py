@@ -5,8 +5,10 @@ import pytest
 
 from relay.shared import clock
 from relay.shared.hiding import hider
+from tests.connectors.web import answer_ok
 from tests.core.steps import end, failing, for_each, log, set_vars, slugs
 from tests.harness import eventually, workflow
+from tests.simulators.server import LoopbackServer
 
 
 async def test_a_job_walks_its_routes_and_keeps_each_steps_history(relay):
@@ -290,6 +292,14 @@ async def test_limits_on_a_loop_and_on_outputs_fail_the_step_by_name(sqlite_rela
     copies = {f"copy{n}": "${trigger.payload}" for n in range(17)}
     job = await sqlite_relay.run({"big": set_vars(**copies)}, "x" * 1_000_000)
     assert job.status == "failed" and "16 MiB" in job.message
+
+
+async def test_the_working_folder_goes_though_only_connectors_used_it_through_a_variable(sqlite_relay):
+    with LoopbackServer(answer_ok) as server:
+        get = {"type": "http.request", "with": {"url": server.url, "save_to": "${vars.folder}/a.txt"}}
+        job = await sqlite_relay.run({"name": set_vars("get", folder="${job.scratch}"), "get": get})
+    assert job.status == "succeeded", job.message
+    await eventually(lambda: not (sqlite_relay.config.scratch_folder / job.id).exists())
 
 
 async def test_the_working_folder_goes_after_success_and_stays_after_failure(sqlite_relay):

@@ -10,8 +10,10 @@ from relay.executor.tables import outbox
 from relay.shared import clock
 from relay.shared.errors import Superseded
 from relay.shared.steps.result import Stale
+from tests.catdv.house import House, read
 from tests.connectors.web import answer_ok
 from tests.harness import eventually, workflow
+from tests.simulators.catdv import CatdvSimulator
 from tests.simulators.server import LoopbackServer
 
 
@@ -43,9 +45,9 @@ async def test_retry_on_a_child_job_resumes_it_after_a_plain_failure(sqlite_rela
     assert len(await sqlite_relay.jobs(workflow="child")) == 1
 
 
-@pytest.mark.parametrize("remote", [False, True])
+@pytest.mark.parametrize("kind", ["command", "request", "sign-in"])
 async def test_an_executor_that_thaws_sends_nothing_for_a_job_cancelled_meanwhile(
-    sqlite_relay, monkeypatch, tmp_path, remote
+    sqlite_relay, monkeypatch, tmp_path, kind
 ):
     frozen = asyncio.get_running_loop().create_future()
 
@@ -58,12 +60,13 @@ async def test_an_executor_that_thaws_sends_nothing_for_a_job_cancelled_meanwhil
         return not await sqlite_relay.database.read(lambda tx: tx.execute(select(outbox)).all())
 
     monkeypatch.setattr(JobRun, "_go_on", freeze)
-    with LoopbackServer(answer_ok) as server:
+    with LoopbackServer(answer_ok) as server, CatdvSimulator() as catdv:
         post = {"type": "http.request", "with": {"method": "POST", "url": server.url}}
-        job = await sqlite_relay.run({"write": post if remote else shell("touch sent", tmp_path)})
+        step = {"command": shell("touch sent", tmp_path), "request": post, "sign-in": read()}[kind]
+        job = await (await House(sqlite_relay, catdv).connect()).run({"step": step})
         await eventually(all_heard)
         assert (job.status, await (await frozen).start()) == ("cancelled", Stale())
-        assert not server.received() and not (tmp_path / "sent").exists()
+        assert not (server.requests or catdv.requests or (tmp_path / "sent").exists())
 
 
 async def test_an_unknown_outcome_is_listed_though_its_step_then_fails_for_another_cause(

@@ -8,6 +8,7 @@ from relay.executor.jobs.admission import Admission
 from relay.executor.jobs.alarms import Alarms
 from relay.executor.jobs.control import Control
 from relay.executor.jobs.history import History
+from relay.executor.jobs.long_loops import LongLoops
 from relay.executor.jobs.outbox import Outbox
 from relay.executor.jobs.slots import Slots
 from relay.executor.jobs.store import JobStore
@@ -35,6 +36,7 @@ class Parts:
 
         self.dispatcher = _dispatcher(host)
         self.history = History(host.keys)
+        self.long_loops = LongLoops()
         self.waker = Waker(self.dispatcher)
         self.alarms = Alarms(host.database, self.waker)
         self.slots = Slots(self.waker)

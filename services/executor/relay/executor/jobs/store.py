@@ -14,6 +14,7 @@ from relay.executor.jobs.admission import CAPPED, PRODUCTION
 from relay.executor.jobs.claims import Claimed, Owned, Signals
 from relay.executor.jobs.control import Control, job_row, state_of
 from relay.executor.jobs.history import History
+from relay.executor.jobs.long_loops import Kept
 from relay.executor.jobs.outbox import Outbox
 from relay.executor.jobs.own_outputs import note_own_output
 from relay.executor.jobs.slots import WHOLE_JOB, WORKFLOW, Slots
@@ -82,7 +83,7 @@ class JobStore:
         self._control = control
         self._outbox = outbox
 
-    def claim(self, tx: Tx, job_id: str) -> Claimed | None:
+    def claim(self, tx: Tx, job_id: str, kept: Kept | None) -> Claimed | None:
         """None if the job is not there to be run: it was delivered twice, or its workflow is at its cap."""
         row = run_often(tx, _CLAIM, {"job": job_id, "me": self._me, "now": clock.now()}).first()
         if row is None:
@@ -104,9 +105,9 @@ class JobStore:
         digests = {"": row.definition} | (jsontext.loads(row.blocks) or {})
         plans = {name: plan_of(tx, digest) for name, digest in digests.items()}
         visits = state.visits_needed() if state else {TRIGGER_VISIT}
-        return Claimed(
-            Owned.of(row._mapping), Signals.of(row), plans, state, self._history.entries(tx, job_id, visits)
-        )
+        entries = kept.still_true(state) if kept and state else {}
+        entries |= self._history.entries(tx, job_id, visits - entries.keys())
+        return Claimed(Owned.of(row._mapping), Signals.of(row), plans, state, entries)
 
     def signals(self, tx: Tx, job: Owned) -> Signals:
         """Locks the job's row. Raises Superseded unless this executor still owns it."""

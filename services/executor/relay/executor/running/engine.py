@@ -128,8 +128,9 @@ class Engine:
             # Otherwise something came between, such as a cancel.
             if fresh.on_disk:
                 return
+        kept = parts.long_loops.take(job_id)
         try:
-            claimed = await write(lambda tx: parts.store.claim(tx, job_id))
+            claimed = await write(lambda tx: parts.store.claim(tx, job_id, kept))
         except Exception as error:
             log.error("A job could not be loaded", job=job_id, exc_info=error)
             message = str(error) if isinstance(error, RelayError) else Failed.internal(error).message

@@ -11,7 +11,7 @@ from prometheus_client import Counter, Histogram
 from relay.api.v1 import actions_pb2
 from relay.executor.interpreter.interpreter import Interpreter
 from relay.executor.interpreter.job import Job, first_state
-from relay.executor.interpreter.state import TRIGGER_VISIT, Json, Phase, Position
+from relay.executor.interpreter.state import TRIGGER_VISIT, Chore, Json, Phase, Position
 from relay.executor.jobs.admission import PRODUCTION, REHEARSAL
 from relay.executor.jobs.claims import Claimed, Signals
 from relay.executor.jobs.slots import POOL
@@ -167,13 +167,14 @@ class JobRun:
         interpreter = self._interpreter
         for work, result in zip(works, results, strict=True):
             if work.position in interpreter.router.dropped:
+                self._too_late_to_stop(work, result)
                 continue
             if result:
                 self._finish(work, result)
                 continue
             self._working[work.position] = work
             work.start().add_done_callback(lambda _: self._stirred.set())
-            self._job.state.used_scratch |= work.step.uses_scratch or not work.step.type.remote
+            self._job.state.used_scratch |= not work.step.type.remote
             if work.position.wait:
                 self._flush_soon()
         if any(results) or (interpreter.busy and not self._draining):
@@ -214,17 +215,15 @@ class JobRun:
             await asyncio.wait(tasks, timeout=_STOP_SECONDS)
         for work in dropped:
             self._keep_reports(work)
-            task, entry = work.task, work.entry
-            if (
-                entry
-                and task
-                and task.done()
-                and not task.cancelled()
-                and isinstance(done := task.result(), Done)
-            ):
-                # Too late to stop it, and history must show what was done.
-                entry.status, entry.outputs, entry.message = "succeeded", done.outputs, ""
-                self._job.touch(entry)
+            if work.task and work.task.done() and not work.task.cancelled():
+                self._too_late_to_stop(work, work.task.result())
+
+    def _too_late_to_stop(self, work: Work, result: Result | None) -> None:
+        """History must show what was done."""
+        if (entry := work.entry) and isinstance(result, Done) and work.chore == Chore.STEP:
+            entry.status, entry.outputs, entry.message = "succeeded", result.outputs, ""
+            entry.outcome = result.outcome
+            self._job.touch(entry)
 
     def _keep_reports(self, work: Work) -> None:
         if work.entry and work.to_record:
@@ -232,6 +231,9 @@ class JobRun:
                 partial(record_reports, job=self.row, visit=work.entry.visit, reports=work.to_record)
             )
             work.to_record = []
+        if work.entry and work.leaves_line:
+            slots, line, work.leaves_line = self._parts.slots, work.leaves_line, None
+            self._also.append(partial(slots.leave, job_id=self.row.id, visit=work.entry.visit, line=line))
 
     def _flush_soon(self, at_once: bool = False) -> None:
         if at_once:
@@ -317,6 +319,7 @@ class JobRun:
         state = self._job.state
         if not state.ended:
             self._parts.alarms.set_for(standing.wake_at)
+            self._parts.long_loops.keep(self.row.id, self._job)
             return
         if standing.status == "succeeded":
             log.debug("A job succeeded", workflow=self.row.workflow)

@@ -53,6 +53,8 @@ class Work:
         self.task: asyncio.Task[Result] | None = None
         # Custody entries and own outputs that the next commit must write.
         self.to_record: list[Report] = []
+        # The line for a seat that it now has, so that the next in line need not wait for its end.
+        self.leaves_line: str | None = None
         self._parts, self._row, self._job, self._texts, self._on_report = parts, row, job, texts, on_report
         self._stopping = False
         self._local: LocalStep | None = None
@@ -125,6 +127,7 @@ class Work:
         paths = step_paths(self.step, settings, self.position.item, self._texts)
         named = any(path.startswith(scratch) for path in paths.reads + paths.writes)
         if self.step.uses_scratch or named:
+            self._job.state.used_scratch = True
             try:
                 await asyncio.to_thread(os.makedirs, scratch, exist_ok=True)
             except OSError as error:
@@ -215,13 +218,17 @@ class Work:
                 entry.doubts[facts.pop("name")] = facts
             case "settled":
                 entry.doubts.pop(facts["name"], None)
+            case "seated" if not entry.tied:
+                return
+            case "seated":
+                self.leaves_line = SEAT + self._connections[self.step.type.system]
             case "produces" if not self._job.plans[""].watches_folders:
                 return
             case _:
                 self.to_record.append(report)
         self._job.touch(entry)
         # A remote step cannot wait for its `produces` to be committed, and the watcher is close behind.
-        self._on_report(report["kind"] == "produces")
+        self._on_report(report["kind"] in ("produces", "seated"))
 
 
 def _sizes(items: list[Any]) -> list[int]:
