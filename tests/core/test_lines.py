@@ -42,7 +42,7 @@ async def test_a_job_that_has_got_its_seat_keeps_nobody_in_line_from_a_free_one(
         for _ in range(2):
             await relay.waiting(await relay.start())
         await house.connect(seats=3)
-        await eventually(lambda: catdv.seats_in_use == 3, 20)
+        await eventually(lambda: catdv.seats_in_use == 3)
         hang.release()
         (tmp_path / "go").touch()
         await relay.idle()

@@ -17,6 +17,7 @@ from relay.connectors.failures import SendFailed
 from relay.connectors.subject import Core
 from relay.shared import clock
 from relay.shared.credential_kinds import CatdvValues
+from relay.shared.database import Tx
 from relay.shared.errors import Superseded, Unavailable
 
 T = TypeVar("T")
@@ -112,9 +113,14 @@ class Seats:
     ) -> Seat | Outcome | None:
         if self._resting:
             self._sweep_now.set()
-        return await self._database.write_patiently(
-            lambda tx: self.store.reserve(tx, holder, credential, ticket)
-        )
+
+        def reserve(tx: Tx) -> Seat | Outcome | None:
+            if holder.is_job:
+                # Once a job has ended elsewhere, no note would follow to sign this seat out.
+                self._core.ledger.fence(tx, holder.id, holder.claim)
+            return self.store.reserve(tx, holder, credential, ticket)
+
+        return await self._database.write_patiently(reserve)
 
     async def _sign_in(self, seat: Seat, holder: Holder, credential: Credential[CatdvValues]) -> Seat | None:
         try:

@@ -116,6 +116,12 @@ class JobSession(Session):
         super().__init__(step.core, seats, holder, credential, Recovery(step, window))
         self._step = step
 
+    async def sit_down(self) -> None:
+        if self._signed_in is None:
+            await super().sit_down()
+            # The executor then lets the next in line ask for a seat.
+            self._step.report({"kind": "seated"})
+
     async def write(
         self,
         name: str,
