@@ -4,9 +4,10 @@ import json
 
 from sqlalchemy import text
 
+from relay.executor.records.store import Collection
 from relay.shared import clock
 from tests.core.refusals import refused
-from tests.core.steps import approval, end, in_stock, log, record, stock, wait
+from tests.core.steps import approval, end, for_each, in_stock, log, record, stock, transaction, wait
 from tests.harness import eventually, workflow
 
 HOOK = {"type": "trigger.webhook", "with": {"auth": "none"}}
@@ -29,6 +30,24 @@ async def test_a_rehearsals_record_changes_are_seen_by_later_steps_and_then_drop
         "x",
     )
     assert (await in_stock(relay), await relay.attention()) == (before, [])
+
+
+async def test_a_rehearsal_makes_each_record_change_once_and_leaves_no_copy(relay, monkeypatch):
+    await stock(relay, tape={"code": "taken"})
+    made, create = [], Collection.create
+    monkeypatch.setattr(Collection, "create", lambda *given: made.append(given[2]) or create(*given))
+    inner = {"make": record("create", values={"code": "${loop.value}"})}
+    each = for_each([*"abcd", "a", "taken"], inner, "count", on_item_error="continue")
+    count = transaction({"op": "increment", "id": "tape", "field": "count"})
+    job = await relay.rehearse(workflow({"each": each, "count": count}))
+    assert (job.step["each"].outputs["failed_count"], job.step["count"].outcome) == (2, "committed")
+    assert (len(made), job.step["make"].error.message) == (
+        6,
+        "Another record of stock already has that code.",
+    )
+    kept = "SELECT name FROM collections UNION ALL SELECT collection FROM records"
+    kept += " UNION ALL SELECT collection FROM record_values"
+    assert await relay.database.read(lambda tx: tx.scalars(text(kept)).all()) == ["stock"] * 3
 
 
 async def test_any_step_of_a_rehearsal_can_be_given_a_result_or_an_error(sqlite_relay):

@@ -10,7 +10,7 @@ from relay.executor.attention.entries import APPROVAL, UNKNOWN_OUTCOME, raise_en
 from relay.executor.attention.news import post_failure
 from relay.executor.custody.store import record as record_custody
 from relay.executor.interpreter.state import TRIGGER_VISIT, Entry, Json
-from relay.executor.jobs.admission import CAPPED, PRODUCTION
+from relay.executor.jobs.admission import CAPPED, PRODUCTION, REHEARSAL
 from relay.executor.jobs.claims import Claimed, Owned, Signals
 from relay.executor.jobs.control import Control, job_row, state_of
 from relay.executor.jobs.history import History
@@ -19,6 +19,7 @@ from relay.executor.jobs.outbox import Outbox
 from relay.executor.jobs.own_outputs import note_own_output
 from relay.executor.jobs.slots import WHOLE_JOB, WORKFLOW, Slots
 from relay.executor.jobs.waking import Waker
+from relay.executor.records.copies import drop_copies
 from relay.executor.tables import attention, jobs
 from relay.executor.workflows.definitions import plan_of
 from relay.shared import clock, jsontext
@@ -183,6 +184,8 @@ class JobStore:
     def _announce_end(self, tx: Tx, job: Owned, columns: Json) -> None:
         if job.parent_id and job.parent_visit is not None:
             self._waker.wake(tx, job.parent_id)
+        if job.mode == REHEARSAL:
+            drop_copies(tx, job.id)
         if columns["status"] == "failed" and job.mode == PRODUCTION:
             post_failure(tx, job.workflow, job.id, job.file_name, columns["message"])
 

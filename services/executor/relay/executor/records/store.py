@@ -15,6 +15,8 @@ from relay.shared.ids import new_id
 
 Values = dict[str, Any]
 _LONGEST_ID = 200
+# Starts the key of a rehearsal's copy, which goes on as job/collection.
+COPY = "~"
 
 
 class NoCollection(NotFound):
@@ -25,10 +27,11 @@ class Collection:
     """Opened for writing, it is locked until the transaction ends. That is what makes changes atomic."""
 
     def __init__(self, tx: Tx, name: str, *, writing: bool) -> None:
-        self.name, self._tx = jsontext.printable(name), tx
+        self.key, self._tx = jsontext.printable(name), tx
+        self.name = self.key.partition("/")[2] if self.key.startswith(COPY) else self.key
         if writing:
-            lock_collection(tx, self.name)
-        declared = tx.scalar(select(collections.c.fields).where(collections.c.name == self.name))
+            lock_collection(tx, self.key)
+        declared = tx.scalar(select(collections.c.fields).where(collections.c.name == self.key))
         if declared is None:
             raise NoCollection(f"There is no collection {self.name}.")
         self.fields = _fields(declared)
@@ -46,10 +49,10 @@ class Collection:
 
     def find(self, where: Mapping[str, Any], limit: int, after: str = "") -> list[Row]:
         """Oldest first."""
-        found = select(records).where(records.c.collection == self.name, records.c.created > after)
+        found = select(records).where(records.c.collection == self.key, records.c.created > after)
         for field, value in self.converted(where).items():
             having = select(record_values.c.record_id).where(
-                record_values.c.collection == self.name, record_values.c.field == field
+                record_values.c.collection == self.key, record_values.c.field == field
             )
             if value is None:
                 found = found.where(records.c.id.not_in(having))
@@ -66,7 +69,7 @@ class Collection:
         if not 0 < len(record_id) <= _LONGEST_ID or jsontext.printable(record_id) != record_id:
             raise Invalid(f"A record's id must be 1 to {_LONGEST_ID} characters of valid text.")
         whole = dict.fromkeys(self.fields) | self.converted(values)
-        row = {"collection": self.name, "id": record_id, "data": jsontext.dumps(whole), "created": created}
+        row = {"collection": self.key, "id": record_id, "data": jsontext.dumps(whole), "created": created}
         if not insert_new(self._tx, records, row):
             raise AlreadyExists(f"The collection {self.name} already has a record {record_id}.")
         self._index(record_id, whole)
@@ -85,14 +88,14 @@ class Collection:
         return values
 
     def _is(self, record_id: str) -> Any:
-        return (records.c.collection == self.name) & (records.c.id == jsontext.printable(record_id))
+        return (records.c.collection == self.key) & (records.c.id == jsontext.printable(record_id))
 
     def _values(self, data: str) -> Values:
         stored = jsontext.loads(data)
         return {name: stored.get(name) for name in self.fields}
 
     def _index(self, record_id: str, values: Values) -> None:
-        here = record_values.c.collection == self.name
+        here = record_values.c.collection == self.key
         self._tx.execute(delete(record_values).where(here, record_values.c.record_id == record_id))
         digests = {field: _digest(value) for field, value in values.items() if value is not None}
         for field, digest in digests.items():
@@ -102,7 +105,7 @@ class Collection:
             if self.fields[field].unique and self._tx.execute(same.limit(1)).first():
                 raise AlreadyExists(f"Another record of {self.name} already has that {field}.")
         if digests:
-            place = {"collection": self.name, "record_id": record_id}
+            place = {"collection": self.key, "record_id": record_id}
             self._tx.execute(
                 insert(record_values), [place | {"field": k, "digest": v} for k, v in digests.items()]
             )
@@ -113,9 +116,8 @@ def lock_collection(tx: Tx, name: str) -> None:
 
 
 def all_collections(tx: Tx) -> dict[str, dict[str, CollectionField]]:
-    return {
-        row.name: _fields(row.fields) for row in tx.execute(select(collections).order_by(collections.c.name))
-    }
+    real = select(collections).where(collections.c.name < COPY).order_by(collections.c.name)
+    return {row.name: _fields(row.fields) for row in tx.execute(real)}
 
 
 def save_collection(tx: Tx, file: CollectionFile) -> str:
@@ -145,7 +147,7 @@ def save_collection(tx: Tx, file: CollectionFile) -> str:
 
 
 def delete_collection(tx: Tx, name: str) -> None:
-    name = Collection(tx, name, writing=True).name
+    name = Collection(tx, name, writing=True).key
     for table in (record_values, records):
         tx.execute(delete(table).where(table.c.collection == name))
     tx.execute(delete(collections).where(collections.c.name == name))

@@ -15,13 +15,15 @@ from relay.executor.jobs.claims import Owned
 from relay.executor.jobs.control import job_row, state_of
 from relay.executor.jobs.store import approval_id
 from relay.executor.parts import Parts
-from relay.executor.records.steps import RECORD_STEPS, rehearse_record_step, run_record_step
+from relay.executor.records.copies import on_copies
+from relay.executor.records.steps import RECORD_STEPS, run_record_step
 from relay.executor.workflows.definitions import plan_of, workflow_row
 from relay.shared import clock, jsontext
 from relay.shared.database import Tx
 from relay.shared.errors import ErrorKind, NotFound, NotNow, StepFailed
 from relay.shared.ledger import SendKey
 from relay.shared.steps.catalog import catalog
+from relay.shared.steps.declare import Effect
 from relay.shared.steps.perform import validated
 from relay.shared.steps.result import Cancelled, Done, Failed, Result, Waiting
 from relay.shared.steps.types.basics import TRIGGER_START, WORKFLOW_START, StartWorkflow
@@ -40,9 +42,16 @@ class StoredStep:
     item: Json | None
     rehearsal: bool
 
+    @property
+    def writes(self) -> bool:
+        return catalog()[self.entry.type].effect is Effect.WRITE
+
     def run(self, tx: Tx) -> Result:
         try:
             settings = validated(catalog()[self.entry.type], self.entry.settings or {})
+            if self.rehearsal and self.entry.type in RECORD_STEPS:
+                # Outside the savepoint, or each step that fails would copy the collection again.
+                settings = on_copies(tx, self.job.id, settings, self.writes)
             with tx.begin_nested():
                 return STORED_STEPS[self.entry.type](tx, self, settings)
         except StepFailed as error:
@@ -71,12 +80,11 @@ class StoredStep:
 
 def _record(tx: Tx, step: StoredStep, settings: Any) -> Result:
     entry = step.entry
-    if step.rehearsal:
-        return rehearse_record_step(tx, step.parts.ledger, step.job.id, entry, settings)
     outputs, outcome = step.once(
         tx, f"record:{step.round}", lambda: run_record_step(tx, entry.type, settings)
     )
-    return Done(outputs, outcome)
+    would = "Later steps see this change. It is not saved." if step.rehearsal and step.writes else None
+    return Done(outputs, outcome, would=would)
 
 
 def _approval(tx: Tx, step: StoredStep, settings: Approval) -> Result:
