@@ -5,6 +5,7 @@ The event loop's own pool is small, so a few such calls would starve it, and it 
 
 import asyncio
 import concurrent.futures
+import importlib
 import threading
 from collections.abc import Callable
 from typing import TypeVar
@@ -27,3 +28,8 @@ def start_thread(function: Callable[[], T]) -> asyncio.Future[T]:
     future.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
     threading.Thread(target=run, name="blocking", daemon=True).start()
     return future
+
+
+async def load(module: str) -> None:
+    """Imports a library that takes long enough to hold up the event loop. Call it before each use."""
+    await start_thread(lambda: importlib.import_module(module))

@@ -3,10 +3,12 @@
 from relay.connectors.remote_step import RemoteStep, runs
 from relay.shared.credential_kinds import SftpValues
 from relay.shared.steps.types import delivery as declared
+from relay.shared.threads import load
 
 
 @runs(declared.SFTP_UPLOAD)
 async def upload(settings: declared.SftpUpload, step: RemoteStep) -> declared.SftpUploaded:
+    await load("asyncssh")
     from relay.connectors.sftp.session import Session, checked_path
     from relay.connectors.sftp.upload import SftpSending
 
@@ -17,6 +19,7 @@ async def upload(settings: declared.SftpUpload, step: RemoteStep) -> declared.Sf
 
 @runs(declared.SFTP_DOWNLOAD)
 async def download(settings: declared.SftpDownload, step: RemoteStep) -> declared.Downloaded:
+    await load("asyncssh")
     from relay.connectors.sftp.download import download_file
     from relay.connectors.sftp.session import Session
 

@@ -1,12 +1,14 @@
 from relay.connectors.credentials.store import Credential
 from relay.connectors.subject import Subject
 from relay.shared.credential_kinds import SftpValues
+from relay.shared.threads import load
 
 
 class Sftp(Subject):
     kinds = ("sftp",)
 
     async def verify(self, credential: Credential[SftpValues]) -> str:
+        await load("asyncssh")
         from relay.connectors.sftp.session import Session
 
         with Session(self.core, credential) as session:
