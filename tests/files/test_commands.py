@@ -137,7 +137,8 @@ async def test_background_children_end_with_their_step(sqlite_relay, tmp_path, h
 
 async def test_a_child_left_behind_neither_holds_up_nor_outlives_its_step(node):
     outputs = await succeeds(node, "shell.run", script="sleep 600 & echo $!")
-    await all_ended([each for each in psutil.process_iter() if each.pid == outputs["json"]])
+    child = int(outputs["stdout"])
+    await all_ended([each for each in psutil.process_iter() if each.pid == child])
 
 
 async def test_a_killed_executor_takes_its_commands_along_and_repeats_only_the_repeatable(tmp_path):

@@ -110,24 +110,6 @@ class Hang:
 
 
 @dataclass
-class Slow:
-    """Waits before the app sees the request or, with `body`, between the headers and the body."""
-
-    seconds: float
-    body: bool = False
-
-    async def apply(self, exchange):
-        async def send(message):
-            await exchange.send(message)
-            if self.body and message["type"] == "http.response.start":
-                await asyncio.sleep(self.seconds)
-
-        if not self.body:
-            await asyncio.sleep(self.seconds)
-        await exchange.run_app(send)
-
-
-@dataclass
 class CutBody:
     """Runs the app, sends its headers and `keep` bytes (default: half the first chunk), then closes."""
 
