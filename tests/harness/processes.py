@@ -93,7 +93,7 @@ class Process:
 
 
 class NodeProcess(Process):
-    """`relay up` on ports that stay the same across restarts. Use it with `async with`; `.client` drives it."""
+    """`relay up` on ports that stay the same across restarts. Use `async with`; `.client` drives it."""
 
     def __init__(self, folder, database_url="", arguments=(), **variables):
         self.data = folder / "data"
@@ -130,7 +130,7 @@ class NodeProcess(Process):
 
 
 class Cluster:
-    """`relay serve` for each replica, on PostgreSQL: `Cluster(folder, url, executor=2).executor[0].kill()`."""
+    """A `relay serve` per replica, on PostgreSQL: `Cluster(folder, url, executor=2).executor[0].kill()`."""
 
     def __init__(self, folder, database_url, gateway=1, trigger=1, executor=1, connectors=1, **variables):
         counts = {"gateway": gateway, "trigger": trigger, "executor": executor, "connectors": connectors}
