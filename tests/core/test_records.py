@@ -60,6 +60,29 @@ async def test_records_are_made_found_changed_and_deleted_with_their_values_conv
     assert job.step["change"].outputs["values"] == expected
 
 
+async def test_a_search_with_no_match_is_not_found_unless_that_is_allowed(sqlite_relay):
+    await stock(sqlite_relay)
+    job = await sqlite_relay.run(
+        {
+            "one": record("find", {"not_found": "any"}, where={"code": "4711"}),
+            "any": record("find", where={"code": "4711"}, allow_empty=True),
+        }
+    )
+    assert (job.status, job.step["any"].outputs["records"]) == ("succeeded", [])
+
+
+async def test_a_transaction_takes_its_operations_by_their_step_types_too(sqlite_relay):
+    await stock(sqlite_relay)
+    change = transaction(
+        {"type": "record.create", "id": "tapes", "values": {"count": 1}},
+        {"type": "increment", "id": "tapes", "field": "count"},
+        {"op": "record.update", "id": "tapes", "values": {"state": "new"}},
+    )
+    assert (await sqlite_relay.run({"change": change})).status == "succeeded"
+    tapes = (await in_stock(sqlite_relay))["tapes"]
+    assert (tapes["count"], tapes["state"]) == (2, "new")
+
+
 async def test_a_refused_update_never_passes_for_one_that_worked(sqlite_relay):
     await stock(sqlite_relay, tape={"state": "private"})
 
@@ -82,6 +105,12 @@ async def test_a_refused_update_never_passes_for_one_that_worked(sqlite_relay):
         {"call": {"type": "flow.block", "with": {"block": "block"}, "next": "say"}, "say": log()}
     )
     assert (job.status, job.reason, "say" in job.step) == ("cancelled", "no_route", False)
+
+
+async def test_a_value_that_does_not_suit_its_setting_is_named_in_plain_words(sqlite_relay):
+    await stock(sqlite_relay)
+    job = await sqlite_relay.run({"find": record("find", limit="${trigger.payload}")}, 0)
+    assert job.message == "find: limit: should be greater than or equal to 1."
 
 
 async def test_changing_a_collection_never_loses_a_value(sqlite_relay):

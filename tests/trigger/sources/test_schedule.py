@@ -84,6 +84,11 @@ async def test_a_run_that_finds_the_queue_full_starts_when_there_is_room(sqlite_
     assert planned(await jobs_of(sqlite_relay, 1, moving=1)) == ["2099-01-01T01:00:00+00:00"]
 
 
+async def test_a_run_by_hand_has_the_schedules_offset_too(sqlite_relay):
+    daily = triggered_by("schedule", {"daily_at": "06:00", "timezone": "Asia/Kolkata"})
+    assert (await sqlite_relay.rehearse(daily)).trigger["scheduled_at"].endswith("+05:30")
+
+
 async def test_a_test_takes_the_drafts_next_run(sqlite_relay):
     its_job = await listen(sqlite_relay, triggered_by("schedule", {"every": "1m"}, enabled=False))
     job = await its_job(moving=10)

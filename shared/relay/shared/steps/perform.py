@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 import pkgutil
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any, Generic, TypeVar
 
@@ -20,6 +21,7 @@ Run = TypeVar("Run", bound=StepRun)
 Function = Callable[[S, Run], Awaitable[Outputs | Done]]
 log = structlog.get_logger()
 _DATABASE_PAUSE_SECONDS = 2
+_PYDANTICS_WORDS = re.compile(r"^Value error, |^\w+ (?=should)| after validation|\.+$")
 
 
 class Actions(Generic[Run]):
@@ -90,7 +92,7 @@ def describe_invalid(error: ValidationError) -> str:
     faults = []
     for fault in error.errors()[:5]:
         field = ".".join(str(part) for part in fault["loc"])
-        message = fault["msg"].removeprefix("Value error, ").rstrip(".")
+        message = "is missing" if fault["type"] == "missing" else _PYDANTICS_WORDS.sub("", fault["msg"])
         faults.append(f"{field}: {message}" if field else message)
     return "; ".join(faults) + "."
 

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from relay.executor.interpreter.nesting import block_values
@@ -10,6 +11,7 @@ from relay.executor.interpreter.plan import Plan, PlannedStep
 from relay.executor.interpreter.state import Entry, Json
 from relay.shared import clock, jsontext
 from relay.shared.errors import Invalid, NotNow, StepFailed
+from relay.shared.schedule import time_zone
 from relay.shared.steps.item import item_of
 
 _LARGEST_PAYLOAD = 1 << 20
@@ -51,7 +53,8 @@ class ByHand:
             case "trigger.webhook":
                 return {"query": {}}
             case "trigger.schedule":
-                return {"scheduled_at": now}
+                zone = time_zone(trigger.step.with_.get("timezone"))
+                return {"scheduled_at": datetime.fromtimestamp(int(clock.now()), zone).isoformat()}
             case "trigger.watch_folder":
                 return self._file_values(trigger)
             case "trigger.start":

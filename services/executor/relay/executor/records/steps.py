@@ -54,6 +54,8 @@ def _get(collection: Collection, settings: declared.OneRecord, ids: NewIds) -> V
 
 def _find(collection: Collection, settings: declared.Find, ids: NewIds) -> Values:
     rows = collection.find(settings.where, settings.limit + 1)
+    if not rows and not settings.allow_empty:
+        raise NotFound(f"No record of {collection.name} matches. If that is in order, set allow_empty: true.")
     found = [{"id": row.id, "values": collection.values_of(row)} for row in rows[: settings.limit]]
     first = found[0] if found else {}
     return first | {"records": found, "count": len(found), "truncated": len(rows) > len(found)}

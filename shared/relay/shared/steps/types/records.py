@@ -1,6 +1,6 @@
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, model_validator
 
 from relay.shared.steps.declare import Effect, Outputs, S, Settings, StepType, widget
 
@@ -44,6 +44,7 @@ class Find(Settings):
     collection: CollectionName
     where: Where = {}
     limit: int = Field(1000, ge=1, le=100_000, description="The most records to list.")
+    allow_empty: bool = Field(False, description="Gives an empty list if none match, and not `not_found`.")
 
 
 class Found(Record):
@@ -75,7 +76,10 @@ class Increment(OneRecord):
     ceiling: int | float | None = None
 
 
-OperationName = Literal["create", "get", "find", "update", "update_if", "delete", "increment"]
+OperationName = Annotated[
+    Literal["create", "get", "find", "update", "update_if", "delete", "increment"],
+    BeforeValidator(lambda name: name.removeprefix("record.") if isinstance(name, str) else name),
+]
 OPERATION_SETTINGS: dict[str, type[Settings]] = {
     "create": Create,
     "get": OneRecord,
@@ -90,13 +94,14 @@ OPERATION_SETTINGS: dict[str, type[Settings]] = {
 class Operation(Settings):
     """One of the record steps, or `increment`, with that step's settings."""
 
-    op: OperationName
+    op: OperationName = Field(validation_alias=AliasChoices("op", "type"))
     collection: CollectionName
     id: RecordId | None = None
     where: dict[str, Any] | None = None
     values: dict[str, Any] | None = None
     expected: dict[str, Any] | None = None
     limit: int | None = None
+    allow_empty: bool | None = None
     field: str | None = Field(None, description="For increment: the number to change.")
     by: int | float | None = Field(None, description="For increment: how much to add. Default: 1.")
     floor: int | float | None = Field(None, description="For increment: going below this is a conflict.")
@@ -131,7 +136,7 @@ RECORD_GET = _step("record.get", "Get a record", "Reads one record.", OneRecord,
 RECORD_FIND = _step(
     "record.find",
     "Find records",
-    "Lists the records that match, which may be none.",
+    "Lists the records that match. If none do, it fails as `not_found`.",
     Find,
     outputs=Found,
     effect=Effect.READ,
