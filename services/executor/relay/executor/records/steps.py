@@ -1,24 +1,15 @@
 """The record steps. Each runs inside its job's commit, which is what applies it exactly once."""
 
-import itertools
 from collections.abc import Callable
-from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
-from relay.executor.interpreter.state import TRIGGER_VISIT, Entry
 from relay.executor.records.store import Collection, NoCollection, Values, lock_collection
 from relay.shared.database import Tx
 from relay.shared.errors import AlreadyExists, ErrorKind, Invalid, NotFound, StepFailed
-from relay.shared.ids import new_id
 from relay.shared.jsontext import printable
-from relay.shared.ledger import Ledger, SendKey
-from relay.shared.steps.catalog import catalog
-from relay.shared.steps.declare import Effect
-from relay.shared.steps.result import Done
 from relay.shared.steps.types import records as declared
 
-NewIds = Callable[[], str]
 _KINDS = (
     (NoCollection, ErrorKind.CONFIGURATION),
     (NotFound, ErrorKind.NOT_FOUND),
@@ -42,17 +33,17 @@ def _which(collection: Collection, settings: declared.OneRecord) -> str:
     return str(found[0].id)
 
 
-def _create(collection: Collection, settings: declared.Create, ids: NewIds) -> Values:
-    record_id, values = collection.create(ids() if settings.id is None else settings.id, settings.values)
+def _create(collection: Collection, settings: declared.Create) -> Values:
+    record_id, values = collection.create(settings.id, settings.values)
     return {"id": record_id, "values": values}
 
 
-def _get(collection: Collection, settings: declared.OneRecord, ids: NewIds) -> Values:
+def _get(collection: Collection, settings: declared.OneRecord) -> Values:
     record_id = _which(collection, settings)
     return {"id": record_id, "values": collection.get(record_id)}
 
 
-def _find(collection: Collection, settings: declared.Find, ids: NewIds) -> Values:
+def _find(collection: Collection, settings: declared.Find) -> Values:
     rows = collection.find(settings.where, settings.limit + 1)
     if not rows and not settings.allow_empty:
         raise NotFound(f"No record of {collection.name} matches. If that is in order, set allow_empty: true.")
@@ -61,12 +52,12 @@ def _find(collection: Collection, settings: declared.Find, ids: NewIds) -> Value
     return first | {"records": found, "count": len(found), "truncated": len(rows) > len(found)}
 
 
-def _update(collection: Collection, settings: declared.Update, ids: NewIds) -> Values:
+def _update(collection: Collection, settings: declared.Update) -> Values:
     record_id = _which(collection, settings)
     return {"id": record_id, "values": collection.update(record_id, settings.values)}
 
 
-def _update_if(collection: Collection, settings: declared.UpdateIf, ids: NewIds) -> Values:
+def _update_if(collection: Collection, settings: declared.UpdateIf) -> Values:
     expected, values = collection.converted(settings.expected), collection.converted(settings.values)
     record_id = _which(collection, settings)
     current = collection.get(record_id)
@@ -75,12 +66,12 @@ def _update_if(collection: Collection, settings: declared.UpdateIf, ids: NewIds)
     return {"id": record_id, "values": collection.update(record_id, values)}
 
 
-def _delete(collection: Collection, settings: declared.OneRecord, ids: NewIds) -> Values:
+def _delete(collection: Collection, settings: declared.OneRecord) -> Values:
     record_id = _which(collection, settings)
     return {"id": record_id, "values": collection.delete(record_id)}
 
 
-def _increment(collection: Collection, settings: declared.Increment, ids: NewIds) -> Values:
+def _increment(collection: Collection, settings: declared.Increment) -> Values:
     field = collection.fields.get(settings.field)
     if field is None or field.type not in ("integer", "decimal"):
         raise Invalid(f"The collection {collection.name} has no number field {settings.field}.")
@@ -95,7 +86,7 @@ def _increment(collection: Collection, settings: declared.Increment, ids: NewIds
     return {"id": record_id, "values": collection.update(record_id, {settings.field: after})}
 
 
-_OPERATIONS: dict[str, Callable[[Collection, Any, NewIds], Values]] = {
+_OPERATIONS: dict[str, Callable[[Collection, Any], Values]] = {
     "create": _create,
     "get": _get,
     "find": _find,
@@ -107,50 +98,29 @@ _OPERATIONS: dict[str, Callable[[Collection, Any, NewIds], Values]] = {
 RECORD_STEPS = [f"record.{name}" for name in (*_OPERATIONS, "transaction") if name != "increment"]
 
 
-def run_record_step(tx: Tx, type_name: str, settings: Any, ids: NewIds = new_id) -> tuple[Values, str]:
+def run_record_step(tx: Tx, type_name: str, settings: Any) -> tuple[Values, str]:
     """Its outputs and outcome."""
     try:
         if isinstance(settings, declared.Transaction):
-            return _transaction(tx, settings, ids)
+            return _transaction(tx, settings)
         if isinstance(settings, declared.UpdateIf):
-            return _guarded_update(tx, settings, ids)
-        return _operate(tx, type_name.removeprefix("record."), settings, ids), "success"
+            return _guarded_update(tx, settings)
+        return _operate(tx, type_name.removeprefix("record."), settings), "success"
     except (NotFound, AlreadyExists, Invalid) as error:
         raise StepFailed(
             next(kind for cause, kind in _KINDS if isinstance(error, cause)), str(error)
         ) from None
 
 
-def rehearse_record_step(tx: Tx, ledger: Ledger, job_id: str, entry: Entry, settings: Any) -> Done:
-    """Plays the rehearsal's earlier changes and then this step, and takes them all back."""
-    key = SendKey(job_id, TRIGGER_VISIT, "rehearsed records")
-    earlier = [change for change in ledger.stored(tx, key) or [] if change[0] != entry.visit]
-
-    def play(visit: int, type_name: str, settings: Any) -> tuple[Values, str]:
-        numbers = itertools.count(1)
-        return run_record_step(tx, type_name, settings, lambda: f"rehearsal-{visit}-{next(numbers)}")
-
-    with tx.begin_nested() as rehearsal:
-        for visit, type_name, given in earlier:
-            with suppress(StepFailed), tx.begin_nested():
-                play(visit, type_name, catalog()[type_name].settings.model_validate(given))
-        outputs, outcome = play(entry.visit, entry.type, settings)
-        rehearsal.rollback()
-    if catalog()[entry.type].effect is Effect.READ:
-        return Done(outputs, outcome)
-    ledger.store(tx, key, [*earlier, [entry.visit, entry.type, entry.settings]])
-    return Done(outputs, outcome, would="Later steps see this change. It is not saved.")
-
-
-def _operate(tx: Tx, name: str, settings: Any, ids: NewIds) -> Values:
+def _operate(tx: Tx, name: str, settings: Any) -> Values:
     collection = Collection(tx, settings.collection, writing=name not in ("get", "find"))
-    return _OPERATIONS[name](collection, settings, ids)
+    return _OPERATIONS[name](collection, settings)
 
 
-def _guarded_update(tx: Tx, settings: declared.UpdateIf, ids: NewIds) -> tuple[Values, str]:
+def _guarded_update(tx: Tx, settings: declared.UpdateIf) -> tuple[Values, str]:
     try:
         with tx.begin_nested():
-            return _operate(tx, "update_if", settings, ids) | {"status": "updated"}, "updated"
+            return _operate(tx, "update_if", settings) | {"status": "updated"}, "updated"
     except NoCollection:
         raise
     except (_Conflict, AlreadyExists, NotFound) as refusal:
@@ -158,7 +128,7 @@ def _guarded_update(tx: Tx, settings: declared.UpdateIf, ids: NewIds) -> tuple[V
         return {"status": status, "id": settings.id}, status
 
 
-def _transaction(tx: Tx, settings: declared.Transaction, ids: NewIds) -> tuple[Values, str]:
+def _transaction(tx: Tx, settings: declared.Transaction) -> tuple[Values, str]:
     # In one order, so that two transactions cannot deadlock.
     for name in sorted({printable(operation.collection) for operation in settings.operations}):
         lock_collection(tx, name)
@@ -166,7 +136,7 @@ def _transaction(tx: Tx, settings: declared.Transaction, ids: NewIds) -> tuple[V
     try:
         with tx.begin_nested():
             for operation in settings.operations:
-                results.append(_operate(tx, operation.op, operation.settings(), ids))
+                results.append(_operate(tx, operation.op, operation.settings()))
     except NoCollection:
         raise
     except (_Conflict, AlreadyExists, NotFound):
