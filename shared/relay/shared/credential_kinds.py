@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field, model_validator
 
 from relay.shared.errors import Invalid
-from relay.shared.steps.declare import Duration, LongText, shown_when
+from relay.shared.steps.declare import ADVANCED, Duration, LongText, shown_when
 
 
 def _web_address(text: str) -> str:
@@ -51,7 +51,7 @@ _FILLED = AfterValidator(_filled)
 _SECRET = Field(repr=False, json_schema_extra={"writeOnly": True, "format": "password"})
 # Never listed, but no secret: text that happens to hold it is left as it is.
 _UNLISTED = Field(repr=False, json_schema_extra={"writeOnly": True})
-_ADVANCED = Field(json_schema_extra={"x-advanced": True})
+_ADVANCED = Field(json_schema_extra=ADVANCED)
 Password = Annotated[str, _SECRET]
 Token = Annotated[Line, _SECRET]
 Authority = Annotated[

@@ -6,10 +6,13 @@ from enum import StrEnum
 from functools import cache
 from typing import Annotated, Any, Generic, TypeVar, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
 from relay.shared.durations import parse_duration
 from relay.shared.expressions import Mode
+
+# For json_schema_extra: the editor folds the setting away.
+ADVANCED: dict[str, Any] = {"x-advanced": True}
 
 
 class Settings(BaseModel):
@@ -53,6 +56,12 @@ class CredentialOf:
         return handler(schema) | {"x-widget": "credential", "x-credential-kinds": list(self.kinds)}
 
 
+def _window(seconds: float) -> float:
+    if not 1 <= seconds <= 3600:
+        raise ValueError("should be between 1s and 1h")
+    return seconds
+
+
 # A Mode in a setting's annotation says how its references are filled in. Without one, a setting that
 # takes only text is Mode.TEXT and any other is Mode.VALUE.
 Duration = Annotated[
@@ -67,6 +76,17 @@ Condition = Annotated[
 ]
 JsonValue = Annotated[Any, Mode.JSON, widget("json")]
 LongText = Annotated[str, widget("textarea")]
+# For every step that recovers by itself.
+RetryWindow = Annotated[
+    Duration,
+    AfterValidator(_window),
+    Field(
+        description="How long Relay may go on sending again, from the first send: 1s to 1h.",
+        json_schema_extra=ADVANCED,
+    ),
+]
+# For Annotated: a lone text stands for a list of one.
+ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
 class Role(StrEnum):

@@ -4,17 +4,18 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, mod
 
 from relay.shared.expressions import Mode
 from relay.shared.steps.declare import (
+    ADVANCED,
     Duration,
     Effect,
     LongText,
     Outputs,
+    RetryWindow,
     Role,
     S,
     Settings,
     StepType,
     widget,
 )
-from relay.shared.steps.types.http import RetryWindow
 
 MOST_CLIPS = 10_000
 _LARGEST_ID = 2**63 - 1
@@ -186,7 +187,7 @@ class Search(Settings):
     query: Annotated[str, Mode.RAW, AfterValidator(_written_query)] | None = Field(
         None,
         description="A further condition in CatDV's query language, such as ((clip.rating)ge(4)).",
-        json_schema_extra={"x-advanced": True},
+        json_schema_extra=ADVANCED,
     )
 
     @model_validator(mode="after")

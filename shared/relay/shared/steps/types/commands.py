@@ -4,6 +4,7 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from relay.shared.expressions import Mode
 from relay.shared.steps.declare import (
+    ADVANCED,
     CredentialOf,
     OpenOutputs,
     Outputs,
@@ -45,7 +46,7 @@ class Command(Settings):
         None, description='Shell code. It is never expanded: pass values in `env` and write "$NAME".'
     )
     shell: Annotated[str, Mode.RAW] = Field(
-        "/bin/sh", description="The shell that runs `script`.", json_schema_extra={"x-advanced": True}
+        "/bin/sh", description="The shell that runs `script`.", json_schema_extra=ADVANCED
     )
 
 

@@ -1,43 +1,35 @@
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from relay.shared.expressions import Mode
 from relay.shared.steps.declare import (
+    ADVANCED,
+    ONE_OR_MORE,
     CredentialOf,
     Duration,
     Effect,
     LongText,
     Outputs,
     PathText,
+    RetryWindow,
     Settings,
     StepType,
     widget,
 )
+from relay.shared.steps.types.files import WhenTaken
 
-_ADVANCED: dict[str, Any] = {"x-advanced": True}
 _storage_step = partial(StepType, group="Storage", remote=True)
 _message_step = partial(StepType, group="Messages", remote=True)
 
-IfExists = Annotated[
-    Literal["fail", "skip", "rename", "overwrite"],
-    Field(description="What to do when another file has that name. The same content is always a success."),
-]
 Source = Annotated[PathText | None, Field(description="The file or folder. Default: the carried one.")]
 LocalTarget = Annotated[PathText, Field(description="Where to put it. A trailing / means into this folder.")]
-AllowEmpty = Annotated[bool, Field(description="Takes an empty file.", json_schema_extra=_ADVANCED)]
-_one_or_more = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+AllowEmpty = Annotated[bool, Field(description="Takes an empty file.", json_schema_extra=ADVANCED)]
 
 
 class DeliverySettings(Settings):
-    retry_window: Duration = Field(
-        120,
-        ge=1,
-        le=3600,
-        description="How long automatic recovery may keep trying.",
-        json_schema_extra=_ADVANCED,
-    )
+    retry_window: RetryWindow = 120
 
 
 class UploadedFile(Outputs):
@@ -75,7 +67,7 @@ class S3Upload(InBucket):
     key: str = Field("", description="The object's key. A trailing / or none at all keeps the file's name.")
     source: Source = None
     storage_class: str | None = Field(None, description="Such as STANDARD_IA, GLACIER_IR or DEEP_ARCHIVE.")
-    if_exists: IfExists = "fail"
+    if_exists: WhenTaken = "fail"
     allow_empty: AllowEmpty = False
 
 
@@ -97,11 +89,11 @@ S3_UPLOAD = _storage_step(
 class S3Download(InBucket):
     key: str = Field(description="The object's key.")
     to: LocalTarget
-    if_exists: IfExists = "fail"
+    if_exists: WhenTaken = "fail"
     restore: Literal["standard", "bulk", "expedited", "never"] = Field(
         "standard",
         description="How to get an object back from Glacier or Deep Archive. The job waits for it.",
-        json_schema_extra=_ADVANCED,
+        json_schema_extra=ADVANCED,
     )
 
 
@@ -143,7 +135,7 @@ class OnSftpServer(DeliverySettings):
 class SftpUpload(OnSftpServer):
     to: str = Field("", description="The path on the server. A trailing / means into this folder.")
     source: Source = None
-    if_exists: IfExists = "fail"
+    if_exists: WhenTaken = "fail"
     verify: bool = Field(True, description="Reads the copy back before it gets its name.")
     allow_empty: AllowEmpty = False
 
@@ -165,7 +157,7 @@ SFTP_UPLOAD = _storage_step(
 class SftpDownload(OnSftpServer):
     remote_path: str = Field(description="The file's path on the server.")
     to: LocalTarget
-    if_exists: IfExists = "fail"
+    if_exists: WhenTaken = "fail"
 
 
 SFTP_DOWNLOAD = _storage_step(
@@ -177,7 +169,7 @@ SFTP_DOWNLOAD = _storage_step(
     destinations=("to",),
 )
 
-Addresses = Annotated[list[str] | str, _one_or_more, widget("text")]
+Addresses = Annotated[list[str] | str, ONE_OR_MORE, widget("text")]
 
 
 class SendEmail(DeliverySettings):
@@ -185,13 +177,11 @@ class SendEmail(DeliverySettings):
     to: Addresses = Field(description="The recipients: a list, or text with commas between them.")
     subject: str = Field(description="The subject line.")
     text: LongText = Field("", description="The message, as plain text.")
-    attachments: Annotated[list[PathText] | PathText, _one_or_more] = Field(
-        [], description="Files to attach."
-    )
-    cc: Addresses = Field([], description="Who gets a copy.", json_schema_extra=_ADVANCED)
-    bcc: Addresses = Field([], description="Who gets a hidden copy.", json_schema_extra=_ADVANCED)
-    sender: str | None = Field(None, description="Default: the credential's.", json_schema_extra=_ADVANCED)
-    reply_to: Addresses = Field([], description="Where answers go.", json_schema_extra=_ADVANCED)
+    attachments: Annotated[list[PathText] | PathText, ONE_OR_MORE] = Field([], description="Files to attach.")
+    cc: Addresses = Field([], description="Who gets a copy.", json_schema_extra=ADVANCED)
+    bcc: Addresses = Field([], description="Who gets a hidden copy.", json_schema_extra=ADVANCED)
+    sender: str | None = Field(None, description="Default: the credential's.", json_schema_extra=ADVANCED)
+    reply_to: Addresses = Field([], description="Where answers go.", json_schema_extra=ADVANCED)
 
 
 class EmailSent(Outputs):
@@ -209,7 +199,7 @@ class PostMessage(DeliverySettings):
     text: LongText = Field(description="The message. It shows exactly as written, with no markup.")
     title: str = Field("", description="A heading.")
     link: Annotated[str, Mode.URL] = Field("", description="An address to offer, such as ${job.url}.")
-    mention: Annotated[list[str] | str, _one_or_more, Mode.RAW, widget("text")] = Field(
+    mention: Annotated[list[str] | str, ONE_OR_MORE, Mode.RAW, widget("text")] = Field(
         [],
         description="Whom to notify. Slack: here, channel, or a member or group id. Teams: addresses.",
     )

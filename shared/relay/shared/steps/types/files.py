@@ -3,6 +3,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from relay.shared.steps.declare import (
+    ADVANCED,
     Duration,
     Effect,
     JsonValue,
@@ -15,7 +16,6 @@ from relay.shared.steps.declare import (
 
 Algorithm = Literal["xxh64", "xxh128", "md5", "sha256"]
 IfExists = Literal["fail", "skip", "rename", "overwrite"]
-_ADVANCED: dict[str, Any] = {"x-advanced": True}
 _SAMPLE_PATH = "/media/archive/A001C001.mov"
 _SAMPLE_CHECKSUM = "9b1f0c6a52d7e384"
 
@@ -41,7 +41,7 @@ WhenTaken = Annotated[
     Field(description="What to do when the name holds other content. The same content is a success."),
 ]
 AllowEmpty = Annotated[
-    bool, Field(description="Takes an empty source rather than fail.", json_schema_extra=_ADVANCED)
+    bool, Field(description="Takes an empty source rather than fail.", json_schema_extra=ADVANCED)
 ]
 Encoding = Annotated[str, AfterValidator(_known_encoding)]
 Delimiter = Annotated[str, AfterValidator(_one_character)]
@@ -51,15 +51,6 @@ class Written(Outputs):
     path: str = Field(description="Where it is now.", examples=[_SAMPLE_PATH])
     size: int = Field(description="In bytes.", examples=[1_048_576])
     skipped: bool = Field(description="`if_exists: skip` left other content in its place.")
-
-
-class Uploaded(Outputs):
-    """What file.delete takes as proof. The custody record must hold the upload under `location`."""
-
-    location: str = Field(description="Where it went.", examples=["s3://archive/A001C001.mov"])
-    size: int = Field(description="In bytes.", examples=[1_048_576])
-    algorithm: str = Field(description="The kind of checksum.", examples=["xxh64"])
-    checksum: str = Field(description="Of the content, in hexadecimal.", examples=[_SAMPLE_CHECKSUM])
 
 
 class Transfer(Settings):
@@ -233,10 +224,10 @@ class WriteFile(Settings):
     format: DataFormat | None = Field(None, description="For `data`. By default, the extension decides.")
     if_exists: WhenTaken = "fail"
     encoding: Encoding = Field(
-        "utf-8", description="utf-8-sig adds the mark that Excel looks for.", json_schema_extra=_ADVANCED
+        "utf-8", description="utf-8-sig adds the mark that Excel looks for.", json_schema_extra=ADVANCED
     )
     delimiter: Delimiter | None = Field(
-        None, description="For CSV. A comma, or a tab in a .tsv file.", json_schema_extra=_ADVANCED
+        None, description="For CSV. A comma, or a tab in a .tsv file.", json_schema_extra=ADVANCED
     )
 
     @model_validator(mode="after")
@@ -267,7 +258,7 @@ class ReadData(Settings):
     )
     skip_rows: int = Field(0, ge=0, description="For CSV: how many lines stand above the table.")
     trim: bool = Field(
-        True, description="For CSV and XML: drops spaces around values.", json_schema_extra=_ADVANCED
+        True, description="For CSV and XML: drops spaces around values.", json_schema_extra=ADVANCED
     )
     lists: list[str] = Field([], description="For XML: elements that are a list even when there is only one.")
     allow_empty: AllowEmpty = False

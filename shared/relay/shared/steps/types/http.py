@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from relay.shared.steps.declare import (
+    ADVANCED,
     CredentialOf,
     Duration,
     Effect,
@@ -11,6 +12,7 @@ from relay.shared.steps.declare import (
     LongText,
     Outputs,
     PathText,
+    RetryWindow,
     Settings,
     StepType,
     Url,
@@ -21,14 +23,8 @@ BODIES = ("json", "form", "text", "file", "multipart")
 _READS = ("GET", "HEAD", "OPTIONS")
 _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _NOT_IN_A_HEADER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
-_ADVANCED = Field(json_schema_extra={"x-advanced": True})
+_ADVANCED = Field(json_schema_extra=ADVANCED)
 _FOR_WRITES = shown_when("method", "POST", "PUT", "PATCH", "DELETE")
-
-
-def _window(seconds: float) -> float:
-    if not 1 <= seconds <= 3600:
-        raise ValueError("should be between 1s and 1h")
-    return seconds
 
 
 def _header_name(name: str) -> str:
@@ -60,13 +56,6 @@ def _upper(method: object) -> object:
     return method.upper() if isinstance(method, str) else method
 
 
-# For every step that recovers by itself.
-RetryWindow = Annotated[
-    Duration,
-    AfterValidator(_window),
-    _ADVANCED,
-    Field(description="How long Relay may go on sending again, from the first send: 1s to 1h."),
-]
 Fields = Annotated[dict[str, Any], AfterValidator(_fields)]
 Method = Annotated[
     Literal["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"], BeforeValidator(_upper)

@@ -5,20 +5,22 @@ from uuid import UUID
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from relay.shared.steps.declare import (
+    ADVANCED,
     Duration,
     Effect,
     LongText,
     Outputs,
     PathText,
+    RetryWindow,
     Settings,
     StepType,
     widget,
 )
 from relay.shared.steps.types.delivery import Downloaded
+from relay.shared.steps.types.files import WhenTaken
 
 SAMPLE_ID = "00000000-0000-1000-8000-000000000000"
 MAX_LIMIT = 10_000
-_ADVANCED: dict[str, Any] = {"x-advanced": True}
 _step = partial(StepType, group="Iconik", remote=True, system="iconik")
 
 
@@ -49,13 +51,7 @@ ExternalId = Annotated[str | None, Field(description="Your own id for it, which 
 
 
 class IconikSettings(Settings):
-    retry_window: Duration = Field(
-        120,
-        ge=1,
-        le=3600,
-        description="How long automatic recovery may keep trying.",
-        json_schema_extra=_ADVANCED,
-    )
+    retry_window: RetryWindow = 120
 
 
 class Asset(Outputs):
@@ -152,7 +148,7 @@ class Search(IconikSettings):
     collection_id: Id | None = Field(None, description="Looks only in this collection, at any depth.")
     external_id: str | None = Field(None, description="Finds the assets with this external id.")
     filter: dict[str, Any] | None = Field(
-        None, description="A further filter in Iconik's own form.", json_schema_extra=_ADVANCED
+        None, description="A further filter in Iconik's own form.", json_schema_extra=ADVANCED
     )
     limit: Limit = 1000
 
@@ -203,9 +199,9 @@ class CreateAsset(IconikSettings):
     title: str = Field(description="The asset's title.")
     collection_id: Id | None = Field(None, description="A collection to put it in.")
     external_id: ExternalId = None
-    category: str | None = Field(None, description="Its category.", json_schema_extra=_ADVANCED)
+    category: str | None = Field(None, description="Its category.", json_schema_extra=ADVANCED)
     type: Literal["ASSET", "PLACEHOLDER", "SEQUENCE", "NLE_PROJECT", "CUSTOM"] = Field(
-        "ASSET", description="Its type.", json_schema_extra=_ADVANCED
+        "ASSET", description="Its type.", json_schema_extra=ADVANCED
     )
 
 
@@ -272,10 +268,10 @@ class Upload(IconikSettings):
     collection_id: Id | None = Field(None, description="A collection to put the asset in.")
     external_id: ExternalId = None
     storage_id: Id | None = Field(
-        None, description="Default: Iconik's storage for files.", json_schema_extra=_ADVANCED
+        None, description="Default: Iconik's storage for files.", json_schema_extra=ADVANCED
     )
     transcode: bool = Field(True, description="Asks Iconik for proxies and keyframes.")
-    allow_empty: bool = Field(False, description="Takes an empty file.", json_schema_extra=_ADVANCED)
+    allow_empty: bool = Field(False, description="Takes an empty file.", json_schema_extra=ADVANCED)
 
 
 class Uploaded(Outputs):
@@ -301,12 +297,8 @@ UPLOAD = _step(
 class Download(IconikSettings):
     asset_id: AssetId
     to: PathText = Field(description="Where to put it. A trailing / means into this folder.")
-    format: str = Field(
-        "ORIGINAL", description="The format whose file to fetch.", json_schema_extra=_ADVANCED
-    )
-    if_exists: Literal["fail", "skip", "rename", "overwrite"] = Field(
-        "fail", description="What to do when another file has that name."
-    )
+    format: str = Field("ORIGINAL", description="The format whose file to fetch.", json_schema_extra=ADVANCED)
+    if_exists: WhenTaken = "fail"
 
 
 DOWNLOAD = _step(

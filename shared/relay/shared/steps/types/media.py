@@ -4,10 +4,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from relay.shared.durations import parse_duration
-from relay.shared.steps.declare import Effect, Outputs, PathText, Settings, StepType
+from relay.shared.steps.declare import ADVANCED, Effect, Outputs, PathText, Settings, StepType
 from relay.shared.steps.types.files import Source, WhenTaken, Written
 
-_ADVANCED: dict[str, Any] = {"x-advanced": True}
 TIMECODE = re.compile(r"[0-9]{2}:[0-5][0-9]:[0-5][0-9][:;][0-9]{2,3}")
 CLOCK_TIME = re.compile(r"([0-9]{1,3}:)?[0-5]?[0-9]:[0-5][0-9](\.[0-9]{1,6})?")
 PERCENTAGE = re.compile(r"(100(\.0+)?|[0-9]{1,2}(\.[0-9]{1,6})?) ?%")
@@ -105,10 +104,10 @@ class Transcode(MediaSettings):
     )
     if_exists: WhenTaken = "fail"
     input_args: list[str] = Field(
-        [], description="ffmpeg options for the first input, such as -ss.", json_schema_extra=_ADVANCED
+        [], description="ffmpeg options for the first input, such as -ss.", json_schema_extra=ADVANCED
     )
     check_duration: bool = Field(
-        True, description="Fails a result that is not as long as its source.", json_schema_extra=_ADVANCED
+        True, description="Fails a result that is not as long as its source.", json_schema_extra=ADVANCED
     )
 
     @model_validator(mode="after")

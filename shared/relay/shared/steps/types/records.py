@@ -12,7 +12,8 @@ Where = Annotated[dict[str, Any], Field(description="The values that a record mu
 
 
 def _step(name: str, title: str, description: str, settings: type[S], **more: Any) -> StepType[S]:
-    return StepType(name, title, description, settings, group=GROUP, **{"outputs": Record} | more)
+    more.setdefault("outputs", Record)
+    return StepType(name, title, description, settings, group=GROUP, **more)
 
 
 class Record(Outputs):

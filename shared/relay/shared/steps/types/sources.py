@@ -17,6 +17,8 @@ from pydantic import (
 
 from relay.shared.schedule import Schedule, time_zone
 from relay.shared.steps.declare import (
+    ADVANCED,
+    ONE_OR_MORE,
     Duration,
     Outputs,
     PathText,
@@ -27,15 +29,10 @@ from relay.shared.steps.declare import (
     widget,
 )
 
-ADVANCED: Any = {"x-advanced": True}
 PARTIAL_DOWNLOADS = ("*.part", "*.partial", "*.filepart", "*.crdownload", "*.download", "*.aspx")
 _OFFICE_FILES = ("~$*", "*.tmp")
 _NAS_FOLDERS = ("@eaDir", "@Recycle", "@Recently-Snapshot", "#recycle", "#snapshot", "lost+found")
 _WINDOWS_LITTER = ("Thumbs.db", "desktop.ini", "$RECYCLE.BIN", "System Volume Information")
-
-
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
 
 
 def _time_of_day(text: object) -> object:
@@ -67,7 +64,7 @@ def _exactly_one(settings: Settings, names: tuple[str, ...]) -> None:
         raise ValueError(f"give exactly one of {', '.join(names[:-1])} or {names[-1]}{found}")
 
 
-Globs = Annotated[list[str], BeforeValidator(_listed)]
+Globs = Annotated[list[str], ONE_OR_MORE]
 TimeOfDay = Annotated[str, BeforeValidator(_time_of_day)]
 TimeZone = Annotated[str, AfterValidator(_known_zone), widget("timezone")]
 Interval = Annotated[Duration, AfterValidator(_not_too_often)]
@@ -178,7 +175,7 @@ TRIGGER_WATCH_FOLDER = StepType(
 
 
 class Weekly(Settings):
-    days: Annotated[list[str], BeforeValidator(_listed)] = Field(description="Such as [mon, thu].")
+    days: Annotated[list[str], ONE_OR_MORE] = Field(description="Such as [mon, thu].")
     time: TimeOfDay = Field(description="Such as 07:30.", validation_alias=AliasChoices("time", "at"))
 
 
@@ -313,10 +310,10 @@ NewsKind = Literal["job_failed", "attention", "trigger_down", "trigger_up", "sto
 
 
 class OnEvent(Settings):
-    events: Annotated[list[NewsKind], BeforeValidator(_listed)] = Field(
+    events: Annotated[list[NewsKind], ONE_OR_MORE] = Field(
         [], description="The kinds of news to start on. None means all."
     )
-    workflows: Annotated[list[str], BeforeValidator(_listed)] = Field(
+    workflows: Annotated[list[str], ONE_OR_MORE] = Field(
         [], description="Leaves out the news of other workflows than these. None means all."
     )
     group_for: Duration = Field(
