@@ -24,7 +24,7 @@ class Record(Outputs):
 class Create(Settings):
     collection: CollectionName
     id: RecordId | None = Field(None, description="An id of your own. Default: a new one.")
-    values: Values = {}
+    values: Values = Field({})
 
 
 class OneRecord(Settings):
@@ -43,7 +43,7 @@ class OneRecord(Settings):
 
 class Find(Settings):
     collection: CollectionName
-    where: Where = {}
+    where: Where = Field({})
     limit: int = Field(1000, ge=1, le=100_000, description="The most records to list.")
     allow_empty: bool = Field(False, description="Gives an empty list if none match, and not `not_found`.")
 
