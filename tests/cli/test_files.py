@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,10 @@ def test_every_command_has_help_and_a_place_in_the_manual(offline):
     for name in names:
         assert offline.ok(name, "--help").startswith(f"Usage: relay {name}")
         assert f"`relay {name}" in manual
+
+
+def test_version_names_the_release(offline):
+    assert offline.ok("--version") == f"Relay {version('relay-workflows')}"
 
 
 def test_check_lists_every_problem_with_its_line_and_exits_with_2(offline):
@@ -100,6 +105,8 @@ def test_rename_rewrites_the_file_and_keeps_its_permissions(offline):
         ("jbos", 2, "Did you mean jobs?"),
         ("jobs --limt 3", 2, "--limit"),
         ("jobs --limit 0", 2, "--limit"),
+        ("jobs --limit many", 2, "'--limit': should be a valid integer"),
+        ("--data here jobs", 2, "Options go after the command"),
         ("jobs --status done", 2, "'done' is not a status"),
         ("jobs --since yesterday", 2, "should be a duration"),
         ("jobs", 1, "No Relay is running on"),
