@@ -72,7 +72,9 @@ def test_a_reader_does_not_hold_a_file_back(watch):
     assert bench.started == ["a.mov"]
 
 
-@pytest.mark.parametrize("date", [1_240_000_000, time.time() + 5 * 365 * 86400, -86400])
+@pytest.mark.parametrize(
+    "date", [1_240_000_000, time.time() + 5 * 365 * 86400, -86400], ids=["2009", "ahead", "1969"]
+)
 def test_a_files_own_date_has_no_say_in_when_it_starts(watch, date):
     bench = watch(settle=3)
     os.utime(bench.put("a.mov"), (date, date))
