@@ -127,7 +127,12 @@ def bundle(config: Config) -> Iterator[Finding]:
     if Path(editor.BUNDLE, "index.html").exists():
         yield Finding("ok", "editor", "It is installed.")
     else:
-        yield Finding("warning", "editor", "It was not built.", "Install Node.js, then install Relay again.")
+        yield Finding(
+            "warning",
+            "editor",
+            "It was not built.",
+            "Install Node.js, then Relay again with pip's --force-reinstall.",
+        )
 
 
 def listeners(config: Config, running: bool) -> Iterator[Finding]:

@@ -23,7 +23,8 @@ _NOT_BUILT = """<!doctype html>
 <h1>The editor is not installed</h1>
 <p>Relay is running: webhooks, the API and the <code>relay</code> command all work.</p>
 <p>The editor is built while Relay is installed, which takes Node.js and npm. Install those,
-then install Relay again. In a checkout, <code>make run</code> does that.</p>
+then install Relay again with <code>pip install --force-reinstall</code>. In a checkout, <code>make run</code>
+builds it.</p>
 </main>
 </html>
 """
