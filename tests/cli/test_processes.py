@@ -74,7 +74,12 @@ def test_ctrl_c_cancels_a_run_and_ends_its_command(offline, tmp_path):
         {"slow": shell(f"echo $$ > {pid_file}.new; mv {pid_file}.new {pid_file}; sleep 600")}
     )
     with subprocess.Popen(
-        [RELAY, "run", file], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        [RELAY, "run", file],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        # As at a terminal. Tests that were started in the background would pass on an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as run:
         try:
             soon(pid_file.exists)

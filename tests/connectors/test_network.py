@@ -73,7 +73,7 @@ async def test_a_request_goes_through_the_proxy_unless_its_host_is_exempt(
 
 
 async def test_https_is_tunnelled_and_a_credential_can_bring_its_own_authority(
-    node, tls_server, proxy_variables
+    node, tls_server, waits, proxy_variables
 ):
     await node.credential(
         "private", "http", origin=tls_server.url, auth="none", ca_certificate=tls_server.authority

@@ -30,6 +30,7 @@ export const markReferences = ViewPlugin.define(
 );
 
 const OPEN_EXPRESSION = /(?<!\$)\$\{[^}]*$/;
+const NAME = /^[\w.[\]']*$/;
 
 function closeAfter(view: EditorView, { label }: Completion, from: number, to: number): void {
   const isClosed = /^(?:(?!\$\{)[^}])*\}/.test(view.state.sliceDoc(to, view.state.doc.lineAt(to).to));
@@ -50,7 +51,9 @@ export function completeReferences(offers: () => Offer[]): Extension {
       detail: offer.sample,
       apply: closeAfter,
     }));
-    return { from: word.from, options };
+    // Without this the list is asked for again at each key, and ignores a click that comes meanwhile.
+    const validFor = (text: string) => NAME.test(text) && offers().length === options.length;
+    return { from: word.from, options, validFor };
   };
   return [
     autocompletion({ override: [source], icons: false }),
