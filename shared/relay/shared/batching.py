@@ -9,36 +9,46 @@ Answer = TypeVar("Answer")
 
 
 class Batcher(Generic[Item, Answer]):
-    """An item leaves at once while a lane is free, so an idle node adds no delay."""
+    """An item leaves at once if no batch is under way, so an idle node adds no delay.
+
+    The next batch waits for the last for `patience` seconds at most, since a frozen replica may have it.
+    """
 
     def __init__(
-        self, send: Callable[[list[Item]], Awaitable[Sequence[Answer]]], *, lanes: int = 2, most: int = 64
+        self,
+        send: Callable[[list[Item]], Awaitable[Sequence[Answer]]],
+        *,
+        patience: float | None = 0.1,
+        most: int = 64,
     ) -> None:
         self._send = send
-        self._free_lanes = lanes
+        self._patience = patience
         self._most = most
         self._waiting: list[tuple[Item, asyncio.Future[Answer]]] = []
+        self._latest: asyncio.Task[None] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def __call__(self, item: Item) -> Answer:
         future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         self._waiting.append((item, future))
-        if self._free_lanes:
-            self._free_lanes -= 1
-            task = asyncio.create_task(self._run_lane())
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+        if self._latest is None:
+            self._next()
         return await future
 
-    async def _run_lane(self) -> None:
-        try:
-            while self._waiting:
-                batch, self._waiting = self._waiting[: self._most], self._waiting[self._most :]
-                await self._send_batch(batch)
-        finally:
-            self._free_lanes += 1
+    def _next(self) -> None:
+        self._latest = asyncio.create_task(self._send_batch()) if self._waiting else None
+        if self._latest:
+            self._tasks.add(self._latest)
+            self._latest.add_done_callback(self._tasks.discard)
 
-    async def _send_batch(self, batch: list[tuple[Item, asyncio.Future[Answer]]]) -> None:
+    def _move_on(self, task: object) -> None:
+        if self._latest is task:
+            self._next()
+
+    async def _send_batch(self) -> None:
+        task, loop = asyncio.current_task(), asyncio.get_running_loop()
+        batch, self._waiting = self._waiting[: self._most], self._waiting[self._most :]
+        timer = loop.call_later(self._patience, self._move_on, task) if self._patience else None
         try:
             answers = await self._send([item for item, _ in batch])
             for (_, future), answer in zip(batch, answers, strict=True):
@@ -51,3 +61,6 @@ class Batcher(Generic[Item, Answer]):
         finally:
             for _, future in batch:
                 future.cancel()
+            if timer:
+                timer.cancel()
+            self._move_on(task)

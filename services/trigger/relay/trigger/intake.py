@@ -37,7 +37,7 @@ class Intake:
         self._reader: asyncio.Task[None] | None = None
         self._answered = asyncio.Event()
         self._rest_until = 0.0
-        self._refreshes = Batcher(self._refresh, lanes=1, most=100_000)
+        self._refreshes = Batcher(self._refresh, patience=None, most=100_000)
 
     def start(self) -> None:
         """Opens the stream afresh. There is never more than one, so snapshots cannot cross."""
