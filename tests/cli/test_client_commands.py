@@ -11,6 +11,7 @@ from starlette.responses import JSONResponse
 from tests.cli.nodes import soon
 from tests.cli.steps import end, log, shell
 from tests.simulators.catdv import CatdvSimulator
+from tests.simulators.catdv.seed import PROMOS
 from tests.simulators.iconik import IconikSimulator
 from tests.simulators.server import Drop, LoopbackServer
 
@@ -99,6 +100,38 @@ def test_an_unknown_outcome_is_sent_again_only_if_it_was_not_applied(cli):
             cli.ok("resolve", job, answer)
             cli.ok("job", job, "--wait")
             assert len(server.received("POST")) == sends_so_far
+
+
+def test_a_lost_create_says_once_what_to_check_and_goes_on_with_the_value_given(cli):
+    with CatdvSimulator() as catdv:
+        cli.ok("credentials", "set", "library", "--kind", "catdv", stdin=json.dumps(catdv.credential()))
+        catdv.fail("POST", "*/clips", Drop(after=True))
+        create = {"type": "catdv.create_clip", "with": {"catalog": PROMOS, "path": "/media/a.mov"}}
+        cli.apply({"create": create}, "creating", connections={"catdv": "library"})
+        job = cli.ok("start", "creating")
+        assert entry_for(cli, job)["needs"] == ["clip_id"]
+        assert cli.ok("attention").count("Look in catalog") == 1
+        assert "clip_id" in cli("resolve", job, "applied").err
+        [(_, made, _)] = catdv.writes
+        cli.ok("resolve", job, "applied", "--value", f"clip_id={made}")
+        cli.ok("job", job, "--wait")
+        assert cli.json("job", job)["steps"][-1]["outputs"]["clip_id"] == made
+        soon(lambda: "library: 0 of 2 in use" in cli.ok("seats"))
+
+
+def test_an_entry_that_asks_nothing_is_dismissed(cli):
+    def entries():
+        return [each for each in cli.json("attention") if each["workflow"] == "unheard"]
+
+    cli.ok("credentials", "set", "gone", "--kind", "webhook_secret", stdin=json.dumps({"secret": SECRET}))
+    cli.apply(
+        {"say": log("hi")}, "unheard", trigger={"type": "trigger.webhook", "with": {"credential": "gone"}}
+    )
+    cli.ok("credentials", "delete", "gone")
+    (entry,) = soon(entries)
+    assert f"relay dismiss {entry['id']}" in cli.ok("attention")
+    cli.ok("dismiss", entry["id"])
+    assert (entries(), cli("dismiss", entry["id"]).status) == ([], 1)
 
 
 def test_a_rehearsal_changes_nothing_and_takes_forced_results(cli, node, tmp_path):

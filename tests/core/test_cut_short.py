@@ -119,3 +119,17 @@ async def test_retry_counts_its_time_from_the_first_failure(sqlite_relay, tmp_pa
     clock.advance(7200)
     (tmp_path / "go").touch()
     assert (await sqlite_relay.finished(job_id)).status == "succeeded"
+
+
+async def test_a_job_that_relay_gives_up_on_cancels_the_child_that_it_waits_for(relay, monkeypatch):
+    await relay.apply(workflow({"ask": approval()}, "child", {"type": "trigger.start"}))
+    call = {"type": "workflow.start", "with": {"workflow": "child", "wait": True}}
+    await relay.apply(workflow({"both": parallel(["call", "pause"], call=call, pause=wait("1h"))}))
+    job_id = await relay.start()
+    await eventually(relay.attention)
+    await relay.waiting(job_id)
+    (child,) = await relay.jobs(workflow="child")
+    monkeypatch.setattr("relay.executor.interpreter.interpreter.Interpreter._wake", None)
+    clock.advance(3600)
+    assert (await relay.finished(job_id)).reason == "internal"
+    assert (await relay.finished(child.id)).status == "cancelled"

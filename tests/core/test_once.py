@@ -5,6 +5,7 @@ import asyncio
 import pytest
 from sqlalchemy import select
 
+from relay.executor.attention.concerns import Concerns
 from relay.executor.running.job_run import JobRun
 from relay.executor.tables import outbox
 from relay.shared import clock
@@ -14,7 +15,7 @@ from tests.catdv.house import House, read
 from tests.connectors.web import answer_ok
 from tests.harness import eventually, workflow
 from tests.simulators.catdv import CatdvSimulator
-from tests.simulators.server import LoopbackServer
+from tests.simulators.server import Hang, LoopbackServer
 
 
 def shell(script, cwd, **more):
@@ -92,3 +93,39 @@ async def test_a_rehearsed_unknown_outcome_asks_nobody(sqlite_relay, tmp_path):
     forced = [{"step": "run", "error_kind": "outcome_unknown"}]
     job = await sqlite_relay.rehearse(workflow({"run": shell("true", tmp_path)}), forced=forced)
     assert (job.reason, await sqlite_relay.attention()) == ("outcome_unknown", [])
+
+
+@pytest.mark.parametrize("kind", ["command", "request"])
+async def test_a_cancel_after_a_crash_lists_a_send_that_history_had_not_heard_of(
+    relay, monkeypatch, tmp_path, kind
+):
+    monkeypatch.setattr("relay.executor.running.job_run._FLUSH_SECONDS", 3600)
+    with LoopbackServer(answer_ok) as server:
+        server.fail("*", "*", hang := Hang(after=True))
+        post = {"type": "http.request", "with": {"method": "POST", "url": server.url, "timeout": "10m"}}
+        step = {"command": shell("touch sent; sleep 600", tmp_path), "request": post}[kind]
+        await relay.apply(workflow({"step": step}))
+        job_id = await relay.start()
+        await eventually(lambda: hang.reached.is_set() or (tmp_path / "sent").exists())
+        await relay.settings(paused=True)
+        await relay.restart()
+        await relay.call("CancelJobs", ids=[job_id])
+        assert (await relay.finished(job_id)).status == "cancelled"
+        await Concerns(relay.node.services["executor"].parts).catch_up()
+        (entry,) = await relay.attention()
+        assert (entry.kind, entry.job_id) == ("outcome_unknown", job_id)
+        await relay.call("ResolveOutcome", id=entry.id, applied=True)
+        assert await relay.attention() == []
+
+
+async def test_a_cancel_after_a_crash_asks_nobody_if_nothing_was_sent(sqlite_relay, monkeypatch):
+    async def crash(run, *_):
+        await sqlite_relay.call("CancelJobs", ids=[run.row.id])
+        raise Superseded
+
+    monkeypatch.setattr(JobRun, "_go_on", crash)
+    with LoopbackServer(answer_ok) as server:
+        post = {"type": "http.request", "with": {"method": "POST", "url": server.url}}
+        assert (await sqlite_relay.run({"step": post})).status == "cancelled"
+        await Concerns(sqlite_relay.node.services["executor"].parts).catch_up()
+        assert (await sqlite_relay.attention(), server.requests) == ([], [])

@@ -4,6 +4,8 @@ import os
 import shutil
 from pathlib import Path
 
+import pytest
+
 from tests.files.bench import MIB, action, begin, contents, custody, fill, names, needs, put
 from tests.files.footage import inspect, movie
 from tests.harness import NodeProcess, eventually, workflow
@@ -130,3 +132,24 @@ async def test_work_cut_halfway_by_a_kill_and_then_by_a_full_disk_is_tidied_up_a
         assert (await relay.finished(moving)).status == "succeeded"
         assert names(disk / "in") == ["a.mov"] and not source.exists()
         assert [(each.action, each.size) for each in await custody(relay)] == [("move", 200 * MIB)]
+
+
+@pytest.mark.parametrize("ending", ["cancelled", "failed"])
+async def test_a_copy_that_is_killed_and_never_gets_that_far_again_leaves_no_hidden_file(tmp_path, ending):
+    source, out = put(tmp_path / "copy-at-12/in/a.mov"), tmp_path / "copy-at-12/out"
+    os.truncate(source, 100 * MIB)
+    async with Freezing(tmp_path) as process:
+        relay = process.client
+        job_id = await begin(relay, action("file.copy", to=f"{out}/"), file=source)
+        await eventually(lambda: process.note("copy-at-12") == "frozen")
+        await relay.until(job_id, lambda job: job.step["it"].progress)
+        await relay.settings(paused=ending == "cancelled")
+        await process.kill()
+        assert [name[0] for name in names(out)] == ["."]
+        source.unlink()
+        await process.start_without_freezing()
+        if ending == "cancelled":
+            await relay.call("CancelJobs", ids=[job_id])
+        assert (await relay.finished(job_id)).status == ending
+        await eventually(lambda: names(out) == [])
+        assert await relay.attention() == []

@@ -22,6 +22,8 @@ from relay.shared.presence import Presence
 
 log = structlog.get_logger()
 _ASK_AGAIN_SECONDS = 0.2
+# As a key's name for `settled`: all the sends of that step run.
+ANY_SEND = "*"
 
 
 class State(StrEnum):
@@ -101,8 +103,12 @@ class Ledger:
         self._under_way: dict[asyncio.Task[Any], SendKey] = {}
         self._transmitting: dict[SendKey, asyncio.Task[Any]] = {}
         sends = self._sends.c
-        this = ((sends.job_id == bindparam("job")) & (sends.visit == bindparam("step"))) & (
-            sends.name == bindparam("send")
+        of_step = (sends.job_id == bindparam("job")) & (sends.visit == bindparam("step"))
+        this = of_step & (sends.name == bindparam("send"))
+        self._in_doubt = select(sends.name).where(
+            of_step,
+            (sends.name == bindparam("send", type_=Text)) | (bindparam("send", type_=Text) == ANY_SEND),
+            sends.state.in_((State.SENDING, State.UNKNOWN)),
         )
         self._get = select(self._sends, presence.alive(sends.sender).label("alive")).where(this)
         self._set = update(self._sends).where(this)
@@ -192,8 +198,7 @@ class Ledger:
 
     def settled(self, tx: Tx, keys: Iterable[SendKey]) -> list[SendKey]:
         """Those whose outcome is not in doubt."""
-        rows = ((key, self._row(tx, key)) for key in keys)
-        return [key for key, row in rows if row is None or row.state not in (State.SENDING, State.UNKNOWN)]
+        return [key for key in keys if not tx.execute(self._in_doubt, _where(key)).first()]
 
     def forget(self, tx: Tx, job_ids: Collection[str]) -> None:
         for table in (self._sends, self._fences):

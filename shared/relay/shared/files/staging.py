@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from relay.shared.files.disk import apply_mode, make_folders
@@ -46,10 +46,7 @@ class Stage:
         """Removes what earlier runs of the step left."""
         _remove(self.path)
         for leftover in self._older():
-            # Renamed first: its owner may wake and publish it, which must not catch it half deleted.
-            with suppress(FileNotFoundError, NotADirectoryError):
-                os.rename(leftover, self.path)
-                _remove(self.path)
+            _take_away(leftover, self.path)
 
     def create_file(self) -> None:
         """The storage's permissions are left for when it has been written, as they may forbid writing."""
@@ -67,6 +64,7 @@ class Stage:
                 os.rmdir(self._made.pop())
 
     def _create(self, create: Callable[[], None]) -> None:
+        self._work.tell(self._work.step.stages, self.path)
         # A job that fails removes the empty folders that it made, perhaps just as this one needs them.
         for tries_left in (2, 1, 0):
             try:
@@ -90,6 +88,21 @@ class Stage:
             return []
         found = (re.match(rf"{re.escape(self._prefix)}-([0-9]+)\.part", name) for name in names)
         return [self._name(int(match[1])) for match in found if match and int(match[1]) < self._turn]
+
+
+def remove_staged(paths: Iterable[str]) -> None:
+    """For the hidden files and folders of a step that will not run again."""
+    for path in paths:
+        if is_temporary(os.path.basename(path)):
+            with suppress(OSError):
+                _take_away(path, f"{path}.old")
+
+
+def _take_away(leftover: str, by_way_of: str) -> None:
+    # Renamed first: its owner may wake and publish it, which must not catch it half deleted.
+    with suppress(FileNotFoundError, NotADirectoryError):
+        os.rename(leftover, by_way_of)
+        _remove(by_way_of)
 
 
 def _remove(path: str) -> None:

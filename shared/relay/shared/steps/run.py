@@ -107,6 +107,10 @@ class StepRun:
         entry = {"action": action, "source": source, "destination": destination}
         self.report({"kind": "custody", **entry, "algorithm": algorithm, "checksum": checksum, "size": size})
 
+    def stages(self, path: str) -> None:
+        """Names a hidden file or folder, which the executor removes if the step dies and is not finished."""
+        self.report({"kind": "staged", "path": path})
+
     async def produces(self, path: str, size: int, modified_ns: int) -> None:
         """Call before a file gets its final name, so that it does not fire this workflow's watch folder."""
         self.report({"kind": "produces", "path": path, "size": size, "modified_ns": modified_ns})

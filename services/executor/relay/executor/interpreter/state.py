@@ -197,6 +197,8 @@ class Entry:
     trying_since: float | None = None
     # Sends that have no answer, by name.
     doubts: Json = field(default_factory=dict)
+    # The hidden files and folders that it has made, until it ends.
+    staged: list[str] = field(default_factory=list)
     # A slot, an approval or a child job hangs on it.
     tied: bool = False
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from sqlalchemy import bindparam, case, delete, func, select, update
+from sqlalchemy import ColumnElement, bindparam, case, delete, func, select, update
 
 from relay.api.v1 import actions_pb2, attention_pb2
 from relay.executor.attention.entries import APPROVAL, UNKNOWN_OUTCOME, raise_entry, short_id
@@ -164,6 +164,7 @@ class JobStore:
         cleared = dict.fromkeys(("owner", "state", "submitted_at", "wake_at"))
         tx.execute(update(jobs).where(jobs.c.id == job.id).values(cleared | columns))
         self._slots.leave(tx, job.id)
+        self._cancel_children(tx, job.id, jobs.c.parent_visit.is_not(None))
         tx.execute(delete(attention).where(attention.c.job_id == job.id, attention.c.kind == APPROVAL))
         note = actions_pb2.JobNote(
             job_id=job.id, claim=job.claim, status="failed", message=message, ended=True
@@ -177,7 +178,10 @@ class JobStore:
     def _untie(self, tx: Tx, job_id: str, visit: int) -> None:
         self._slots.leave(tx, job_id, visit)
         tx.execute(delete(attention).where(attention.c.id == approval_id(job_id, visit)))
-        awaited = (jobs.c.parent_id == job_id) & (jobs.c.parent_visit == visit) & jobs.c.ended_at.is_(None)
+        self._cancel_children(tx, job_id, jobs.c.parent_visit == visit)
+
+    def _cancel_children(self, tx: Tx, job_id: str, which: ColumnElement[bool]) -> None:
+        awaited = (jobs.c.parent_id == job_id) & which & jobs.c.ended_at.is_(None)
         for child_id in tx.scalars(select(jobs.c.id).where(awaited).with_for_update()).all():
             self._control.cancel(tx, child_id)
 
@@ -203,16 +207,21 @@ def record_reports(tx: Tx, job: Owned, visit: int, reports: list[Report]) -> Non
             note_own_output(tx, job.workflow, report["path"], report["size"], report["modified_ns"])
 
 
-def raise_doubts(tx: Tx, job: Owned, entry: Entry, remote: bool) -> None:
-    """Puts each of a step's writes with an unknown outcome on the attention list."""
+def raise_doubts(tx: Tx, job: Owned, entry: Entry, remote: bool, unnamed: str = "") -> None:
+    """Puts each of a step's writes with an unknown outcome on the attention list.
+
+    `unnamed` is the send to ask the ledger about if history names none.
+    """
     said = f" The step {'failed' if entry.error else 'was cancelled'} before the answer came."
     if entry.error and entry.error["kind"] == UNKNOWN_OUTCOME:
         said = f" {entry.error['message']}"
-    for name, doubt in (entry.doubts or {"": {"what": entry.type, "check": "", "needs": []}}).items():
+    for name, doubt in (entry.doubts or {unnamed: {"what": entry.type, "check": "", "needs": []}}).items():
+        # A step's own message may end with what to check, which the entry gives as its advice.
+        message = said.removesuffix(doubt["check"]).rstrip()
         question = attention_pb2.AttentionEntry(
             id=short_id(job.id, entry.visit, name),
             kind=UNKNOWN_OUTCOME,
-            message=printable(said.strip() if doubt["what"] in said else f"{doubt['what']}:{said}"),
+            message=printable(message.strip() if doubt["what"] in message else f"{doubt['what']}:{message}"),
             advice=printable(f"{doubt['check']} Then answer: applied, or not applied.".strip()),
             workflow=job.workflow,
             job_id=job.id,

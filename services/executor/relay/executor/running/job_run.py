@@ -15,16 +15,16 @@ from relay.executor.interpreter.state import TRIGGER_VISIT, Chore, Json, Phase, 
 from relay.executor.jobs.admission import PRODUCTION, REHEARSAL
 from relay.executor.jobs.claims import Claimed, Signals
 from relay.executor.jobs.slots import POOL
-from relay.executor.jobs.store import Commit, raise_doubts, record_reports
+from relay.executor.jobs.store import Commit, record_reports
 from relay.executor.parts import Parts
+from relay.executor.running.loose_ends import doubts_to_raise, remove_hidden_files
 from relay.executor.running.standing import Standing, standing_of
 from relay.executor.running.step_paths import PayloadTexts
 from relay.executor.running.work import Work
 from relay.shared import clock, jsontext
 from relay.shared.database import Tx, lock
-from relay.shared.errors import ErrorKind, Superseded
+from relay.shared.errors import Superseded
 from relay.shared.jsontext import printable
-from relay.shared.steps.catalog import catalog
 from relay.shared.steps.result import Done, Result, Stale, Waiting
 
 log = structlog.get_logger()
@@ -68,8 +68,9 @@ class JobRun:
         self._noted: tuple[object, ...] = ()
         # The last owner may only be frozen, and must send nothing more even if the step is now cancelled.
         # Connectors learns the new claim from a note.
-        inherited = [self._job.step_at(position) for position in self._interpreter.router.work]
-        self._took_over_call = any(step.type.remote for step in inherited)
+        inherited = self._interpreter.router.work
+        self._inherited = {position.visit for position in inherited if position.visit}
+        self._took_over_call = any(self._job.step_at(position).type.remote for position in inherited)
         if inherited:
             self._also.append(partial(parts.ledger.fence, job_id=row.id, claim=row.claim))
 
@@ -162,6 +163,7 @@ class JobRun:
                 self._finish(work, result)
         interpreter.advance(now, signalled)
         await self._stop_dropped()
+        await remove_hidden_files(self._job)
 
     async def _go_on(self, works: list[Work], results: list[Result | None], standing: Standing) -> None:
         interpreter = self._interpreter
@@ -173,6 +175,7 @@ class JobRun:
                 self._finish(work, result)
                 continue
             self._working[work.position] = work
+            self._inherited -= {work.position.visit}
             work.start().add_done_callback(lambda _: self._stirred.set())
             self._job.state.used_scratch |= not work.step.type.remote
             if work.position.wait:
@@ -254,14 +257,7 @@ class JobRun:
         job, row, state = self._job, self.row, self._job.state
         for work in self._working.values():
             self._keep_reports(work)
-        for entry in () if job.rehearsal else job.changed.values():
-            unknown = entry.error and entry.error["kind"] == ErrorKind.OUTCOME_UNKNOWN
-            step_type = catalog().get(entry.type)
-            acts = step_type and not step_type.nests and entry.type != "flow.block"
-            # After a crash, a step may fail on something else before it comes to its send again.
-            unanswered = entry.doubts and entry.status in ("cancelled", "failed")
-            if step_type and acts and (unknown or unanswered):
-                self._also.append(partial(raise_doubts, job=row, entry=entry, remote=step_type.remote))
+        self._also += doubts_to_raise(job, row, self._parts.ledger, self._inherited)
         state_text = jsontext.dumps(state.to_json())
         message = printable(standing.message[:_LONGEST_MESSAGE])
         columns: Json = {

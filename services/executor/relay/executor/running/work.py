@@ -34,6 +34,9 @@ log = structlog.get_logger()
 # History keeps the first and the last of a step's lines.
 _FIRST_LINES, _LAST_LINES = 100, 400
 _LONGEST_LINE = 8000
+_MOST_STAGED = 100
+# Their paths must stay as they are, even where a folder is named like a password.
+_HOLD_PATHS = ("produces", "custody", "staged")
 
 
 class Work:
@@ -177,7 +180,7 @@ class Work:
             context=StepContext(**self._context(), node=parts.configuration.settings),
             ledger=parts.ledger,
             report=lambda report: self._report(
-                report if report["kind"] in ("produces", "custody") else hider.hide(report)
+                report if report["kind"] in _HOLD_PATHS else hider.hide(report)
             ),
             database=parts.database,
             credentials=parts.credentials,
@@ -218,6 +221,8 @@ class Work:
                 entry.doubts[facts.pop("name")] = facts
             case "settled":
                 entry.doubts.pop(facts["name"], None)
+            case "staged":
+                entry.staged = [*entry.staged, facts["path"]][-_MOST_STAGED:]
             case "seated" if not entry.tied:
                 return
             case "seated":
