@@ -180,3 +180,15 @@ async def test_commands_on_the_nodes_machine_work_with_a_certificate_for_its_pub
         assert (await asyncio.to_thread(client.call, data, "jobs.ListJobs"))["jobs"] == []
         with pytest.raises(Unauthenticated), client.connect(data, "a wrong token") as stranger:
             await asyncio.to_thread(stranger.call, "jobs.ListJobs")
+
+
+@pytest.mark.parametrize(("path", "status"), [("/hooks/any", 408), (api_path("SignIn"), 400)])
+async def test_a_body_that_never_comes_is_not_waited_for(sqlite_relay, monkeypatch, path, status):
+    for door in ("hooks", "connect"):
+        monkeypatch.setattr(f"relay.gateway.web.{door}.BODY_SECONDS", 0.05)
+    reader, writer = await asyncio.open_connection(*sqlite_relay.url.removeprefix("http://").split(":"))
+    headers = "Host: relay\r\nContent-Type: application/json\r\nContent-Length: 2\r\nConnection: close"
+    writer.write(f"POST {path} HTTP/1.1\r\n{headers}\r\n\r\n{{".encode())
+    answer = (await asyncio.wait_for(reader.read(), 60)).decode()
+    writer.close()
+    assert answer.startswith(f"HTTP/1.1 {status}") and "did not arrive within" in answer

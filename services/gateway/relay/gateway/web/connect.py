@@ -14,6 +14,7 @@ from relay.gateway.access.accounts import SESSION_SECONDS
 from relay.gateway.access.callers import Visit, bearer_token
 from relay.gateway.api import CALLS, Api
 from relay.gateway.methods import Method, public_methods
+from relay.gateway.web.hooks import BODY_SECONDS
 from relay.shared import jsontext, rpc
 from relay.shared.config import Config
 from relay.shared.errors import Forbidden, Full, Invalid
@@ -109,10 +110,14 @@ async def _read(request: Request, limit: int) -> bytes:
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise too_large
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > limit:
+                    raise too_large
+    except TimeoutError:
+        raise Invalid(f"The request did not arrive within {BODY_SECONDS} seconds.") from None
     return bytes(body)
 
 

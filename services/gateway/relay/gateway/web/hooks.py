@@ -20,7 +20,7 @@ from relay.shared.ids import new_id
 from relay.shared.service import Host
 
 PREFIXES = (HOOKS, CLICKS)
-_BODY_SECONDS = 120
+BODY_SECONDS = 120
 _ANSWERS = Counter("relay_hook_requests", "Webhooks and Iconik clicks, by their answer.", ["status"])
 
 
@@ -42,7 +42,7 @@ class HookDoor:
             if not request.too_large and not await _read_body(request, receive):
                 return
         except TimeoutError:
-            answer = refusal(408, f"The body did not arrive within {_BODY_SECONDS} seconds.")
+            answer = refusal(408, f"The body did not arrive within {BODY_SECONDS} seconds.")
         else:
             answer = await self._answer(request)
         _ANSWERS.labels(answer.status).inc()
@@ -74,7 +74,7 @@ class HookDoor:
 async def _read_body(request: hooks_pb2.HookRequest, receive: Receive) -> bool:
     """False when the caller hung up."""
     body = bytearray()
-    async with asyncio.timeout(_BODY_SECONDS):
+    async with asyncio.timeout(BODY_SECONDS):
         while (message := await receive())["type"] == "http.request":
             body += message["body"]
             if len(body) > LARGEST_BODY:
