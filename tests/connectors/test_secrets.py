@@ -50,6 +50,11 @@ def test_a_secret_is_hidden_inside_longer_base64_that_is_wrapped(before):
     assert HIDDEN in hiding(SECRET)(encodebytes(b"x" * before + SECRET.encode() + b"more").decode())
 
 
+@given(secrets)
+def test_nothing_shows_of_a_secret_that_was_echoed_into_base64(secret):
+    assert hiding(secret)(b64encode(f"{secret}\n".encode()).decode()) == HIDDEN
+
+
 def test_a_short_secret_is_hidden_only_as_a_whole_word():
     assert hiding("pass")("compass, pass, passage") == f"compass, {HIDDEN}, passage"
 

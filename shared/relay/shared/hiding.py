@@ -83,6 +83,9 @@ def _forms_of(secret: str) -> list[_Form]:
         core = b64encode(bytes(offset) + data).decode()[first:last]
         if len(core) > SHORTEST:
             forms.append(_Base64Form(core))
+    # What `echo secret | base64` gives. With the line end, the last letters are known too.
+    if len(forms) > 1:
+        forms.append(_Base64Form(b64encode(data + b"\n").decode().rstrip("=")))
     return forms
 
 
