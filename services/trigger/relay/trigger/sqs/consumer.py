@@ -9,12 +9,13 @@ import structlog
 from relay.api.v1 import intake_pb2
 from relay.shared import clock, rpc
 from relay.shared.credential_kinds import SqsValues
+from relay.shared.sqs import QueueError
 from relay.shared.threads import start_thread
 from relay.trigger.arming.armed import Armed
 from relay.trigger.intake import Intake
 from relay.trigger.offering import EXECUTOR_AWAY, REFUSALS
 from relay.trigger.sqs.messages import Message, event_for
-from relay.trigger.sqs.queue import LONG_POLL_SECONDS, Queue, QueueError
+from relay.trigger.sqs.queue import LONG_POLL_SECONDS, Queue
 
 log = structlog.get_logger()
 _EXTEND_EVERY = 60

@@ -3,12 +3,13 @@
 import asyncio
 
 from relay.shared.credential_kinds import SqsValues
+from relay.shared.sqs import QueueError
 from relay.shared.steps.types.sources import FromQueue
 from relay.shared.threads import start_thread
 from relay.trigger.arming.armed import Armed
 from relay.trigger.core import Core
 from relay.trigger.sqs.consumer import Consumer
-from relay.trigger.sqs.queue import Queue, QueueError
+from relay.trigger.sqs.queue import Queue
 
 
 async def serve_queue(core: Core, armed: Armed) -> None:

@@ -1,23 +1,16 @@
 """What Relay notes about a file to tell whether it has changed."""
 
-import os
 import struct
-from typing import NamedTuple, Self
+
+from relay.shared.files import sources
 
 # Dates are kept modulo 2**64 ns: they are only ever compared, and a file may claim any year.
 WRAP = 2**64 - 1
 PACKED = struct.Struct("<QQQQ")
 
 
-class Stamp(NamedTuple):
-    size: int
-    modified_ns: int
-    changed_ns: int
-    inode: int
-
-    @classmethod
-    def of(cls, status: os.stat_result) -> Self:
-        return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+class Stamp(sources.Stamp):
+    __slots__ = ()
 
     def pack(self) -> bytes:
         return PACKED.pack(self.size, self.modified_ns & WRAP, self.changed_ns & WRAP, self.inode)
