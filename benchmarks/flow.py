@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import sqlite3
+import statistics
 import sys
 import tempfile
 import time
@@ -46,9 +47,10 @@ async def loops(node, items):
     body = {"note": set_vars("read", n="${loop.value}"), "read": record("get", id="tape")}
     await node.client.apply(workflow({"each": for_each("${trigger.payload}", body)}, "loop"))
     await loop_cost(node, 50)
-    (short_time, short_bytes), (long_time, long_bytes) = [
-        await loop_cost(node, n) for n in (items // 10, items)
-    ]
+    # One short loop is over too soon to average out noise, so several surround the long one.
+    costs = [await loop_cost(node, items // part) for part in (10, 10, 10, 1, 10, 10, 10)]
+    long_time, long_bytes = costs.pop(3)
+    short_time, short_bytes = map(statistics.median, zip(*costs, strict=True))
     print(f"A loop of {items // 10:,} items: {short_time:.2f} s, {short_bytes / 1e6:.2f} MB")
     print(f"A loop of {items:,} items: {long_time:.2f} s, {long_bytes / 1e6:.2f} MB")
     ratios = long_time / short_time, long_bytes / short_bytes
