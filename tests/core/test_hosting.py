@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -38,3 +41,18 @@ async def test_the_services_behind_the_gateway_refuse_even_an_admin_token(sqlite
         await jobs_pb2_grpc.JobServiceStub(channel).ListJobs(jobs_pb2.ListJobsRequest())
     assert refusal.value.code() == grpc.StatusCode.UNAUTHENTICATED
     await channel.close()
+
+
+def test_a_node_loads_nothing_for_what_it_may_never_do():
+    script = """
+import sys
+from relay.cli.hosting.lean import import_without_extras
+import_without_extras()
+import relay.cli.hosting.process, relay.connectors.service, relay.executor.service
+import relay.gateway.service, relay.trigger.service
+print(*sys.modules)
+import rich.console
+"""
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    heavy = {"alembic", "asyncssh", "boto3", "psycopg", "pygments", "rich", "sqlalchemy.dialects.postgresql"}
+    assert "relay.executor.tables" in loaded and not heavy & loaded

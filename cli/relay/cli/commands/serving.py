@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from relay.cli.client import connect
+from relay.cli.hosting.lean import import_without_extras
 from relay.cli.inputs import source_files
 from relay.cli.options import Data, command_group
 from relay.cli.output import complain, say
@@ -42,6 +43,7 @@ def up(
     ] = False,
 ) -> None:
     """Run a node: all four services, on this machine."""
+    import_without_extras()
     import asyncio
 
     from relay.cli.configuring import read_config
@@ -85,6 +87,7 @@ def _apply_folder(node: "Node", folder: Path) -> None:
 @app.command()
 def serve(service: Literal["gateway", "trigger", "executor", "connectors"]) -> None:
     """Run one service, set up by RELAY_* variables."""
+    import_without_extras()
     from relay.cli.configuring import read_config
     from relay.cli.hosting.node import one_service
     from relay.cli.hosting.process import run_until_stopped

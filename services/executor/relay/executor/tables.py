@@ -21,7 +21,8 @@ def _required(name: str, type_: Any = Text) -> Column[Any]:
 
 
 def _partial(name: str, *columns: str, where: str) -> Index:
-    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
+    """The migration makes it partial on PostgreSQL too. Saying so here would load that dialect on SQLite."""
+    return Index(name, *columns, sqlite_where=text(where))
 
 
 executors = presence_table("executors", metadata)
