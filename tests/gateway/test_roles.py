@@ -61,7 +61,14 @@ def test_operators_run_cancel_resume_and_approve_and_only_administrators_edit():
 
 
 def test_calls_that_return_secrets_or_run_actions_are_internal():
-    assert {"WatchSecrets", "RunActions", "StartJobs", "Deliver"} <= set(INTERNAL)
+    assert {
+        "WatchSecrets",
+        "RunActions",
+        "StartJobs",
+        "KeepStartingJobs",
+        "Deliver",
+        "KeepDelivering",
+    } <= set(INTERNAL)
 
 
 def test_public_calls_are_unary_since_the_gateway_forwards_no_streams():

@@ -15,7 +15,7 @@ import structlog
 from sqlalchemy import Column, Integer, MetaData, Row, Table, Text, bindparam, delete, select, update
 
 from relay.shared import jsontext
-from relay.shared.database import Database, Tx, insert_new, run_often, upsert
+from relay.shared.database import Database, Tx, change_often, insert_new, run_often, upsert
 from relay.shared.encryption import Keyring
 from relay.shared.errors import ErrorKind, NotNow, StepFailed, Superseded
 from relay.shared.presence import Presence
@@ -253,7 +253,7 @@ class Ledger:
             sealed = None if answer is None else self._seal(answer)
             values = {"own": ticket, "state": state, "answer": sealed, "sender": None, "ticket": None}
             await self._database.write_patiently(
-                lambda tx: run_often(tx, self._set_own, _where(send.key) | values).close()
+                lambda tx: change_often(tx, self._set_own, _where(send.key) | values)
             )
 
         if abandoned.is_set() or not self._presence.fresh:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from google.protobuf import json_format
 from prometheus_client import Counter
@@ -12,9 +13,11 @@ from relay.api.v1 import intake_pb2, intake_pb2_grpc
 from relay.shared import rpc
 from relay.shared.batching import Batcher
 from relay.shared.errors import Unavailable
+from relay.shared.kept_open import KeptOpen
 from relay.shared.node_settings import NodeSettings
 from relay.shared.service import Host
 
+_OFFER_SECONDS = 30
 _REFRESH_SECONDS = 3
 # However many ask for a refresh, the executor spends a small share of its time on them.
 _REST_PER_REFRESH = 3
@@ -33,6 +36,10 @@ class Intake:
         self.on_change: list[Callable[[], object]] = []
         self.offer = Batcher(self._start_jobs)
         self._host = host
+        call = partial(self.stub.StartJobs, timeout=_OFFER_SECONDS)
+        self._send = (
+            call if host.separate else KeptOpen("executor", self.stub.KeepStartingJobs, call, _OFFER_SECONDS)
+        )
         self._snapshot: intake_pb2.WatchTriggersResponse | None = None
         self._reader: asyncio.Task[None] | None = None
         self._answered = asyncio.Event()
@@ -85,7 +92,7 @@ class Intake:
             callback()
 
     async def _start_jobs(self, events: list[intake_pb2.Event]) -> Sequence[intake_pb2.EventResult]:
-        answer = await self.stub.StartJobs(intake_pb2.StartJobsRequest(events=events), timeout=30)
+        answer = await self._send(intake_pb2.StartJobsRequest(events=events))
         for result in answer.results:
             _EVENTS.labels(
                 intake_pb2.Admission.Name(result.admission).removeprefix("ADMISSION_").lower()

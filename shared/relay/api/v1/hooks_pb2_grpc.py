@@ -40,6 +40,11 @@ class HookServiceStub:
                 request_serializer=relay_dot_api_dot_v1_dot_hooks__pb2.DeliverRequest.SerializeToString,
                 response_deserializer=relay_dot_api_dot_v1_dot_hooks__pb2.DeliverResponse.FromString,
                 _registered_method=True)
+        self.KeepDelivering = channel.stream_stream(
+                '/relay.api.v1.HookService/KeepDelivering',
+                request_serializer=relay_dot_api_dot_v1_dot_hooks__pb2.DeliverRequest.SerializeToString,
+                response_deserializer=relay_dot_api_dot_v1_dot_hooks__pb2.DeliverResponse.FromString,
+                _registered_method=True)
         self.GetWebhookAddress = channel.unary_unary(
                 '/relay.api.v1.HookService/GetWebhookAddress',
                 request_serializer=relay_dot_api_dot_v1_dot_hooks__pb2.GetWebhookAddressRequest.SerializeToString,
@@ -78,6 +83,13 @@ class HookServiceServicer:
 
     def Deliver(self, request, context):
         """Passes on requests from the gateway, one answer for each. Internal.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def KeepDelivering(self, request_iterator, context):
+        """Deliver, for one request after another. Internal.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -127,6 +139,11 @@ def add_HookServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
             'Deliver': grpc.unary_unary_rpc_method_handler(
                     servicer.Deliver,
+                    request_deserializer=relay_dot_api_dot_v1_dot_hooks__pb2.DeliverRequest.FromString,
+                    response_serializer=relay_dot_api_dot_v1_dot_hooks__pb2.DeliverResponse.SerializeToString,
+            ),
+            'KeepDelivering': grpc.stream_stream_rpc_method_handler(
+                    servicer.KeepDelivering,
                     request_deserializer=relay_dot_api_dot_v1_dot_hooks__pb2.DeliverRequest.FromString,
                     response_serializer=relay_dot_api_dot_v1_dot_hooks__pb2.DeliverResponse.SerializeToString,
             ),
@@ -187,6 +204,33 @@ class HookService:
             request,
             target,
             '/relay.api.v1.HookService/Deliver',
+            relay_dot_api_dot_v1_dot_hooks__pb2.DeliverRequest.SerializeToString,
+            relay_dot_api_dot_v1_dot_hooks__pb2.DeliverResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def KeepDelivering(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/relay.api.v1.HookService/KeepDelivering',
             relay_dot_api_dot_v1_dot_hooks__pb2.DeliverRequest.SerializeToString,
             relay_dot_api_dot_v1_dot_hooks__pb2.DeliverResponse.FromString,
             options,

@@ -18,6 +18,8 @@ class HookServiceStub:
     def __init__(self, channel: _aio.Channel) -> None: ...
     Deliver: _aio.UnaryUnaryMultiCallable[_hooks_pb2.DeliverRequest, _hooks_pb2.DeliverResponse]
     """Passes on requests from the gateway, one answer for each. Internal."""
+    KeepDelivering: _aio.StreamStreamMultiCallable[_hooks_pb2.DeliverRequest, _hooks_pb2.DeliverResponse]
+    """Deliver, for one request after another. Internal."""
     GetWebhookAddress: _aio.UnaryUnaryMultiCallable[_hooks_pb2.GetWebhookAddressRequest, _hooks_pb2.GetWebhookAddressResponse]
     """The full address of a webhook path, and whether anything listens there."""
     ListWebhookRequests: _aio.UnaryUnaryMultiCallable[_hooks_pb2.ListWebhookRequestsRequest, _hooks_pb2.ListWebhookRequestsResponse]
@@ -38,6 +40,14 @@ class HookServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_hooks_pb2.DeliverRequest, _abc.Awaitable[_hooks_pb2.DeliverResponse]],
     ) -> _abc.Awaitable[_hooks_pb2.DeliverResponse]:
         """Passes on requests from the gateway, one answer for each. Internal."""
+
+    @_abc_1.abstractmethod
+    def KeepDelivering(
+        self,
+        request_iterator: _abc.AsyncIterator[_hooks_pb2.DeliverRequest],
+        context: _aio.ServicerContext[_abc.AsyncIterator[_hooks_pb2.DeliverRequest], _abc.AsyncIterator[_hooks_pb2.DeliverResponse]],
+    ) -> _abc.AsyncIterator[_hooks_pb2.DeliverResponse]:
+        """Deliver, for one request after another. Internal."""
 
     @_abc_1.abstractmethod
     def GetWebhookAddress(

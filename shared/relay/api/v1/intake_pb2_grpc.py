@@ -45,6 +45,11 @@ class IntakeServiceStub:
                 request_serializer=relay_dot_api_dot_v1_dot_intake__pb2.StartJobsRequest.SerializeToString,
                 response_deserializer=relay_dot_api_dot_v1_dot_intake__pb2.StartJobsResponse.FromString,
                 _registered_method=True)
+        self.KeepStartingJobs = channel.stream_stream(
+                '/relay.api.v1.IntakeService/KeepStartingJobs',
+                request_serializer=relay_dot_api_dot_v1_dot_intake__pb2.StartJobsRequest.SerializeToString,
+                response_deserializer=relay_dot_api_dot_v1_dot_intake__pb2.StartJobsResponse.FromString,
+                _registered_method=True)
         self.FindOwnOutputs = channel.unary_unary(
                 '/relay.api.v1.IntakeService/FindOwnOutputs',
                 request_serializer=relay_dot_api_dot_v1_dot_intake__pb2.FindOwnOutputsRequest.SerializeToString,
@@ -91,6 +96,13 @@ class IntakeServiceServicer:
     def StartJobs(self, request, context):
         """Answers once the jobs are on disk, one result for each event. Safe to repeat for events that
         have a key or a job_id.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def KeepStartingJobs(self, request_iterator, context):
+        """StartJobs, for one request after another.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -147,6 +159,11 @@ def add_IntakeServiceServicer_to_server(servicer, server):
             ),
             'StartJobs': grpc.unary_unary_rpc_method_handler(
                     servicer.StartJobs,
+                    request_deserializer=relay_dot_api_dot_v1_dot_intake__pb2.StartJobsRequest.FromString,
+                    response_serializer=relay_dot_api_dot_v1_dot_intake__pb2.StartJobsResponse.SerializeToString,
+            ),
+            'KeepStartingJobs': grpc.stream_stream_rpc_method_handler(
+                    servicer.KeepStartingJobs,
                     request_deserializer=relay_dot_api_dot_v1_dot_intake__pb2.StartJobsRequest.FromString,
                     response_serializer=relay_dot_api_dot_v1_dot_intake__pb2.StartJobsResponse.SerializeToString,
             ),
@@ -234,6 +251,33 @@ class IntakeService:
             request,
             target,
             '/relay.api.v1.IntakeService/StartJobs',
+            relay_dot_api_dot_v1_dot_intake__pb2.StartJobsRequest.SerializeToString,
+            relay_dot_api_dot_v1_dot_intake__pb2.StartJobsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def KeepStartingJobs(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/relay.api.v1.IntakeService/KeepStartingJobs',
             relay_dot_api_dot_v1_dot_intake__pb2.StartJobsRequest.SerializeToString,
             relay_dot_api_dot_v1_dot_intake__pb2.StartJobsResponse.FromString,
             options,

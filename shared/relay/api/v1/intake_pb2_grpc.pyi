@@ -22,6 +22,8 @@ class IntakeServiceStub:
     """Answers once the jobs are on disk, one result for each event. Safe to repeat for events that
     have a key or a job_id.
     """
+    KeepStartingJobs: _aio.StreamStreamMultiCallable[_intake_pb2.StartJobsRequest, _intake_pb2.StartJobsResponse]
+    """StartJobs, for one request after another."""
     FindOwnOutputs: _aio.UnaryUnaryMultiCallable[_intake_pb2.FindOwnOutputsRequest, _intake_pb2.FindOwnOutputsResponse]
     """Which of these files a workflow's own jobs wrote."""
     ReleaseJobs: _aio.UnaryUnaryMultiCallable[_intake_pb2.ReleaseJobsRequest, _intake_pb2.ReleaseJobsResponse]
@@ -55,6 +57,14 @@ class IntakeServiceServicer(metaclass=_abc_1.ABCMeta):
         """Answers once the jobs are on disk, one result for each event. Safe to repeat for events that
         have a key or a job_id.
         """
+
+    @_abc_1.abstractmethod
+    def KeepStartingJobs(
+        self,
+        request_iterator: _abc.AsyncIterator[_intake_pb2.StartJobsRequest],
+        context: _aio.ServicerContext[_abc.AsyncIterator[_intake_pb2.StartJobsRequest], _abc.AsyncIterator[_intake_pb2.StartJobsResponse]],
+    ) -> _abc.AsyncIterator[_intake_pb2.StartJobsResponse]:
+        """StartJobs, for one request after another."""
 
     @_abc_1.abstractmethod
     def FindOwnOutputs(

@@ -22,11 +22,24 @@ def run_often(tx: Tx, statement: ClauseElement, values: Row | Sequence[Row]) -> 
 
     Nothing is converted on the way, so SQLite's booleans come back as 0 and 1.
     """
+    return tx.exec_driver_sql(*_prepared(tx.dialect, statement, values), _WITH_ROW_COUNT)
+
+
+def change_often(tx: Tx, statement: ClauseElement, values: Row | Sequence[Row]) -> int:
+    """`run_often` for a statement that returns no rows. Gives the number of rows that it changed."""
+    if is_postgres(tx):
+        return run_often(tx, statement, values).rowcount
+    # SQLAlchemy's work around so small a statement takes longer than SQLite's.
+    driver: Any = tx.connection.driver_connection
+    changed: int = driver.executemany(*_prepared(tx.dialect, statement, values)).rowcount
+    return changed
+
+
+def _prepared(dialect: Dialect, statement: ClauseElement, values: Row | Sequence[Row]) -> tuple[str, Any]:
     rows = [values] if isinstance(values, Mapping) else values
-    sql, constants, order = _compiled(tx.dialect, statement, tuple(rows[0]))
+    sql, constants, order = _compiled(dialect, statement, tuple(rows[0]))
     whole = [constants | row for row in rows] if constants else rows
-    parameters: Any = whole if order is None else [tuple([row[name] for name in order]) for row in whole]
-    return tx.exec_driver_sql(sql, parameters, _WITH_ROW_COUNT)
+    return sql, whole if order is None else [tuple([row[name] for name in order]) for row in whole]
 
 
 @lru_cache(maxsize=256)
@@ -47,7 +60,7 @@ def lock(tx: Tx, name: str) -> None:
 
 def insert_new(tx: Tx, table: Table, row: Row) -> bool:
     """Inserts the row unless one of its unique keys is taken, and says whether it did."""
-    return run_often(tx, _on_conflict(is_postgres(tx), table, ()), row).rowcount == 1
+    return change_often(tx, _on_conflict(is_postgres(tx), table, ()), row) == 1
 
 
 def upsert(tx: Tx, table: Table, rows: Row | Sequence[Row]) -> None:
@@ -55,7 +68,7 @@ def upsert(tx: Tx, table: Table, rows: Row | Sequence[Row]) -> None:
     if rows:
         given = rows if isinstance(rows, Mapping) else rows[0]
         changed = tuple(name for name in given if name not in table.primary_key.columns)
-        run_often(tx, _on_conflict(is_postgres(tx), table, changed), rows)
+        change_often(tx, _on_conflict(is_postgres(tx), table, changed), rows)
 
 
 @cache

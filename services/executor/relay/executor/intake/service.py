@@ -43,6 +43,12 @@ class IntakeServicer(intake_pb2_grpc.IntakeServiceServicer):
             await self._parts.configuration.refresh()
         return api.StartJobsResponse(results=results)
 
+    async def KeepStartingJobs(
+        self, requests: AsyncIterator[api.StartJobsRequest], context: Context
+    ) -> AsyncIterator[api.StartJobsResponse]:
+        async for request in requests:
+            yield await self.StartJobs(request, context)
+
     async def FindOwnOutputs(
         self, request: api.FindOwnOutputsRequest, context: Context
     ) -> api.FindOwnOutputsResponse:

@@ -23,7 +23,7 @@ from relay.executor.records.copies import drop_copies
 from relay.executor.tables import attention, jobs
 from relay.executor.workflows.definitions import plan_of
 from relay.shared import clock, jsontext
-from relay.shared.database import Tx, run_often
+from relay.shared.database import Tx, change_often, run_often
 from relay.shared.errors import Superseded
 from relay.shared.jsontext import printable
 from relay.shared.presence import Presence
@@ -127,11 +127,9 @@ class JobStore:
                 "submitted_at": None,
                 "started_at": job.started_at,
             }
-            if not run_often(tx, _FIRST_COMMIT, claim | commit.columns).rowcount:
+            if not change_often(tx, _FIRST_COMMIT, claim | commit.columns):
                 raise Superseded
-        elif not run_often(
-            tx, _COMMIT, self._guard(job) | {"seen": commit.signals_seen} | commit.columns
-        ).rowcount:
+        elif not change_often(tx, _COMMIT, self._guard(job) | {"seen": commit.signals_seen} | commit.columns):
             missed = self.signals(tx, job)
             tx.execute(update(jobs).where(jobs.c.id == job.id).values(state=commit.state))
         self._history.write(tx, commit.history)

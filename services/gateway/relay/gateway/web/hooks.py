@@ -17,6 +17,7 @@ from relay.shared.batching import Batcher
 from relay.shared.errors import Unavailable
 from relay.shared.hook_answers import CLICKS, HOOKS, LARGEST_BODY, refusal
 from relay.shared.ids import new_id
+from relay.shared.kept_open import KeptOpen
 from relay.shared.service import Host
 
 PREFIXES = (HOOKS, CLICKS)
@@ -26,7 +27,10 @@ _ANSWERS = Counter("relay_hook_requests", "Webhooks and Iconik clicks, by their 
 
 class HookDoor:
     def __init__(self, host: Host, forwarder: Forwarder) -> None:
-        self._stub = hooks_pb2_grpc.HookServiceStub(host.channel("trigger"))
+        stub = hooks_pb2_grpc.HookServiceStub(host.channel("trigger"))
+        self._send = (
+            stub.Deliver if host.separate else KeptOpen("trigger", stub.KeepDelivering, stub.Deliver, 60)
+        )
         self._forwarder = forwarder
         self._batched = Batcher(self._deliver)
 
@@ -68,7 +72,7 @@ class HookDoor:
         return answer
 
     async def _deliver(self, requests: list[hooks_pb2.HookRequest]) -> Sequence[hooks_pb2.HookAnswer]:
-        return (await self._stub.Deliver(hooks_pb2.DeliverRequest(requests=requests))).answers
+        return (await self._send(hooks_pb2.DeliverRequest(requests=requests))).answers
 
 
 async def _read_body(request: hooks_pb2.HookRequest, receive: Receive) -> bool:

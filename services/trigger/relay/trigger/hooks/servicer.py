@@ -1,6 +1,7 @@
 """HookService."""
 
 import asyncio
+from collections.abc import AsyncIterator
 
 from relay.api.v1 import hooks_pb2 as pb
 from relay.api.v1 import hooks_pb2_grpc
@@ -39,6 +40,12 @@ class Hooks(hooks_pb2_grpc.HookServiceServicer):
 
     async def Deliver(self, request: pb.DeliverRequest, context: rpc.Context) -> pb.DeliverResponse:
         return pb.DeliverResponse(answers=await asyncio.gather(*map(self._answer, request.requests)))
+
+    async def KeepDelivering(
+        self, requests: AsyncIterator[pb.DeliverRequest], context: rpc.Context
+    ) -> AsyncIterator[pb.DeliverResponse]:
+        async for request in requests:
+            yield await self.Deliver(request, context)
 
     async def GetWebhookAddress(
         self, request: pb.GetWebhookAddressRequest, context: rpc.Context
