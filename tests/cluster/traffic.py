@@ -90,6 +90,8 @@ class Traffic:
         """Waits until every event has been accepted, and stops the schedule."""
         await asyncio.wait_for(asyncio.gather(*self._offers), 300)
         await self.cluster.client.call("SetEnabled", id="tick", enabled=False)
+        # What a dead trigger had in hand would otherwise stay hidden for two minutes.
+        await asyncio.to_thread(self._aws.end_visibility_timeouts, self._queue)
 
     def writes(self):
         """How often each (event, write) has arrived."""

@@ -10,8 +10,8 @@ from tests.cluster.traffic import SEAT_CAP, WRITES, key_of
 from tests.harness.client import ENDED
 
 TAKEOVER_SECONDS = 30
-# With nothing ending for this long, what is left counts as lost or stuck.
-_STANDSTILL_SECONDS = 90
+# With nothing ending for this long, what is left counts as lost or stuck. It outlasts a hidden SQS message.
+_STANDSTILL_SECONDS = 150
 
 
 @dataclass

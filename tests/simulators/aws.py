@@ -12,6 +12,7 @@ import asyncio
 import os
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -57,6 +58,15 @@ class AwsServer(LoopbackServer):
         """Returns the queue's URL."""
         name = name or f"queue-{uuid.uuid4().hex[:12]}"
         return self.client("sqs").create_queue(QueueName=name, Attributes=attributes)["QueueUrl"]
+
+    def end_visibility_timeouts(self, queue_url):
+        """As if their time had passed: each message that was hidden, and not deleted, can be received."""
+        sqs = self.client("sqs")
+        for request in self.received():
+            is_hiding = request.headers.get("x-amz-target") == "AmazonSQS.ChangeMessageVisibility"
+            if is_hiding and request.body and request.json()["QueueUrl"] == queue_url:
+                with suppress(sqs.exceptions.ReceiptHandleIsInvalid):
+                    sqs.change_message_visibility(**request.json() | {"VisibilityTimeout": 0})
 
     def content(self, bucket, key):
         return self.client("s3").get_object(Bucket=bucket, Key=key)["Body"].read()

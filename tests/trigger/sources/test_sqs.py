@@ -110,8 +110,7 @@ async def test_a_message_that_comes_again_starts_no_second_job(sqlite_relay, que
     await queue.consume(sqlite_relay, duplicate_window=0)
     queue.fail("DeleteMessage", answer)
     assert (await job_for(sqlite_relay, queue.send(click("a")))).status == "succeeded"
-    for call in queue.calls("ChangeMessageVisibility"):
-        queue.sqs.change_message_visibility(**call | {"VisibilityTimeout": 0})
+    queue.aws.end_visibility_timeouts(queue.url)
     await eventually(queue.is_empty)
     assert len(queue.calls("DeleteMessage")) == 2
     await jobs_of(sqlite_relay, 1)
@@ -181,14 +180,15 @@ async def test_a_kill_between_any_two_steps_of_taking_a_message_gives_exactly_on
     async with NodeProcess(tmp_path) as node:
         for name, queue in queues.items():
             queue.fail(*cuts[name])
-            queue.fail("ChangeMessageVisibility", Reply(500), times=None)  # Else it is away for minutes.
             await queue.connect(node.client, name)
             await node.client.apply(triggered_by("sqs", {"queue": queue.url}, id=name, enabled=False))
         await asyncio.gather(*(node.client.call("SetEnabled", id=name, enabled=True) for name in cuts))
         await eventually(lambda: all(hang.reached.is_set() for _, hang in cuts.values()))
+        await eventually(lambda: queues["recorded"].calls("ChangeMessageVisibility"))
     async with InProcess(node.data) as relay:
         clock.advance(60)
         for name, queue in queues.items():
+            aws.end_visibility_timeouts(queue.url)
             assert (await job_for(relay, message_ids[name], name)).status == "succeeded"
             await eventually(queue.is_empty)
         assert len(await relay.jobs()) == 3
