@@ -6,6 +6,7 @@ import structlog
 import uvloop
 from hypothesis import HealthCheck, settings
 
+from relay.cli.hosting.collector import keep_what_is_loaded
 from relay.shared import clock, data_folder
 from relay.shared.database.schema import migrate
 from relay.shared.database.sqlite import sqlite_engine
@@ -26,6 +27,10 @@ structlog.configure(
 
 def pytest_asyncio_loop_factories():
     return {"uvloop": uvloop.new_event_loop}
+
+
+def pytest_collection_finish():
+    keep_what_is_loaded()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from relay.cli.client import connect
+from relay.cli.hosting.collector import expect_loading
 from relay.cli.hosting.lean import import_without_extras
 from relay.cli.inputs import source_files
 from relay.cli.options import Data, command_group
@@ -43,6 +44,7 @@ def up(
     ] = False,
 ) -> None:
     """Run a node: all four services, on this machine."""
+    expect_loading()
     import_without_extras()
     import asyncio
 
@@ -87,6 +89,7 @@ def _apply_folder(node: "Node", folder: Path) -> None:
 @app.command()
 def serve(service: Literal["gateway", "trigger", "executor", "connectors"]) -> None:
     """Run one service, set up by RELAY_* variables."""
+    expect_loading()
     import_without_extras()
     from relay.cli.configuring import read_config
     from relay.cli.hosting.node import one_service

@@ -1,7 +1,6 @@
 """Running a node as a process: logs, the event loop and signals."""
 
 import asyncio
-import gc
 import resource
 import signal
 from collections.abc import Awaitable, Callable
@@ -10,6 +9,7 @@ from contextlib import AbstractAsyncContextManager
 import structlog
 import uvloop
 
+from relay.cli.hosting.collector import keep_what_is_loaded
 from relay.cli.hosting.node import Node
 from relay.shared.config import Config
 from relay.shared.errors import NotNow
@@ -45,9 +45,7 @@ def run_until_stopped(
         for number in signals:
             loop.add_signal_handler(number, stop)
         async with hosting as node:
-            # What has been loaded stays, so the collector need not keep walking it.
-            gc.freeze()
-            gc.set_threshold(20_000)
+            keep_what_is_loaded()
             starting = asyncio.ensure_future(on_started(node))
             causes = [stopping, node.health.broken] if supervised else [stopping]
             endings = [asyncio.ensure_future(cause.wait()) for cause in causes]
