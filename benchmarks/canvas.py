@@ -17,6 +17,7 @@ from pathlib import Path
 
 from playwright.async_api import async_playwright, expect
 
+from benchmarks.figures import missed, show
 from tests.editor.browser import Tab, launch
 from tests.harness import NodeProcess, workflow
 
@@ -49,11 +50,6 @@ def forks_and_joins():
 class Meter:
     def __init__(self, tab, devtools):
         self.tab, self.devtools = tab, devtools
-        self.all_met = True
-
-    def show(self, name, figure, target, met):
-        self.all_met &= met
-        print(f"{name:<34}{figure:<40}target {target}: {'met' if met else 'MISSED'}")
 
     async def _thread_ms(self):
         await self.tab.page.evaluate(NEXT_PAINT)
@@ -65,7 +61,7 @@ class Meter:
         before = await self._thread_ms()
         yield
         each = (await self._thread_ms() - before) / times
-        self.show(name, f"{each:.1f} ms", f"under {target_ms:.0f} ms", each < target_ms)
+        show(name, f"{each:.1f} ms", f"under {target_ms:.0f} ms", each < target_ms)
 
     async def drag(self, view, moves):
         page = self.tab.page
@@ -80,7 +76,7 @@ class Meter:
         gaps = [later - earlier for earlier, later in pairwise(times)]
         median, slow = statistics.median(gaps), statistics.quantiles(gaps, n=20)[-1]
         figure = f"{median:.1f} ms median, {slow:.1f} ms at 95%"
-        self.show(f"{view}: frame time", figure, "60 a second at 95%", slow < FRAME_MS + 1)
+        show(f"{view}: frame time", figure, "60 a second at 95%", slow < FRAME_MS + 1)
         async with self.work(f"{view}: work to put it down", 100):
             await page.mouse.up()
 
@@ -99,7 +95,6 @@ async def measure(tab, moves):
     text = " has been checked in"
     async with meter.work("work per key typed in a setting", 50, len(text)):
         await tab.page.keyboard.type(text)
-    return meter.all_met
 
 
 async def run(folder, moves):
@@ -108,7 +103,7 @@ async def run(folder, moves):
         await node.client.apply(forks_and_joins())
         tab = await Tab.open(await launch(playwright), node.client.url, width=1440, height=900)
         await tab.sign_in_as(node.client)
-        return await measure(tab, moves)
+        await measure(tab, moves)
 
 
 def main():
@@ -116,7 +111,8 @@ def main():
     parser.add_argument("--quick", action="store_true", help="a shorter drag")
     moves = 40 if parser.parse_args().quick else 300
     with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(not asyncio.run(run(Path(scratch), moves)))
+        asyncio.run(run(Path(scratch), moves))
+    sys.exit(bool(missed))
 
 
 if __name__ == "__main__":

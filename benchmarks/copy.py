@@ -17,12 +17,12 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.figures import missed, show
 from tests.harness import NodeProcess, workflow
 
 MIB = 2**20
 BY_HAND = 'cp --reflink=never "$1" "$2" && sync && xxhsum "$1" "$2"'
 WEBHOOK_PAUSE = 0.02
-missed = []
 
 
 def make_source(path, size):
@@ -61,13 +61,6 @@ async def while_running(work, sample, pause):
         await asyncio.sleep(pause)
     await task
     return samples
-
-
-def show(name, figure, target=None, is_met=None):
-    if is_met is False:
-        missed.append(name)
-    verdict = "" if target is None else f"  [{target}: {'met' if is_met else 'MISSED'}]"
-    print(f"  {name:<22}{figure}{verdict}", flush=True)
 
 
 def spread(values, unit):

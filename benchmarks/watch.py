@@ -10,6 +10,7 @@ import json
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.figures import missed, show
 from relay.trigger.watch.arrivals import Arrivals
 from relay.trigger.watch.memory import Memory, Origin, Remembered
 from relay.trigger.watch.rules import Rules
@@ -97,11 +99,6 @@ async def until_armed(relay):
     await eventually(armed, 1200)
 
 
-def show(name, figure, target=None, is_met=None):
-    verdict = "" if target is None else f"  [{target}: {'met' if is_met else 'MISSED'}]"
-    print(f"  {name:<20}{figure}{verdict}", flush=True)
-
-
 async def measure(root, scratch, files, quick):
     """Returns a scan's processor time and the memory that the watcher adds."""
     make_tree(root, files)
@@ -155,6 +152,7 @@ def main():
         print("At ten times the files")
         for name, before, after in zip(("scan time", "memory added"), small, large, strict=True):
             show(name, f"{after / before:.1f} times", "at most 10 times", after <= 10 * before)
+    sys.exit(bool(missed))
 
 
 if __name__ == "__main__":
