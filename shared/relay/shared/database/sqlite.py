@@ -14,6 +14,7 @@ from sqlalchemy import URL, Engine, create_engine, event
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from relay.shared.database.base import Callback, Database, T, Tx, run_collecting, settle
+from relay.shared.database.statements import sqlite_driver
 from relay.shared.errors import Unavailable
 
 _READERS = 4
@@ -94,7 +95,7 @@ class SqliteDatabase(Database):
         try:
             with self.engine.connect() as tx:
                 # One snapshot for all its statements; returning the connection ends it.
-                _driver(tx).execute("BEGIN")
+                sqlite_driver(tx).execute("BEGIN")
                 return work(tx)
         except (DBAPIError, sqlite3.Error) as error:
             if away := _as_unavailable(error):
@@ -122,7 +123,7 @@ class SqliteDatabase(Database):
 
     def _commit(self, tx: Tx, batch: list[_Write]) -> None:
         """Runs the batch, which grows by whatever arrives meanwhile."""
-        driver = _driver(tx)
+        driver = sqlite_driver(tx)
         driver.execute("BEGIN IMMEDIATE")
         for write in batch:
             driver.execute("SAVEPOINT one")
@@ -144,7 +145,7 @@ class SqliteDatabase(Database):
 
 def _rolled_back(tx: Tx) -> bool:
     try:
-        _driver(tx).rollback()
+        sqlite_driver(tx).rollback()
     except (SQLAlchemyError, sqlite3.Error):
         return False
     return True
@@ -153,11 +154,6 @@ def _rolled_back(tx: Tx) -> bool:
 def _settle_all(batch: list[_Write]) -> None:
     for write in batch:
         settle(write.future, write.result, write.callbacks, write.error)
-
-
-def _driver(tx: Tx) -> sqlite3.Connection:
-    driver: sqlite3.Connection = tx.connection.driver_connection  # type: ignore[assignment]
-    return driver
 
 
 def _as_unavailable(error: BaseException) -> Unavailable | None:

@@ -1,5 +1,6 @@
 """The few statements that the two databases spell differently, and a quick way to run the busy ones."""
 
+import sqlite3
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any
@@ -17,6 +18,11 @@ def is_postgres(tx: Tx) -> bool:
     return tx.dialect.name == "postgresql"
 
 
+def sqlite_driver(tx: Tx) -> sqlite3.Connection:
+    driver: sqlite3.Connection = tx.connection.driver_connection  # type: ignore[assignment]
+    return driver
+
+
 def run_often(tx: Tx, statement: ClauseElement, values: Row | Sequence[Row]) -> CursorResult[Any]:
     """`tx.execute` at half the cost, for a constant statement with plain parameters that every job runs.
 
@@ -30,9 +36,7 @@ def change_often(tx: Tx, statement: ClauseElement, values: Row | Sequence[Row]) 
     if is_postgres(tx):
         return run_often(tx, statement, values).rowcount
     # SQLAlchemy's work around so small a statement takes longer than SQLite's.
-    driver: Any = tx.connection.driver_connection
-    changed: int = driver.executemany(*_prepared(tx.dialect, statement, values)).rowcount
-    return changed
+    return sqlite_driver(tx).executemany(*_prepared(tx.dialect, statement, values)).rowcount
 
 
 def _prepared(dialect: Dialect, statement: ClauseElement, values: Row | Sequence[Row]) -> tuple[str, Any]:
