@@ -14,7 +14,7 @@ import psutil
 
 from benchmarks.load import first_accepted
 from tests.harness import workflow
-from tests.harness.postgres import free_port
+from tests.harness.ports import free_port
 from tests.harness.processes import RELAY, clean_environment
 
 PEERS = Path(__file__).parents[1] / ".peers"

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from relay.shared.hiding import HIDDEN, Hider
 from tests.connectors.web import http, log
 from tests.harness import NodeProcess
-from tests.harness.postgres import free_port
+from tests.harness.ports import free_port
 from tests.simulators.server import Drop, Reply
 
 SECRET = "p@ss/w rd+1"

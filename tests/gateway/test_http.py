@@ -17,7 +17,7 @@ from relay.shared.errors import NotNow, Unauthenticated
 from tests.gateway.visitors import api_path, over_http
 from tests.harness import eventually, workflow
 from tests.harness.in_process import InProcess
-from tests.harness.postgres import free_port
+from tests.harness.ports import free_port
 
 OPEN_WEBHOOK = workflow(
     {"say": {"type": "log", "with": {"message": "hello"}}},

@@ -13,7 +13,7 @@ from relay.shared.config import Config
 from relay.trigger import intake
 from tests.gateway.visitors import api_path
 from tests.harness import eventually
-from tests.harness.postgres import free_port
+from tests.harness.ports import free_port
 from tests.harness.processes import ADMIN_TOKEN
 from tests.hooks.hooked import hooked
 

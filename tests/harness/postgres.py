@@ -5,7 +5,6 @@ import itertools
 import os
 import pwd
 import shutil
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -14,12 +13,7 @@ import psycopg
 
 from relay.shared.database.postgres import postgres_engine
 from relay.shared.database.schema import migrate
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+from tests.harness.ports import free_port
 
 
 def find_postgres():

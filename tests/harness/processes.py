@@ -12,7 +12,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from relay.shared import rpc
 from tests.harness.client import Client
-from tests.harness.postgres import free_port
+from tests.harness.ports import free_port
 from tests.harness.waiting import eventually
 
 RELAY = str(Path(sys.executable).with_name("relay"))

@@ -14,7 +14,7 @@ from relay.shared.config import Config
 from tests.gateway.visitors import over_http
 from tests.harness import NodeProcess, eventually
 from tests.harness.in_process import InProcess
-from tests.harness.postgres import free_port
+from tests.harness.ports import free_port
 from tests.hooks.hooked import SECRET, hooked, job_of
 from tests.operations.posting import posting
 
