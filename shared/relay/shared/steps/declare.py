@@ -85,6 +85,10 @@ RetryWindow = Annotated[
         json_schema_extra=ADVANCED,
     ),
 ]
+# For every step that makes a file, as its setting `carry`.
+Carry = Annotated[
+    bool, Field(description="Later steps work on the new file. If false, the job keeps the file that it had.")
+]
 # For Annotated: a lone text stands for a list of one.
 ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 

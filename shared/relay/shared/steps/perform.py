@@ -55,8 +55,10 @@ class Actions(Generic[Run]):
         timer = asyncio.create_task(_time_out(step, task)) if step.context.timeout else None
         try:
             with structlog.contextvars.bound_contextvars(job=step.job_id, step=step.slug):
-                done = await self._functions[step_type.name](validated(step_type, settings), step)
-            return done if isinstance(done, Done) else Done(plain(done), item=step.carried)
+                given = validated(step_type, settings)
+                done = await self._functions[step_type.name](given, step)
+            carried = step.carried if getattr(given, "carry", True) else None
+            return done if isinstance(done, Done) else Done(plain(done), item=carried)
         except StepFailed as error:
             return Failed.of(error)
         except StepWaits as wait:

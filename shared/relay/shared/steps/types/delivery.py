@@ -7,6 +7,7 @@ from relay.shared.expressions import Mode
 from relay.shared.steps.declare import (
     ADVANCED,
     ONE_OR_MORE,
+    Carry,
     CredentialOf,
     Duration,
     Effect,
@@ -90,6 +91,7 @@ class S3Download(InBucket):
     key: str = Field(description="The object's key.")
     to: LocalTarget
     if_exists: WhenTaken = "fail"
+    carry: Carry = True
     restore: Literal["standard", "bulk", "expedited", "never"] = Field(
         "standard",
         description="How to get an object back from Glacier or Deep Archive. The job waits for it.",
@@ -158,6 +160,7 @@ class SftpDownload(OnSftpServer):
     remote_path: str = Field(description="The file's path on the server.")
     to: LocalTarget
     if_exists: WhenTaken = "fail"
+    carry: Carry = True
 
 
 SFTP_DOWNLOAD = _storage_step(

@@ -4,6 +4,7 @@ from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from relay.shared.steps.declare import (
     ADVANCED,
+    Carry,
     Duration,
     Effect,
     JsonValue,
@@ -223,6 +224,7 @@ class WriteFile(Settings):
     data: JsonValue = Field(None, description="Structure to write as JSON, YAML, XML or CSV.")
     format: DataFormat | None = Field(None, description="For `data`. By default, the extension decides.")
     if_exists: WhenTaken = "fail"
+    carry: Carry = True
     encoding: Encoding = Field(
         "utf-8", description="utf-8-sig adds the mark that Excel looks for.", json_schema_extra=ADVANCED
     )

@@ -5,6 +5,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_v
 
 from relay.shared.steps.declare import (
     ADVANCED,
+    Carry,
     CredentialOf,
     Duration,
     Effect,
@@ -94,6 +95,7 @@ class HttpRequest(Settings):
     save_to: Annotated[PathText | None, _ADVANCED] = Field(
         None, description="A file to stream the answer to. It is replaced, and carried onward."
     )
+    carry: Annotated[Carry, _ADVANCED] = True
     idempotency_header: Annotated[
         Annotated[str, AfterValidator(_header_name)] | None, _FOR_WRITES, _ADVANCED
     ] = Field(None, description="The header in which the server takes a key against duplicates.")

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from relay.shared.steps.declare import (
     ADVANCED,
+    Carry,
     Duration,
     Effect,
     LongText,
@@ -299,6 +300,7 @@ class Download(IconikSettings):
     to: PathText = Field(description="Where to put it. A trailing / means into this folder.")
     format: str = Field("ORIGINAL", description="The format whose file to fetch.", json_schema_extra=ADVANCED)
     if_exists: WhenTaken = "fail"
+    carry: Carry = True
 
 
 DOWNLOAD = _step(

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from relay.shared.durations import parse_duration
-from relay.shared.steps.declare import ADVANCED, Effect, Outputs, PathText, Settings, StepType
+from relay.shared.steps.declare import ADVANCED, Carry, Effect, Outputs, PathText, Settings, StepType
 from relay.shared.steps.types.files import Source, WhenTaken, Written
 
 TIMECODE = re.compile(r"[0-9]{2}:[0-5][0-9]:[0-5][0-9][:;][0-9]{2,3}")
@@ -103,6 +103,7 @@ class Transcode(MediaSettings):
         None, description="The start timecode. By default, the source's."
     )
     if_exists: WhenTaken = "fail"
+    carry: Carry = True
     input_args: list[str] = Field(
         [], description="ffmpeg options for the first input, such as -ss.", json_schema_extra=ADVANCED
     )
@@ -145,6 +146,7 @@ class Loudness(MediaSettings):
         None, description="Where to write a corrected file. Without it, only measures."
     )
     if_exists: WhenTaken = "fail"
+    carry: Carry = True
 
 
 class Measured(Outputs):
@@ -180,6 +182,7 @@ class Thumbnail(MediaSettings):
     width: int | None = Field(None, ge=1, le=16_384, description="The most pixels across. The shape is kept.")
     height: int | None = Field(None, ge=1, le=16_384, description="The most pixels down.")
     if_exists: WhenTaken = "fail"
+    carry: Carry = True
 
 
 class Still(Written):
