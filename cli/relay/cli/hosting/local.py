@@ -8,16 +8,20 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import structlog
+
 from relay.shared import data_folder
 from relay.shared.config import Config
 from relay.shared.encryption import new_key, write_private
 from relay.shared.errors import NotNow
+from relay.shared.mounts import mount_of
 
 
 @contextmanager
 def claimed_data_folder(config: Config) -> Iterator[str]:
     """Keeps other nodes out, and gives the admin token."""
     folder = config.data
+    _require_safe_place_for_sqlite(config)
     with ExitStack() as stack:
         with writing_to(folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -34,6 +38,25 @@ def claimed_data_folder(config: Config) -> Iterator[str]:
             if token != stored:
                 write_private(file, token + "\n")
         yield token
+
+
+def _require_safe_place_for_sqlite(config: Config) -> None:
+    """SQLite's locks and shared memory do not hold across a network, and the database is then corrupted."""
+    if config.database_url:
+        return
+    file = config.data.absolute() / data_folder.DATABASE
+    mount = mount_of(file)
+    fix = "Choose a --data folder on a local disk, or set RELAY_DATABASE_URL to use PostgreSQL."
+    if mount.kind == "network":
+        raise NotNow(
+            f"{file} would be on a network file system ({mount.type} at {mount.point}), where SQLite can "
+            f"lose jobs. Nothing was written there. {fix}"
+        )
+    if mount.kind == "unknown":
+        structlog.get_logger().warning(
+            f"{file} is on a file system that is not known to be local ({mount.type} at {mount.point}). "
+            f"If it is reached over a network, SQLite can lose jobs there. {fix}"
+        )
 
 
 @contextmanager
