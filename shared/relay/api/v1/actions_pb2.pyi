@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from relay.api.v1 import attention_pb2 as _attention_pb2
 import builtins as _builtins
@@ -389,3 +390,102 @@ class ForgetJobsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ForgetJobsResponse: _TypeAlias = ForgetJobsResponse  # noqa: Y015
+
+@_typing.final
+class RecordedUpload(_message.Message):
+    """One file, as the custody record has it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LOCATION_FIELD_NUMBER: _builtins.int
+    SIZE_FIELD_NUMBER: _builtins.int
+    CHECKSUM_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    VERIFIED_AT_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
+    location: _builtins.bytes
+    """Such as s3://archive/clip.mov. Bytes, because a name on a server need not be UTF-8."""
+    size: _builtins.int
+    checksum: _builtins.str
+    """Its xxh64."""
+    version: _builtins.str
+    """The server's own mark of that content, such as an ETag. A file that does not show it is read back."""
+    fingerprint: _builtins.str
+    """From an earlier check. If it is given, the file is not read back, and must only show this again."""
+    @_builtins.property
+    def verified_at(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        location: _builtins.bytes = ...,
+        size: _builtins.int = ...,
+        checksum: _builtins.str = ...,
+        version: _builtins.str = ...,
+        verified_at: _timestamp_pb2.Timestamp | None = ...,
+        fingerprint: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["verified_at", b"verified_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checksum", b"checksum", "fingerprint", b"fingerprint", "location", b"location", "size", b"size", "verified_at", b"verified_at", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecordedUpload: _TypeAlias = RecordedUpload  # noqa: Y015
+
+@_typing.final
+class CheckUploadsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CREDENTIAL_ID_FIELD_NUMBER: _builtins.int
+    UPLOADS_FIELD_NUMBER: _builtins.int
+    ALLOW_LINK_LOCAL_FIELD_NUMBER: _builtins.int
+    credential_id: _builtins.str
+    """The credential that made the uploads."""
+    allow_link_local: _builtins.bool
+    """The node's setting."""
+    @_builtins.property
+    def uploads(self) -> _containers.RepeatedCompositeFieldContainer[Global___RecordedUpload]: ...
+    def __init__(
+        self,
+        *,
+        credential_id: _builtins.str = ...,
+        uploads: _abc.Iterable[Global___RecordedUpload] | None = ...,
+        allow_link_local: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_link_local", b"allow_link_local", "credential_id", b"credential_id", "uploads", b"uploads"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckUploadsRequest: _TypeAlias = CheckUploadsRequest  # noqa: Y015
+
+@_typing.final
+class CheckUploadsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    READ_BYTES_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
+    PROBLEM_FIELD_NUMBER: _builtins.int
+    read_bytes: _builtins.int
+    """So many more bytes have been read back."""
+    fingerprint: _builtins.str
+    """The next upload is there. This differs once the server shows any change to it."""
+    problem: _builtins.str
+    """Sentences that say why the next upload is no proof, and what to do."""
+    def __init__(
+        self,
+        *,
+        read_bytes: _builtins.int = ...,
+        fingerprint: _builtins.str = ...,
+        problem: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "fingerprint", b"fingerprint", "problem", b"problem", "read_bytes", b"read_bytes"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "fingerprint", b"fingerprint", "problem", b"problem", "read_bytes", b"read_bytes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["read_bytes", "fingerprint", "problem"]  # noqa: Y015
+    _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
+
+Global___CheckUploadsResponse: _TypeAlias = CheckUploadsResponse  # noqa: Y015

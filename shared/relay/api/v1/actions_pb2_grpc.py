@@ -60,6 +60,11 @@ class ActionServiceStub:
                 request_serializer=relay_dot_api_dot_v1_dot_actions__pb2.ForgetJobsRequest.SerializeToString,
                 response_deserializer=relay_dot_api_dot_v1_dot_actions__pb2.ForgetJobsResponse.FromString,
                 _registered_method=True)
+        self.CheckUploads = channel.unary_stream(
+                '/relay.api.v1.ActionService/CheckUploads',
+                request_serializer=relay_dot_api_dot_v1_dot_actions__pb2.CheckUploadsRequest.SerializeToString,
+                response_deserializer=relay_dot_api_dot_v1_dot_actions__pb2.CheckUploadsResponse.FromString,
+                _registered_method=True)
 
 
 class ActionServiceServicer:
@@ -102,6 +107,14 @@ class ActionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CheckUploads(self, request, context):
+        """Asks a server whether it still holds what was uploaded to it. It changes nothing, so it may be repeated.
+        Each upload gets a fingerprint, in order, until one gets a problem, which ends the stream.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ActionServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -129,6 +142,11 @@ def add_ActionServiceServicer_to_server(servicer, server):
                     servicer.ForgetJobs,
                     request_deserializer=relay_dot_api_dot_v1_dot_actions__pb2.ForgetJobsRequest.FromString,
                     response_serializer=relay_dot_api_dot_v1_dot_actions__pb2.ForgetJobsResponse.SerializeToString,
+            ),
+            'CheckUploads': grpc.unary_stream_rpc_method_handler(
+                    servicer.CheckUploads,
+                    request_deserializer=relay_dot_api_dot_v1_dot_actions__pb2.CheckUploadsRequest.FromString,
+                    response_serializer=relay_dot_api_dot_v1_dot_actions__pb2.CheckUploadsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -267,6 +285,33 @@ class ActionService:
             '/relay.api.v1.ActionService/ForgetJobs',
             relay_dot_api_dot_v1_dot_actions__pb2.ForgetJobsRequest.SerializeToString,
             relay_dot_api_dot_v1_dot_actions__pb2.ForgetJobsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckUploads(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/relay.api.v1.ActionService/CheckUploads',
+            relay_dot_api_dot_v1_dot_actions__pb2.CheckUploadsRequest.SerializeToString,
+            relay_dot_api_dot_v1_dot_actions__pb2.CheckUploadsResponse.FromString,
             options,
             channel_credentials,
             insecure,

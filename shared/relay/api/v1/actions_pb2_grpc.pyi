@@ -28,6 +28,10 @@ class ActionServiceStub:
     """What connectors wants on the attention list, and which of the given sends have an answer by now."""
     ForgetJobs: _aio.UnaryUnaryMultiCallable[_actions_pb2.ForgetJobsRequest, _actions_pb2.ForgetJobsResponse]
     """Drops all that is kept for jobs whose history is being pruned."""
+    CheckUploads: _aio.UnaryStreamMultiCallable[_actions_pb2.CheckUploadsRequest, _actions_pb2.CheckUploadsResponse]
+    """Asks a server whether it still holds what was uploaded to it. It changes nothing, so it may be repeated.
+    Each upload gets a fingerprint, in order, until one gets a problem, which ends the stream.
+    """
 
 class ActionServiceServicer(metaclass=_abc_1.ABCMeta):
     """What the executor asks of connectors. Internal."""
@@ -73,5 +77,15 @@ class ActionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_actions_pb2.ForgetJobsRequest, _abc.Awaitable[_actions_pb2.ForgetJobsResponse]],
     ) -> _abc.Awaitable[_actions_pb2.ForgetJobsResponse]:
         """Drops all that is kept for jobs whose history is being pruned."""
+
+    @_abc_1.abstractmethod
+    def CheckUploads(
+        self,
+        request: _actions_pb2.CheckUploadsRequest,
+        context: _aio.ServicerContext[_actions_pb2.CheckUploadsRequest, _abc.AsyncIterator[_actions_pb2.CheckUploadsResponse]],
+    ) -> _abc.AsyncIterator[_actions_pb2.CheckUploadsResponse]:
+        """Asks a server whether it still holds what was uploaded to it. It changes nothing, so it may be repeated.
+        Each upload gets a fingerprint, in order, until one gets a problem, which ends the stream.
+        """
 
 def add_ActionServiceServicer_to_server(servicer: ActionServiceServicer, server: _aio.Server) -> None: ...

@@ -20,12 +20,16 @@ _LAST_UPLOAD = _NEWEST_FIRST.where(custody.c.place == bindparam("place"), custod
 )
 
 
+def entry_id(job_id: str, visit: int, action: str, source: str, destination: str, checksum: str) -> str:
+    return jsontext.digest(job_id, visit, action, source, destination, checksum)
+
+
 def record(tx: Tx, job_id: str, workflow: str, visit: int, entries: list[Report]) -> None:
     for entry in entries:
         source, destination = entry["source"], entry["destination"]
         names = dict.fromkeys(posixpath.basename(path) for path in (source, destination))
         row = {
-            "id": jsontext.digest(job_id, visit, entry["action"], source, destination, entry["checksum"]),
+            "id": entry_id(job_id, visit, entry["action"], source, destination, entry["checksum"]),
             "at": clock.now(),
             "action": entry["action"],
             "source": jsontext.dumps(source),
@@ -37,6 +41,8 @@ def record(tx: Tx, job_id: str, workflow: str, visit: int, entries: list[Report]
             "size": entry["size"],
             "job_id": job_id,
             "workflow": workflow,
+            "credential": entry.get("credential"),
+            "version": entry.get("version"),
         }
         insert_new(tx, custody, row)
 

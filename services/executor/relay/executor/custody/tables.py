@@ -21,6 +21,9 @@ custody = Table(
     Column("size", BigInteger, nullable=False),
     Column("job_id", Text, nullable=False),
     Column("workflow", Text, nullable=False),
+    # An upload's credential, and the server's own mark of the content. Null if an older release wrote it.
+    Column("credential", Text),
+    Column("version", Text),
     Index("custody_by_time", "at", "id"),
     Index("custody_by_checksum", "checksum"),
     Index("custody_by_place", "place"),
