@@ -10,6 +10,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from relay.shared.errors import NotNow
+from relay.shared.files.removal import replace_own
 from relay.shared.files.syscalls import sync, sync_path
 
 _NAME_BYTES = 4
@@ -27,7 +28,7 @@ def write_private(path: Path, text: str) -> None:
         file.write(text)
         file.flush()
         sync(file.fileno())
-    temporary.replace(path)
+    replace_own(temporary, path)
     sync_path(str(path.parent))
 
 

@@ -12,6 +12,7 @@ from relay.cli.inputs import instant, read_source, source_files
 from relay.cli.options import AsJson, TriggerSlug, command_group
 from relay.cli.output import count, problem_line, say, say_json, say_table
 from relay.shared.errors import Invalid
+from relay.shared.files.removal import remove_own, replace_own
 
 app = command_group()
 
@@ -155,8 +156,8 @@ def rename(
     try:
         beside.write_bytes(renamed.encode())
         shutil.copymode(target, beside)
-        beside.replace(target)
+        replace_own(beside, target)
     except OSError as error:
-        beside.unlink(missing_ok=True)
+        remove_own(beside)
         raise Invalid(f"Relay cannot write {file}: {error.strerror}.") from None
     say(f"Renamed {old} to {new} in {file}.")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from relay.connectors.credentials.store import Credential, CredentialMissing, V
 from relay.connectors.subject import Core
 from relay.shared.database import Tx, lock
+from relay.shared.files.private import PrivateFiles
 from relay.shared.ledger import SendKey
 from relay.shared.steps.perform import Actions
 from relay.shared.steps.run import StepRun
@@ -16,6 +17,9 @@ _HEAD_START_SECONDS = 0.1
 @dataclass(kw_only=True)
 class RemoteStep(StepRun):
     core: Core
+
+    def private_files(self) -> PrivateFiles:
+        return PrivateFiles.of(self.core.host.config)
 
     async def credential(self, credential_id: str, kind: type[V]) -> Credential[V]:
         """As it is now. Raises CredentialMissing or CredentialWrongKind, which fail the step."""

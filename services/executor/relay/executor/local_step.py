@@ -3,21 +3,29 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from relay.api.v1 import actions_pb2_grpc
+from relay.shared.config import Config
 from relay.shared.credential_cache import CredentialCache
 from relay.shared.database import Database
+from relay.shared.files.private import PrivateFiles
 from relay.shared.steps.perform import Actions
 from relay.shared.steps.run import StepRun
 
 
 @dataclass(kw_only=True)
 class LocalStep(StepRun):
+    config: Config
     database: Database
+    connectors: actions_pb2_grpc.ActionServiceStub
     credentials: CredentialCache
     # The job's values, as expressions see them: trigger, item, steps, vars and the rest.
     scope: Callable[[], dict[str, object]]
     # Commits all that the step has reported, or raises Superseded if the job is no longer this executor's
     # or has been cancelled. Await it just before a rename or a delete.
     confirm_owner: Callable[[], Awaitable[None]]
+
+    def private_files(self) -> PrivateFiles:
+        return PrivateFiles.of(self.config)
 
     async def produces(self, path: str, size: int, modified_ns: int) -> None:
         """Also confirms the owner."""

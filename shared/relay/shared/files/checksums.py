@@ -13,9 +13,8 @@ import xxhash
 
 from relay.shared import system
 from relay.shared.errors import ErrorKind, StepFailed
-from relay.shared.files.disk import bypass_cache
 from relay.shared.files.sources import SourceFile, Stamp, Tree, open_source
-from relay.shared.files.syscalls import if_offered, naming, sync
+from relay.shared.files.syscalls import bypass_cache, if_offered, naming, sync
 from relay.shared.files.work import Work
 
 # The database's syncs queue behind each read, and larger ones are no quicker.

@@ -1,24 +1,12 @@
-"""System calls, wrapped so that what they did survives a power cut and overwrites nothing."""
+"""Making folders, and giving new things the permissions that their storage asks for."""
 
 import errno
-import fcntl
 import os
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 
-from relay.shared import system
 from relay.shared.files.storages import storages_of
 from relay.shared.files.syscalls import if_offered, sync_path
 from relay.shared.files.work import Work
 from relay.shared.node_settings import NodeSettings
-
-
-def bypass_cache(descriptor: int, wanted: bool) -> None:
-    """Where the system offers it. Reads must then be of whole blocks, into memory that starts on a page."""
-    direct, flags = getattr(os, "O_DIRECT", 0), fcntl.fcntl(descriptor, fcntl.F_GETFL)
-    with if_offered():
-        fcntl.fcntl(descriptor, fcntl.F_SETFL, flags | direct if wanted else flags & ~direct)
 
 
 def apply_mode(node: NodeSettings, path: str, is_folder: bool = False) -> None:
@@ -54,51 +42,3 @@ def make_folders(work: Work, folder: str) -> list[str]:
         apply_mode(work.node, folder, is_folder=True)
         sync_path(os.path.dirname(folder))
     return made
-
-
-def rename_new(old: str, new: str) -> None:
-    """Renames, or raises FileExistsError. Of several racing for one name, one wins."""
-    if system.rename_if_free(old, new):
-        return
-    # NFS has no such rename, but it has links; FAT and some FUSE file systems have neither.
-    linked = False
-    if not os.path.isdir(old):
-        with if_offered(errno.EPERM, errno.EMLINK):
-            os.link(old, new)
-            linked = True
-    if linked:
-        with suppress(FileNotFoundError):
-            os.unlink(old)
-        return
-    with locked(os.path.dirname(new)):
-        if os.path.lexists(new):
-            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), new)
-        try:
-            os.rename(old, new)
-        except OSError as error:
-            if error.errno == errno.ENOTEMPTY:
-                raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), new) from None
-            raise
-
-
-@contextmanager
-def locked(folder: str, work: Work | None = None) -> Iterator[None]:
-    """Keeps other jobs' turns at the folder out. The system frees the lock of a process that dies."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        with if_offered(errno.ENOLCK, errno.EBADF):
-            while not _take_lock(descriptor):
-                if work:
-                    work.check()
-                time.sleep(0.02)
-        yield
-    finally:
-        os.close(descriptor)
-
-
-def _take_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

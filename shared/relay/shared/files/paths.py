@@ -3,6 +3,7 @@
 import os
 
 from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.files.aside import numbered as numbered
 from relay.shared.files.storages import lies_in
 from relay.shared.steps.run import StepContext
 
@@ -22,11 +23,6 @@ def absolute(path: str) -> str:
 def target(to: str, name: str) -> str:
     """A trailing slash means into that folder."""
     return absolute(os.path.join(to, name) if to.endswith("/") else to)
-
-
-def numbered(path: str, number: int, is_folder: bool = False) -> str:
-    stem, extension = (path, "") if is_folder else os.path.splitext(path)
-    return f"{stem} ({number}){extension}"
 
 
 def refuse_links(context: StepContext, path: str) -> None:

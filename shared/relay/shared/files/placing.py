@@ -6,9 +6,10 @@ import stat
 from dataclasses import dataclass, field
 
 from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.files.aside import numbered
 from relay.shared.files.checksums import holds
-from relay.shared.files.disk import rename_new
-from relay.shared.files.paths import numbered, refuse_links
+from relay.shared.files.paths import refuse_links
+from relay.shared.files.removal import overwrite, rename_new
 from relay.shared.files.sources import SourceFile, Tree, scan
 from relay.shared.files.syscalls import naming
 from relay.shared.files.work import Work
@@ -26,7 +27,7 @@ class Placement:
     def put(self, file: SourceFile, staged: str, place: str) -> None:
         """Raises FileExistsError if someone else has taken the name since it was chosen."""
         with naming(place):
-            (os.replace if file.name in self.replaced else rename_new)(staged, place)
+            (overwrite if file.name in self.replaced else rename_new)(staged, place)
 
 
 def choose(work: Work, tree: Tree, wanted: str, if_exists: str, algorithm: str) -> Placement:

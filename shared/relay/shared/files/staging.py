@@ -3,11 +3,11 @@
 import hashlib
 import os
 import re
-import shutil
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from relay.shared.files.disk import apply_mode, make_folders
+from relay.shared.files.removal import TEMPORARY_PREFIX, discard_temporary, remove_empty_folder
 from relay.shared.files.syscalls import naming
 from relay.shared.files.work import Work
 
@@ -22,7 +22,7 @@ def is_temporary(name: str) -> bool:
 
 def hidden_name(work: Work, label: str) -> str:
     """The same whenever this step run asks, and no other's."""
-    return ".relay-" + hashlib.sha256(os.fsencode(f"{work.step.key}/{label}")).hexdigest()[:24]
+    return TEMPORARY_PREFIX + hashlib.sha256(os.fsencode(f"{work.step.key}/{label}")).hexdigest()[:24]
 
 
 class Stage:
@@ -44,9 +44,9 @@ class Stage:
 
     def sweep(self) -> None:
         """Removes what earlier runs of the step left."""
-        _remove(self.path)
+        discard_temporary(self.path)
         for leftover in self._older():
-            _take_away(leftover, self.path)
+            discard_temporary(leftover, self.path)
 
     def create_file(self) -> None:
         """The storage's permissions are left for when it has been written, as they may forbid writing."""
@@ -59,9 +59,9 @@ class Stage:
     def discard(self) -> None:
         """Also removes the folders that were made for it, if nothing has been put in them."""
         with suppress(OSError):
-            _remove(self.path)
-            while self._made:
-                os.rmdir(self._made.pop())
+            discard_temporary(self.path)
+            while self._made and remove_empty_folder(self._made[-1]):
+                self._made.pop()
 
     def _create(self, create: Callable[[], None]) -> None:
         self._work.tell(self._work.step.stages, self.path)
@@ -95,19 +95,4 @@ def remove_staged(paths: Iterable[str]) -> None:
     for path in paths:
         if is_temporary(os.path.basename(path)):
             with suppress(OSError):
-                _take_away(path, f"{path}.old")
-
-
-def _take_away(leftover: str, by_way_of: str) -> None:
-    # Renamed first: its owner may wake and publish it, which must not catch it half deleted.
-    with suppress(FileNotFoundError, NotADirectoryError):
-        os.rename(leftover, by_way_of)
-        _remove(by_way_of)
-
-
-def _remove(path: str) -> None:
-    if os.path.isdir(path) and not os.path.islink(path):
-        shutil.rmtree(path, ignore_errors=True)
-    elif os.path.lexists(path):
-        with suppress(FileNotFoundError):
-            os.unlink(path)
+                discard_temporary(path, f"{path}.old")

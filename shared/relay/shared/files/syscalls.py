@@ -3,7 +3,8 @@
 import errno
 import fcntl
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 _NOT_OFFERED = (errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS)
@@ -47,3 +48,41 @@ def sync_path(path: str) -> None:
             sync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def bypass_cache(descriptor: int, wanted: bool) -> None:
+    """Where the system offers it. Reads must then be of whole blocks, into memory that starts on a page."""
+    direct, flags = getattr(os, "O_DIRECT", 0), fcntl.fcntl(descriptor, fcntl.F_GETFL)
+    with if_offered():
+        fcntl.fcntl(descriptor, fcntl.F_SETFL, flags | direct if wanted else flags & ~direct)
+
+
+def exists(path: str) -> bool:
+    """Unlike `os.path.lexists`, this does not take a share that fails for a file that is gone."""
+    try:
+        os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return True
+
+
+@contextmanager
+def locked(folder: str, while_waiting: Callable[[], object] = lambda: None) -> Iterator[None]:
+    """Keeps other jobs' turns at the folder out. The system frees the lock of a process that dies."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with if_offered(errno.ENOLCK, errno.EBADF):
+            while not _take_lock(descriptor):
+                while_waiting()
+                time.sleep(0.02)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _take_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

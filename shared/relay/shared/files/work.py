@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.files.storages import require_present, storages_of
 from relay.shared.node_settings import Storage
+from relay.shared.places import Places
 from relay.shared.steps.run import StepRun
 from relay.shared.threads import start_thread
 
@@ -39,6 +40,7 @@ class Work:
     def __init__(self, step: StepRun) -> None:
         self.step = step
         self.node = step.context.node
+        self.private = step.private_files()
         self.stop = threading.Event()
         self._loop = asyncio.get_running_loop()
         self._storages: dict[str, Storage] = {}
@@ -81,10 +83,12 @@ class Work:
 
     def produces(self, files: Sequence[tuple[str, int, int]]) -> None:
         """`StepRun.produces` for many files, with one commit for them all."""
+        places = Places()
+        located = [(*file, places.names(file[0])) for file in files[:-1]]
 
         async def report() -> None:
-            for count, file in enumerate(files[:-1]):
-                await StepRun.produces(self.step, *file)
+            for count, file in enumerate(located):
+                self.step.report_output(*file)
                 if count % 1000 == 999:
                     await asyncio.sleep(0)
             await self.step.produces(*files[-1])

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -11,9 +12,12 @@ from pydantic import BaseModel
 
 from relay.shared import clock
 from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.files.private import PrivateFiles
 from relay.shared.ledger import Confirmed, Ledger, NotApplied, Send, SendKey
 from relay.shared.node_settings import NodeSettings
+from relay.shared.places import Places
 from relay.shared.steps.item import item_of
+from relay.shared.threads import start_thread
 
 # {"kind": ..., ...}: one piece of news from a running step, for its history.
 Report = dict[str, Any]
@@ -39,7 +43,7 @@ class StepContext(BaseModel):
 
 
 @dataclass(kw_only=True)
-class StepRun:
+class StepRun(ABC):
     job_id: str
     workflow: str
     slug: str
@@ -64,6 +68,10 @@ class StepRun:
     def key(self) -> str:
         """The same for every attempt at this step run, across crashes and resumes, and for no other."""
         return hashlib.sha256(f"{self.job_id}/{self.visit}".encode()).hexdigest()[:32]
+
+    @abstractmethod
+    def private_files(self) -> PrivateFiles:
+        """The files of the process that runs the step, which the step may not reach."""
 
     def source(self, given: str | None) -> str:
         """The step's `source` setting, or else the carried file."""
@@ -101,10 +109,23 @@ class StepRun:
         self.report({"kind": "progress", **figures})
 
     def custody(
-        self, action: str, source: str, destination: str, *, algorithm: str, checksum: str, size: int
+        self,
+        action: str,
+        source: str,
+        destination: str,
+        *,
+        algorithm: str,
+        checksum: str,
+        size: int,
+        credential: str = "",
+        version: str = "",
     ) -> None:
-        """Enters a verified copy, move, upload, download or delete in the custody record. Safe to repeat."""
+        """Enters a verified copy, move, upload, download or delete in the custody record. Safe to repeat.
+
+        An upload also gives its `credential`'s id, and the other side's own `version`, such as an ETag.
+        """
         entry = {"action": action, "source": source, "destination": destination}
+        entry |= {"credential": credential, "version": version} if credential else {}
         self.report({"kind": "custody", **entry, "algorithm": algorithm, "checksum": checksum, "size": size})
 
     def stages(self, path: str) -> None:
@@ -113,7 +134,11 @@ class StepRun:
 
     async def produces(self, path: str, size: int, modified_ns: int) -> None:
         """Call before a file gets its final name, so that it does not fire this workflow's watch folder."""
-        self.report({"kind": "produces", "path": path, "size": size, "modified_ns": modified_ns})
+        self.report_output(path, size, modified_ns, await start_thread(lambda: Places().names(path)))
+
+    def report_output(self, path: str, size: int, modified_ns: int, places: list[str]) -> None:
+        facts = {"path": path, "size": size, "modified_ns": modified_ns, "places": places}
+        self.report({"kind": "produces", **facts})
 
     async def send(
         self,

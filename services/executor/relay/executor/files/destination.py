@@ -7,8 +7,9 @@ from contextlib import ExitStack
 from relay.shared import system
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.files.checksums import changed_meanwhile, checksum_of, chunks, new_hash
-from relay.shared.files.disk import apply_mode, make_folders, rename_new
+from relay.shared.files.disk import apply_mode, make_folders
 from relay.shared.files.placing import Placement, choose
+from relay.shared.files.removal import rename_new
 from relay.shared.files.sources import SourceFile, Stamp, Tree, open_source
 from relay.shared.files.staging import Stage
 from relay.shared.files.storages import nearest_folder

@@ -24,11 +24,12 @@ from ascmhl.utils import datetime_now_filename_string, datetime_now_isostring
 
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.files.checksums import chunks
-from relay.shared.files.disk import apply_mode, locked
+from relay.shared.files.disk import apply_mode
 from relay.shared.files.paths import refuse_links
+from relay.shared.files.removal import overwrite
 from relay.shared.files.sources import MHL_CHAIN, file_status, is_real_folder, open_source
 from relay.shared.files.staging import Stage, hidden_name
-from relay.shared.files.syscalls import naming, sync_path
+from relay.shared.files.syscalls import locked, naming, sync_path
 from relay.shared.files.work import Work
 
 _NOT_XML = re.compile("[\0-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -71,7 +72,7 @@ def seal(
     mark = (
         f"Relay job {work.step.job_id}, step {work.step.slug} ({hidden_name(work, f'{folder}{only}')[-8:]})"
     )
-    with locked(folder, work):
+    with locked(folder, work.check):
         survey = _Survey(work, folder, known, algorithm)
         for history in MHLHistory.walk_child_histories(survey.history):
             Stage(work, history.get_root_path(), "ascmhl").sweep()
@@ -254,8 +255,8 @@ def _publish(work: Work, staged: str, home: str) -> None:
     work.produces(made)
     if os.path.isdir(home):
         for name in names:
-            os.replace(os.path.join(staged, name), os.path.join(home, name))
+            overwrite(os.path.join(staged, name), os.path.join(home, name))
             sync_path(home)
     else:
-        os.rename(staged, home)
+        overwrite(staged, home)
         sync_path(os.path.dirname(home))

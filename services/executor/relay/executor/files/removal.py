@@ -9,7 +9,7 @@ from typing import Any
 from relay.shared import system
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.files.checksums import changed_meanwhile, holds, require_unchanged
-from relay.shared.files.disk import rename_new
+from relay.shared.files.removal import rename_new
 from relay.shared.files.sources import SourceFile, Stamp, Tree
 from relay.shared.files.staging import hidden_name
 from relay.shared.files.storages import lies_in

@@ -201,6 +201,8 @@ class Entry:
     staged: list[str] = field(default_factory=list)
     # A slot, an approval or a child job hangs on it.
     tied: bool = False
+    # The texts that it made or read in which a blank value left out a part of a path: expressions/gaps.py.
+    gaps: Json = field(default_factory=dict)
 
     def count_wait(self, reason: str, seconds: float) -> None:
         if reason in ("retry", "poll"):

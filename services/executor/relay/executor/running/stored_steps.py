@@ -65,7 +65,10 @@ class StoredStep:
         history, values = self.parts.history, (self.entry.settings or {})["items"]
         results: dict[int, Json] = {}
         size = 0
+        gaps: Json = {}
         for items in history.loop_items(tx, self.job.id, self.entry):
+            for item in items:
+                gaps |= item.gaps
             visits = {visit for item in items for visit in (item.outputs or {})["steps"].values()}
             some = item_results(values, items, history.outputs(tx, self.job.id, visits))
             size += sum(map(jsontext.size, some.values()))
@@ -74,6 +77,7 @@ class StoredStep:
             except StepFailed as error:
                 return Failed.of(error)
             results |= some
+        self.entry.gaps = self.entry.gaps | gaps
         failed = sum(result["status"] == "failed" for result in results.values())
         return Done({"results": [results[index] for index in sorted(results)], "failed_count": failed})
 
@@ -169,7 +173,7 @@ def _start_child(tx: Tx, step: StoredStep, settings: StartWorkflow) -> str:
         {"start": start, "payload": settings.body},
         version=target.valid_version,
         mode=step.job.mode,
-        given={"item": step.item} if step.item else {},
+        given={key: value for key, value in (("item", step.item), ("gaps", step.entry.gaps)) if value},
         parent_id=step.job.id,
         parent_visit=step.entry.visit if settings.wait else None,
         depth=step.job.depth + 1,

@@ -182,7 +182,9 @@ class Work:
             report=lambda report: self._report(
                 report if report["kind"] in _HOLD_PATHS else hider.hide(report)
             ),
+            config=parts.config,
             database=parts.database,
+            connectors=parts.connectors,
             credentials=parts.credentials,
             scope=lambda: self._job.scope(self.position),
             confirm_owner=self._confirm_owner,
