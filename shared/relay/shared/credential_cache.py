@@ -23,6 +23,8 @@ class OpenCredential:
 class CredentialCache:
     def __init__(self, host: Host) -> None:
         self.by_id: dict[str, OpenCredential] = {}
+        # Of all those credentials.
+        self.secrets: list[str] = []
         # Set once connectors has answered.
         self.loaded = asyncio.Event()
         self.on_change: list[Callable[[], object]] = []
@@ -36,9 +38,9 @@ class CredentialCache:
         )
 
     async def _take(self, snapshot: credentials_pb2.WatchSecretsResponse) -> None:
-        for each in snapshot.credentials:
-            for secret in each.secrets:
-                hider.add(secret)
+        self.secrets = [secret.strip() for each in snapshot.credentials for secret in each.secrets]
+        for secret in self.secrets:
+            hider.add(secret)
         self.by_id = {
             each.id: OpenCredential(each.id, each.kind, jsontext.loads(each.values_json), each.state)
             for each in snapshot.credentials

@@ -1,4 +1,7 @@
-"""Keeps secrets out of all that Relay stores or shows, in the forms that servers and commands give them."""
+"""Finds secrets, in the forms that servers and commands give them, and keeps them out of what Relay shows.
+
+Never hide a value that a step may read: a password can be an ordinary word, and so a part of a path.
+"""
 
 import json
 import re
@@ -8,10 +11,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
+from relay.shared.signed_links import ANY_GRANT
+
 T = TypeVar("T")
 HIDDEN = "[hidden]"
-# Anything shorter is all over ordinary text.
-SHORTEST = 4
+# How far either side of a cut to look for a secret that lies across it.
+MARGIN = 32 << 10
+# Less than this of Base64 is all over ordinary text.
+_SHORTEST_BASE64 = 5
 # Below this length a secret may well be part of an ordinary word, so it is hidden only as a whole word.
 _DISTINCTIVE = 8
 _MOST_PASSING = 128
@@ -28,6 +35,7 @@ class _Form:
     """One way to write a secret. Its pattern is built only once some text holds its anchor."""
 
     text: str
+    secret: str
 
     @cached_property
     def anchor(self) -> str:
@@ -74,18 +82,18 @@ def _utf8(text: str) -> bytes:
 
 
 def _forms_of(secret: str) -> list[_Form]:
-    forms = [_Form(secret)]
+    forms = [_Form(secret, secret)]
     data = _utf8(secret)
     # Within longer data a secret starts at one of three offsets. The letters at its edges also depend on
     # its neighbours, so they are left out.
     for offset in range(3):
         first, last = -(-offset * 8 // 6), (offset + len(data)) * 8 // 6
         core = b64encode(bytes(offset) + data).decode()[first:last]
-        if len(core) > SHORTEST:
-            forms.append(_Base64Form(core))
+        if len(core) >= _SHORTEST_BASE64:
+            forms.append(_Base64Form(core, secret))
     # What `echo secret | base64` gives. With the line end, the last letters are known too.
     if len(forms) > 1:
-        forms.append(_Base64Form(b64encode(data + b"\n").decode().rstrip("=")))
+        forms.append(_Base64Form(b64encode(data + b"\n").decode().rstrip("="), secret))
     return forms
 
 
@@ -101,14 +109,14 @@ class Hider:
     def add(self, secret: str) -> None:
         """Hides it for as long as the process lives."""
         secret = secret.strip()
-        if len(secret) >= SHORTEST and secret not in self._lasting:
+        if secret and secret not in self._lasting:
             with self._lock:
                 self._lasting[secret] = _forms_of(secret)
                 self._publish()
 
     def add_passing(self, secret: str) -> None:
         """For a session id or access token. Only the latest are kept, so add it again at each use."""
-        if len(secret) < SHORTEST:
+        if not secret:
             return
         with self._lock:
             known = self._passing.pop(secret, None)
@@ -120,14 +128,43 @@ class Hider:
 
     def hide(self, value: T) -> T:
         """The same JSON data, with every known secret replaced."""
+        suspects = self._suspects(value)
+        hidden: T = _hide(value, suspects) if suspects else value
+        return hidden
+
+    def found_in(self, text: str) -> list[str]:
+        """The known secrets that the text holds, in any form."""
+        return list(dict.fromkeys(form.secret for form in self._suspects(text) if form.pattern.search(text)))
+
+    def head(self, text: str, length: int) -> str:
+        """The text's start, as it is. The cut splits no secret, since half of one could not be hidden."""
+        for start, end in sorted(self._spans_near(text, length), reverse=True):
+            if start < length < end:
+                length = start
+        return text[:length]
+
+    def tail(self, text: str, length: int) -> str:
+        """The text's end, cut like `head`."""
+        cut = max(len(text) - length, 0)
+        for start, end in sorted(self._spans_near(text, cut)):
+            if start < cut < end:
+                cut = end
+        return text[cut:]
+
+    def _spans_near(self, text: str, cut: int) -> list[tuple[int, int]]:
+        if not 0 < cut < len(text):
+            return []
+        first, last = max(cut - MARGIN, 0), cut + MARGIN
+        patterns = [ANY_GRANT, *(form.pattern for form in self._suspects(text[first:last]))]
+        return [match.span() for pattern in patterns for match in pattern.finditer(text, first, last)]
+
+    def _suspects(self, value: object) -> list[_Form]:
         if not (forms := self._forms):
-            return value
+            return []
         # Nearly all data holds no secret, and one search of it as a whole is far quicker than a walk.
         whole = value if isinstance(value, str) else _as_json(value)
         unwrapped = re.sub(r"\r?\n|\\+[rn]", "", whole) if "\\" in whole or "\n" in whole else ""
-        suspects = [form for anchor, form in forms if anchor in whole or (unwrapped and anchor in unwrapped)]
-        hidden: T = _hide(value, suspects) if suspects else value
-        return hidden
+        return [form for anchor, form in forms if anchor in whole or (unwrapped and anchor in unwrapped)]
 
     def _publish(self) -> None:
         forms = [form for kept in (self._lasting, self._passing) for each in kept.values() for form in each]
@@ -151,3 +188,10 @@ def _hide(value: Any, forms: list[_Form]) -> Any:
 
 # The secrets that this process has seen.
 hider = Hider()
+
+
+def hidden_report(report: dict[str, Any]) -> dict[str, Any]:
+    """A step's report with its sentences hidden. Its paths and names stay, since Relay acts on them."""
+    return report | {
+        name: hider.hide(report[name]) for name in ("message", "what", "result", "check") if name in report
+    }

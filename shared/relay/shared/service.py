@@ -118,6 +118,9 @@ class Service(ABC):
     def interceptors(self) -> list[grpc.aio.ServerInterceptor]:
         return [rpc.ServiceGuard(self.host.config.service_token)]
 
+    async def prepare(self) -> None:  # noqa: B027
+        """Reads what it must know before it answers any call."""
+
     @abstractmethod
     def register(self, server: grpc.aio.Server) -> list[str]:
         """Adds its servicers, and returns their full names for reflection."""

@@ -39,9 +39,8 @@ def _set_variables(settings: basics.SetVariables, entry: Entry, now: float) -> R
 
 
 def _log(settings: basics.Log, entry: Entry, now: float) -> Result:
-    message = hider.hide(settings.message)
-    entry.logs.append({"at": now, "level": settings.level, "message": message})
-    return Done({"message": message})
+    entry.logs.append({"at": now, "level": settings.level, "message": hider.hide(settings.message)})
+    return Done({"message": settings.message})
 
 
 PURE_STEPS: dict[str, Callable[[Any, Entry, float], Result]] = {

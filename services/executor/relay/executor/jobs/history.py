@@ -1,15 +1,16 @@
-"""History rows.
+"""History rows, and a job's state, as they are stored.
 
-Those of tests and rehearsals are encrypted, since they are kept to be replayed. So is a value that holds a
+Rows of tests and rehearsals are encrypted, since they are kept to be replayed. So is a value that holds a
 secret: later steps need it as it is, since a path may well contain a password that is an ordinary word.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from sqlalchemy import bindparam, select
 
 from relay.executor.interpreter.state import LOOP_ITEM, TRIGGER_VISIT, Entry, Json
+from relay.executor.jobs.known_secrets import KnownSecrets
 from relay.executor.tables import history
 from relay.shared import jsontext
 from relay.shared.database import Row, Tx, run_often, upsert
@@ -17,6 +18,7 @@ from relay.shared.encryption import Keyring
 from relay.shared.hiding import hider
 
 _SEALED = "!"
+_SEALED_STATE = "sealed"
 _AT_ONCE = 2000
 _ITEMS_AT_ONCE = 50
 _OF_JOB = select(history).where(history.c.job_id == bindparam("job"))
@@ -32,6 +34,7 @@ _ITEMS = (
 
 class History:
     def __init__(self, keys: Keyring) -> None:
+        self.secrets = KnownSecrets(keys)
         self._keys = keys
 
     def row(self, job_id: str, entry: Entry, sealed: bool) -> Json:
@@ -50,8 +53,8 @@ class History:
             "outputs": None if entry.outputs is None else self.text(entry.outputs, sealed),
         }
 
-    @staticmethod
-    def write(tx: Tx, rows: list[Json]) -> None:
+    def write(self, tx: Tx, rows: list[Json]) -> None:
+        self.secrets.save_noted(tx)
         upsert(tx, history, rows)
 
     def entry(self, row: Row) -> Entry:
@@ -64,7 +67,8 @@ class History:
         return jsontext.loads(self._keys.open(text[1:]) if text and text[0] == _SEALED else text)
 
     def trigger(self, tx: Tx, job_id: str) -> Entry:
-        return self.entry(run_often(tx, _ONE, {"job": job_id, "visit": TRIGGER_VISIT}).one())
+        row = run_often(tx, _ONE, {"job": job_id, "visit": TRIGGER_VISIT}).one()
+        return self.entry(self._ready_to_open(tx, [row])[0])
 
     def entries(self, tx: Tx, job_id: str, visits: Collection[int]) -> dict[int, Entry]:
         if list(visits) == [TRIGGER_VISIT]:
@@ -90,11 +94,58 @@ class History:
             entry.logs.append(line)
             self.write(tx, [self.row(job_id, entry, sealed=row.notes.startswith(_SEALED))])
 
-    @staticmethod
-    def _rows(tx: Tx, job_id: str, visits: list[int]) -> Iterator[Row]:
+    def state_text(self, state: Json) -> str:
+        """A state that holds a secret is stored twice over: encrypted, and with its messages hidden.
+
+        The second copy tells where the job stands without a key, and is all that an older release reads.
+        """
+        text = jsontext.dumps(state)
+        if not hider.found_in(text):
+            return text
+        return jsontext.dumps(_without_secrets(state) | {_SEALED_STATE: self._keys.seal(text)})
+
+    def state_json(self, tx: Tx, text: str) -> Json:
+        """What `state_text` was given."""
+        state: Json = jsontext.loads(text)
+        if _SEALED_STATE in state:
+            self.secrets.load(tx)
+            state = jsontext.loads(self._keys.open(state[_SEALED_STATE]))
+        return state
+
+    def _rows(self, tx: Tx, job_id: str, visits: list[int]) -> Iterator[Row]:
         for start in range(0, len(visits), _AT_ONCE):
-            yield from tx.execute(_SOME, {"job": job_id, "visits": visits[start : start + _AT_ONCE]})
+            some = {"job": job_id, "visits": visits[start : start + _AT_ONCE]}
+            yield from self._ready_to_open(tx, tx.execute(_SOME, some).all())
+
+    def _ready_to_open(self, tx: Tx, rows: Sequence[Row]) -> Sequence[Row]:
+        """Another replica may have encrypted them for a secret that this one has not met."""
+        texts = (text for row in rows for text in (row.notes, row.settings, row.outputs))
+        if any(text and text[0] == _SEALED for text in texts):
+            self.secrets.load(tx)
+        return rows
 
     def text(self, value: Json, sealed: bool) -> str:
         text = jsontext.dumps(value)
-        return _SEALED + self._keys.seal(text) if sealed or hider.hide(text) != text else text
+        return _SEALED + self._keys.seal(text) if sealed or hider.found_in(text) else text
+
+
+def _without_secrets(part: Any) -> Any:
+    """Hides a state's messages and error details. Its slugs and paths say where the job is, and stay."""
+    if isinstance(part, list):
+        return [_without_secrets(each) for each in part]
+    if not isinstance(part, dict):
+        return part
+    shown = {}
+    for name, value in part.items():
+        if name in ("steps", "vars", "gathered", "item") or not value:
+            shown[name] = value
+        elif name in ("verdict", "warning"):
+            shown[name] = [*value[:2], hider.hide(value[2])]
+        elif name in ("error", "wait"):
+            shown[name] = {
+                key: hider.hide(each) if key == "message" or isinstance(each, dict | list) else each
+                for key, each in value.items()
+            }
+        else:
+            shown[name] = _without_secrets(value)
+    return shown

@@ -46,6 +46,8 @@ class JobViews:
             .where(jobs.c.id.in_(job_ids[:size]))
             .order_by(jobs.c.id.desc())
         )
+        # After the jobs were found, so that it has whatever their executors stored with them.
+        self._history.secrets.load(tx)
         return api.ListJobsResponse(
             jobs=[self._job(row, _brief(self._history.value(row.trigger))) for row in rows],
             next_page_token=job_ids[size - 1] if len(job_ids) > size else "",
@@ -56,6 +58,7 @@ class JobViews:
             raise Invalid("The page token is not one that Relay gave.")
         row = job_row(tx, request.id)
         trigger, state = self._history.trigger(tx, row.id), state_of(row)
+        self._history.secrets.load(tx)
         item = (trigger.settings or {}).get("item")
         answer = api.GetJobResponse(job=self._job(row, trigger.outputs), item_json=_shown(item))
         if request.with_source and row.definition:
@@ -82,7 +85,7 @@ class JobViews:
             message=hider.hide(row.message),
             trigger_json=_shown(trigger),
             outputs_json=_shown(self._history.value(row.outputs)),
-            file_name=row.file_name,
+            file_name=hider.hide(row.file_name),
             parent_id=row.parent_id,
             created_at=rpc.stamp(row.created_at),
             started_at=rpc.stamp(row.started_at),
@@ -102,6 +105,7 @@ class JobViews:
         while rows := tx.execute(
             steps.where(history.c.visit >= first).order_by(history.c.visit).limit(50)
         ).all():
+            self._history.secrets.load(tx)
             yield from map(self._history.entry, rows)
             first = rows[-1].visit + 1
 

@@ -7,13 +7,16 @@ from relay.executor.tables import records
 from relay.shared import jsontext
 from relay.shared.collections import declared_collection
 from relay.shared.database import Database, Tx
+from relay.shared.encryption import Keyring
 from relay.shared.errors import Invalid, NotFound
+from relay.shared.hiding import HIDDEN
 from relay.shared.rpc import Context, page_size
 
 
 class CollectionServicer(collections_pb2_grpc.CollectionServiceServicer):
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, keys: Keyring = None) -> None:
         self._database = database
+        self._keys = keys
 
     async def ListCollections(
         self, request: api.ListCollectionsRequest, context: Context
@@ -42,23 +45,23 @@ class CollectionServicer(collections_pb2_grpc.CollectionServiceServicer):
         if len(fields) < len(given.fields):
             raise Invalid("Two fields have the same name.")
         file = declared_collection({"format": 1, "collection": given.name, "fields": fields})
-        await self._database.write(lambda tx: store.save_collection(tx, file))
+        await self._database.write(lambda tx: store.save_collection(tx, file, self._keys))
         return api.SaveCollectionResponse()
 
     async def DeleteCollection(
         self, request: api.DeleteCollectionRequest, context: Context
     ) -> api.DeleteCollectionResponse:
-        await self._database.write(lambda tx: store.delete_collection(tx, request.name))
+        await self._database.write(lambda tx: store.delete_collection(tx, self._keys, request.name))
         return api.DeleteCollectionResponse()
 
     async def ListRecords(self, request: api.ListRecordsRequest, context: Context) -> api.ListRecordsResponse:
         where, size = _object(request.where_json, "The filter"), page_size(request.page_size)
 
         def read(tx: Tx) -> api.ListRecordsResponse:
-            collection = store.Collection(tx, request.collection, writing=False)
+            collection = store.Collection(tx, self._keys, request.collection, writing=False)
             rows = collection.find(where, size + 1, after=jsontext.printable(request.page_token))
             return api.ListRecordsResponse(
-                records=[_record(row.id, collection.values_of(row)) for row in rows[:size]],
+                records=[_record(row.id, collection.shown_values_of(row)) for row in rows[:size]],
                 next_page_token=rows[size - 1].created if len(rows) > size else "",
             )
 
@@ -68,11 +71,15 @@ class CollectionServicer(collections_pb2_grpc.CollectionServiceServicer):
         record_id, values = request.record.id, _object(request.record.values_json, "The record")
 
         def save(tx: Tx) -> api.Record:
-            collection = store.Collection(tx, request.collection, writing=True)
+            collection = store.Collection(tx, self._keys, request.collection, writing=True)
             try:
-                return _record(record_id, collection.update(record_id, values))
+                shown = collection.get_shown(record_id)
             except NotFound:
-                return _record(*collection.create(record_id or None, values))
+                saved_id, _ = collection.create(record_id or None, values)
+            else:
+                saved_id = record_id
+                collection.update(record_id, _changes(values, shown, collection.get(record_id)))
+            return _record(saved_id, collection.get_shown(saved_id))
 
         return api.SaveRecordResponse(record=await self._database.write(save))
 
@@ -80,7 +87,7 @@ class CollectionServicer(collections_pb2_grpc.CollectionServiceServicer):
         self, request: api.DeleteRecordRequest, context: Context
     ) -> api.DeleteRecordResponse:
         await self._database.write(
-            lambda tx: store.Collection(tx, request.collection, writing=True).delete(request.id)
+            lambda tx: store.Collection(tx, self._keys, request.collection, writing=True).delete(request.id)
         )
         return api.DeleteRecordResponse()
 
@@ -89,6 +96,19 @@ def _object(text: str, what: str) -> store.Values:
     if not isinstance(value := jsontext.parse(text or "{}", what), dict):
         raise Invalid(f"{what} must be a JSON object of field names and values.")
     return value
+
+
+def _changes(given: store.Values, shown: store.Values, true: store.Values) -> store.Values:
+    """A form sends back what it was shown, and a value's hidden form must not replace the value."""
+    changes = dict(given)
+    for name in given.keys() & {name for name in shown if shown[name] != true[name]}:
+        if given[name] == shown[name]:
+            del changes[name]
+        elif HIDDEN in jsontext.dumps(given[name]):
+            raise Invalid(
+                f"{HIDDEN} in {name} stands for a secret. Give the whole value, or leave it as it is."
+            )
+    return changes
 
 
 def _record(record_id: str, values: store.Values) -> api.Record:

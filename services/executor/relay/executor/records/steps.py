@@ -6,6 +6,7 @@ from typing import Any
 
 from relay.executor.records.store import Collection, NoCollection, Values, lock_collection
 from relay.shared.database import Tx
+from relay.shared.encryption import Keyring
 from relay.shared.errors import AlreadyExists, ErrorKind, Invalid, NotFound, StepFailed
 from relay.shared.jsontext import printable
 from relay.shared.steps.types import records as declared
@@ -98,29 +99,29 @@ _OPERATIONS: dict[str, Callable[[Collection, Any], Values]] = {
 RECORD_STEPS = [f"record.{name}" for name in (*_OPERATIONS, "transaction") if name != "increment"]
 
 
-def run_record_step(tx: Tx, type_name: str, settings: Any) -> tuple[Values, str]:
+def run_record_step(tx: Tx, type_name: str, settings: Any, keys: Keyring = None) -> tuple[Values, str]:
     """Its outputs and outcome."""
     try:
         if isinstance(settings, declared.Transaction):
-            return _transaction(tx, settings)
+            return _transaction(tx, keys, settings)
         if isinstance(settings, declared.UpdateIf):
-            return _guarded_update(tx, settings)
-        return _operate(tx, type_name.removeprefix("record."), settings), "success"
+            return _guarded_update(tx, keys, settings)
+        return _operate(tx, keys, type_name.removeprefix("record."), settings), "success"
     except (NotFound, AlreadyExists, Invalid) as error:
         raise StepFailed(
             next(kind for cause, kind in _KINDS if isinstance(error, cause)), str(error)
         ) from None
 
 
-def _operate(tx: Tx, name: str, settings: Any) -> Values:
-    collection = Collection(tx, settings.collection, writing=name not in ("get", "find"))
+def _operate(tx: Tx, keys: Keyring, name: str, settings: Any) -> Values:
+    collection = Collection(tx, keys, settings.collection, writing=name not in ("get", "find"))
     return _OPERATIONS[name](collection, settings)
 
 
-def _guarded_update(tx: Tx, settings: declared.UpdateIf) -> tuple[Values, str]:
+def _guarded_update(tx: Tx, keys: Keyring, settings: declared.UpdateIf) -> tuple[Values, str]:
     try:
         with tx.begin_nested():
-            return _operate(tx, "update_if", settings) | {"status": "updated"}, "updated"
+            return _operate(tx, keys, "update_if", settings) | {"status": "updated"}, "updated"
     except NoCollection:
         raise
     except (_Conflict, AlreadyExists, NotFound) as refusal:
@@ -128,7 +129,7 @@ def _guarded_update(tx: Tx, settings: declared.UpdateIf) -> tuple[Values, str]:
         return {"status": status, "id": settings.id}, status
 
 
-def _transaction(tx: Tx, settings: declared.Transaction) -> tuple[Values, str]:
+def _transaction(tx: Tx, keys: Keyring, settings: declared.Transaction) -> tuple[Values, str]:
     # In one order, so that two transactions cannot deadlock.
     for name in sorted({printable(operation.collection) for operation in settings.operations}):
         lock_collection(tx, name)
@@ -136,7 +137,7 @@ def _transaction(tx: Tx, settings: declared.Transaction) -> tuple[Values, str]:
     try:
         with tx.begin_nested():
             for operation in settings.operations:
-                results.append(_operate(tx, operation.op, operation.settings()))
+                results.append(_operate(tx, keys, operation.op, operation.settings()))
     except NoCollection:
         raise
     except (_Conflict, AlreadyExists, NotFound):

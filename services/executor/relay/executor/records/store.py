@@ -1,15 +1,17 @@
 """Collections and records in the database."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from sqlalchemy import delete, insert, select, update
 
+from relay.executor.records.sealing import opened, sealed, shown
 from relay.executor.tables import collections, record_values, records
 from relay.shared import jsontext
 from relay.shared.collections import CollectionField, CollectionFile
 from relay.shared.database import Row, Tx, insert_new, lock, upsert
+from relay.shared.encryption import Keyring
 from relay.shared.errors import AlreadyExists, Invalid, NotFound, NotNow
 from relay.shared.ids import new_id
 
@@ -26,8 +28,8 @@ class NoCollection(NotFound):
 class Collection:
     """Opened for writing, it is locked until the transaction ends. That is what makes changes atomic."""
 
-    def __init__(self, tx: Tx, name: str, *, writing: bool) -> None:
-        self.key, self._tx = jsontext.printable(name), tx
+    def __init__(self, tx: Tx, keys: Keyring, name: str, *, writing: bool) -> None:
+        self.key, self._tx, self._keys = jsontext.printable(name), tx, keys
         self.name = self.key.partition("/")[2] if self.key.startswith(COPY) else self.key
         if writing:
             lock_collection(tx, self.key)
@@ -42,10 +44,11 @@ class Collection:
         return {name: self.fields[name].convert(name, value) for name, value in values.items()}
 
     def get(self, record_id: str) -> Values:
-        data = self._tx.scalar(select(records.c.data).where(self._is(record_id)))
-        if data is None:
-            raise NotFound(f"The collection {self.name} has no record {record_id}.")
-        return self._values(data)
+        return self._each(self._opened, self._data(record_id))
+
+    def get_shown(self, record_id: str) -> Values:
+        """Its values with secrets hidden."""
+        return self._each(shown, self._data(record_id))
 
     def find(self, where: Mapping[str, Any], limit: int, after: str = "") -> list[Row]:
         """Oldest first."""
@@ -61,7 +64,10 @@ class Collection:
         return list(self._tx.execute(found.order_by(records.c.created).limit(limit)))
 
     def values_of(self, row: Row) -> Values:
-        return self._values(row.data)
+        return self._each(self._opened, row.data)
+
+    def shown_values_of(self, row: Row) -> Values:
+        return self._each(shown, row.data)
 
     def create(self, record_id: str | None, values: Mapping[str, Any]) -> tuple[str, Values]:
         created = new_id()
@@ -69,15 +75,17 @@ class Collection:
         if not 0 < len(record_id) <= _LONGEST_ID or jsontext.printable(record_id) != record_id:
             raise Invalid(f"A record's id must be 1 to {_LONGEST_ID} characters of valid text.")
         whole = dict.fromkeys(self.fields) | self.converted(values)
-        row = {"collection": self.key, "id": record_id, "data": jsontext.dumps(whole), "created": created}
+        row = {"collection": self.key, "id": record_id, "data": self._text({}, whole), "created": created}
         if not insert_new(self._tx, records, row):
             raise AlreadyExists(f"The collection {self.name} already has a record {record_id}.")
         self._index(record_id, whole)
         return record_id, whole
 
     def update(self, record_id: str, values: Mapping[str, Any]) -> Values:
-        whole = self.get(record_id) | self.converted(values)
-        self._tx.execute(update(records).where(self._is(record_id)).values(data=jsontext.dumps(whole)))
+        before, changes = self._data(record_id), self.converted(values)
+        whole = self._each(self._opened, before) | changes
+        data = self._text(self._each(lambda stored: stored, before), changes)
+        self._tx.execute(update(records).where(self._is(record_id)).values(data=data))
         self._index(record_id, whole)
         return whole
 
@@ -90,9 +98,21 @@ class Collection:
     def _is(self, record_id: str) -> Any:
         return (records.c.collection == self.key) & (records.c.id == jsontext.printable(record_id))
 
-    def _values(self, data: str) -> Values:
+    def _data(self, record_id: str) -> str:
+        data: str | None = self._tx.scalar(select(records.c.data).where(self._is(record_id)))
+        if data is None:
+            raise NotFound(f"The collection {self.name} has no record {record_id}.")
+        return data
+
+    def _each(self, read: Callable[[Any], Any], data: str) -> Values:
         stored = jsontext.loads(data)
-        return {name: stored.get(name) for name in self.fields}
+        return {name: read(stored.get(name)) for name in self.fields}
+
+    def _opened(self, stored: Any) -> Any:
+        return opened(self._keys, stored)
+
+    def _text(self, stored: Values, changes: Values) -> str:
+        return jsontext.dumps(stored | {name: sealed(self._keys, value) for name, value in changes.items()})
 
     def _index(self, record_id: str, values: Values) -> None:
         here = record_values.c.collection == self.key
@@ -120,7 +140,7 @@ def all_collections(tx: Tx) -> dict[str, dict[str, CollectionField]]:
     return {row.name: _fields(row.fields) for row in tx.execute(real)}
 
 
-def save_collection(tx: Tx, file: CollectionFile) -> str:
+def save_collection(tx: Tx, file: CollectionFile, keys: Keyring = None) -> str:
     """Says whether it was created, updated or unchanged. Existing records must fit, and lose nothing."""
     name = file.collection
     lock_collection(tx, name)
@@ -131,7 +151,7 @@ def save_collection(tx: Tx, file: CollectionFile) -> str:
         return "created" if before is None else "unchanged"
     if all(file.fields.get(field) == each for field, each in before.items()):
         return "updated"
-    collection = Collection(tx, name, writing=True)
+    collection = Collection(tx, keys, name, writing=True)
     tx.execute(delete(record_values).where(record_values.c.collection == name))
     for row in tx.execute(select(records).where(records.c.collection == name)).all():
         held = {field: value for field, value in jsontext.loads(row.data).items() if value is not None}
@@ -140,14 +160,14 @@ def save_collection(tx: Tx, file: CollectionFile) -> str:
                 f"The record {row.id} still has a value for {min(dropped)}. Clear it, or keep the field."
             )
         try:
-            collection.update(row.id, held)
+            collection.update(row.id, {field: opened(keys, value) for field, value in held.items()})
         except (Invalid, AlreadyExists) as error:
             raise NotNow(f"The record {row.id} does not fit the change. {error}") from None
     return "updated"
 
 
-def delete_collection(tx: Tx, name: str) -> None:
-    name = Collection(tx, name, writing=True).key
+def delete_collection(tx: Tx, keys: Keyring, name: str) -> None:
+    name = Collection(tx, keys, name, writing=True).key
     for table in (record_values, records):
         tx.execute(delete(table).where(table.c.collection == name))
     tx.execute(delete(collections).where(collections.c.name == name))
