@@ -1,5 +1,6 @@
 import os
 import shutil
+from contextlib import ExitStack
 
 import pytest
 import structlog
@@ -12,6 +13,7 @@ from relay.shared.database.schema import migrate
 from relay.shared.database.sqlite import sqlite_engine
 from tests.harness.in_process import InProcess
 from tests.harness.postgres import Postgres, find_postgres
+from tests.harness.volumes import Exfat, Local, OpenSsh, Samba, Sshfs, Unavailable
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 for name in [name for name in os.environ if name.startswith("RELAY_")]:
@@ -98,3 +100,51 @@ async def sqlite_relay(data):
     """A whole node, for what does not depend on the database."""
     async with InProcess(data) as node:
         yield node
+
+
+@pytest.fixture
+def bring_up():
+    """Starts a volume or a server for this test alone: `bring_up(OpenSsh(deny=["posix-rename"]))`."""
+    with ExitStack() as stack:
+
+        def enter(volume):
+            try:
+                return stack.enter_context(volume)
+            except Unavailable as error:
+                pytest.skip(str(error))
+
+        yield enter
+
+
+@pytest.fixture
+def exfat(bring_up):
+    return bring_up(Exfat())
+
+
+@pytest.fixture
+def samba(bring_up):
+    return bring_up(Samba())
+
+
+@pytest.fixture
+def sshfs(bring_up):
+    return bring_up(Sshfs())
+
+
+@pytest.fixture
+def openssh(bring_up):
+    return bring_up(OpenSsh())
+
+
+@pytest.fixture(params=["samba", "sshfs"])
+def share(request):
+    """Runs the test on each kind of network share."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["local", "exfat", "samba", "sshfs"])
+def volume(request, tmp_path_factory):
+    """Runs the test on each kind of volume."""
+    if request.param == "local":
+        return Local(tmp_path_factory.mktemp("volume"))
+    return request.getfixturevalue(request.param)
