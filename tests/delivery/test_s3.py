@@ -8,7 +8,7 @@ import xxhash
 
 from relay.connectors.s3 import upload
 from relay.shared import clock
-from tests.delivery.steps import MIB, begin, cancel, chain, clip, custody, error, names, outputs, step
+from tests.delivery.steps import MIB, Stall, begin, cancel, chain, clip, custody, error, names, outputs, step
 from tests.harness import eventually, workflow
 from tests.simulators.aws import SECRET_ACCESS_KEY, AwsServer
 from tests.simulators.server import Call, CutBody, Drop, Hang, Reply
@@ -99,7 +99,7 @@ async def test_the_same_content_from_another_tool_is_a_success(aws, run, large):
 @pytest.mark.parametrize("size", [1000, 6 * MIB])
 async def test_a_name_taken_meanwhile_is_not_overwritten(aws, run, tmp_path, size):
     aws.client("s3").put_object(Bucket=aws.bucket, Key="a.mov", Body=b"Theirs")
-    aws.fail("HEAD", "*", Reply(404))
+    aws.fail("HEAD", "*", Reply(404), times=2)
     job = await run("upload", source=clip(tmp_path / "a.mov", size), if_exists="rename")
     assert outputs(job)["key"] == "a (2).mov"
     assert aws.content(aws.bucket, "a.mov") == b"Theirs" and not aws.open_uploads(aws.bucket)
@@ -158,14 +158,56 @@ async def test_no_parts_are_left_after_a_cancel_or_a_failure(node, aws, s3, larg
     assert not aws.open_uploads(aws.bucket) and not aws.keys(aws.bucket)
 
 
-async def test_a_storage_without_conditions_or_with_a_write_only_account_takes_uploads(aws, run, tmp_path):
-    aws.fail("HEAD", "*", Reply(403), times=None)
-    aws.fail(
-        "PUT", "*", refusal(501, "NotImplemented"), when=lambda request: "if-none-match" in request.headers
-    )
+def conditional(request):
+    return "if-none-match" in request.headers
+
+
+@pytest.mark.parametrize("lack", ["reading", "conditions"])
+async def test_a_storage_without_conditions_or_with_a_write_only_account_takes_uploads(
+    aws, run, tmp_path, lack
+):
+    if lack == "reading":
+        aws.fail("HEAD", "*", Reply(403), times=None)
+    else:
+        aws.fail("PUT", "*", refusal(501, "NotImplemented"), when=conditional, times=None)
     aws.fail("PUT", "*", refusal(503, "SlowDown"))
-    assert outputs(await run("upload", source=clip(tmp_path / "a.mov")))["verified"]
-    assert len(aws.received("PUT")) == 3
+    source = clip(tmp_path / "a.mov")
+    assert outputs(await run("upload", source=source))["verified"]
+    assert error(await run("upload", source=clip(source, seed=1))).kind == "conflict"
+    outputs(await run("upload", source=source, if_exists="overwrite"))
+    assert aws.content(aws.bucket, "a.mov") == source.read_bytes()
+
+
+async def test_a_name_that_can_be_neither_seen_nor_claimed_is_written_only_by_overwrite(aws, run, tmp_path):
+    aws.client("s3").put_object(Bucket=aws.bucket, Key="a.mov", Body=b"Theirs")
+    aws.fail("HEAD", "*", Reply(403), times=None)
+    aws.fail("PUT", "*", refusal(501, "NotImplemented"), when=conditional, times=None)
+    assert error(await run("upload", source=clip(tmp_path / "a.mov"))).kind == "permission"
+    assert aws.content(aws.bucket, "a.mov") == b"Theirs"
+    assert outputs(await run("upload", source=tmp_path / "a.mov", if_exists="overwrite"))["verified"]
+
+
+async def test_two_jobs_do_not_overwrite_each_other_on_a_storage_without_conditions(node, aws, s3, tmp_path):
+    aws.fail("PUT", "*", refusal(501, "NotImplemented"), when=conditional, times=None)
+    aws.fail("PUT", "*", stall := Stall(0), when=lambda request: not conditional(request))
+    one, two = (clip(tmp_path / camera / "C0001.wav", seed=camera) for camera in "AB")
+    first = await begin(node, {"it": s3("upload", source=one)}, id="first")
+    await stall.until_reached()
+    second = await begin(node, {"it": s3("upload", source=two)}, id="second")
+    await node.until(second, lambda job: "it" in job.step and job.step["it"].attempts)
+    stall.released = True
+    outputs(await node.finished(first))
+    assert error(await node.finished(second)).kind == "conflict"
+    assert aws.content(aws.bucket, "C0001.wav") == one.read_bytes()
+
+
+async def test_a_cards_empty_folders_are_uploaded_too(aws, run, tmp_path):
+    clip(tmp_path / "A001/CONTENTS/VIDEO/1.mxf")
+    clip(tmp_path / "A001/CONTENTS/VOICE/.DS_Store")
+    for _ in range(2):
+        outputs(await run("upload", source=tmp_path / "A001"))
+    assert aws.keys(aws.bucket) == ["A001/CONTENTS/VIDEO/1.mxf", "A001/CONTENTS/VOICE/"]
+    assert len(aws.received("PUT")) == 2
 
 
 async def test_an_object_that_is_not_what_was_sent_fails_the_upload(node, aws, run, tmp_path):

@@ -43,7 +43,7 @@ async def test_an_upload_reaches_each_kind_of_storage_and_is_proof_for_a_delete(
     entry = (await custody(run.node, job))[0]
     assert (entry.action, entry.checksum) == ("upload", xxhash.xxh64_hexdigest(data))
     assert len(iconik.applied("POST", "*/keyframes/")) == 1
-    assert not iconik.received("GET", "/storage/*")
+    assert {request.headers["range"] for request in iconik.received("GET", "/storage/*")} == {"bytes=0-0"}
 
 
 @pytest.mark.parametrize("fault", [EXPIRED, Drop(mid_request=True), Reply(503)])
@@ -182,6 +182,16 @@ async def test_a_download_goes_on_after_a_cut_and_an_expired_address(run, iconik
     assert iconik.received("GET", "/storage/*")[-1].headers["range"] == f"bytes={3 * MIB + 7}-"
     (entry,) = await custody(run.node, job)
     assert entry.checksum == outputs(job)["checksum"] == xxhash.xxh64_hexdigest(source.read_bytes())
+
+
+async def test_a_download_does_not_join_the_halves_of_two_files(run, iconik, source, tmp_path):
+    asset_id = iconik.add_asset(source.name, content=source)["id"]
+    (file,) = iconik.files_of(asset_id)
+    iconik.fail("GET", "/storage/*", CutBody(MIB))
+    replace = Call(lambda _: clip(iconik.stored_path(file["id"]), 5 * MIB, seed=1))
+    iconik.fail("GET", "*/download_url/", replace, skip=1)
+    job = await run("download", asset_id=asset_id, to=f"{tmp_path}/out/", retry_window=30)
+    assert error(job).kind == "verification_failed" and not (tmp_path / "out").exists()
 
 
 async def test_a_download_keeps_to_if_exists(run, tmp_path):

@@ -30,6 +30,8 @@ class SftpServer:
         self.corrupt_writes = False
         self.unreadable = False
         self.after_rename = None  # called with the new path and the connection, before the answer
+        self.before_rename = None  # called with the old and the new name; it may raise a refusal
+        self.posix_rename = True
         self.stalled = threading.Event()
         self._connections = set()
 
@@ -141,9 +143,16 @@ class _Files(asyncssh.SFTPServer):
         return written
 
     def rename(self, oldpath, newpath):
+        if self._server.before_rename:
+            self._server.before_rename(*(Path(path.decode()).name for path in (oldpath, newpath)))
         super().rename(oldpath, newpath)
         if self._server.after_rename:
             self._server.after_rename(Path(self.map_path(newpath).decode()), self._ssh)
+
+    def posix_rename(self, oldpath, newpath):
+        if not self._server.posix_rename:
+            raise asyncssh.SFTPOpUnsupported("Unsupported")
+        super().posix_rename(oldpath, newpath)
 
     async def read(self, file_obj, offset, size):
         if self._server.unreadable:

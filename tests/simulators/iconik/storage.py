@@ -151,19 +151,30 @@ async def _download(tenant, request, file_id):
     if not stored.exists():
         raise StorageError(404, "NoSuchKey")
     size, start, status, headers = stored.stat().st_size, 0, 200, {}
+    end = size
     if tenant.switches.ranges and "Range" in request.headers:
-        start, status = int(request.headers["Range"].removeprefix("bytes=").partition("-")[0]), 206
+        first, _, last = request.headers["Range"].removeprefix("bytes=").partition("-")
+        start, end, status = int(first), min(int(last or size) + 1, size), 206
         if start >= size:
             raise StorageError(416, "InvalidRange")
-        headers["Content-Range"] = f"bytes {start}-{size - 1}/{size}"
+        headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
 
     def chunks():
         with stored.open("rb") as file:
             file.seek(start)
-            while chunk := file.read(1 << 20):
+            while chunk := file.read(min(1 << 20, end - file.tell())):
                 yield chunk
 
-    return StreamingResponse(chunks(), status, {**headers, "Content-Length": str(size - start)})
+    if tenant.storage["method"] == "B2":
+        headers["X-Bz-Content-Sha1"] = await asyncio.to_thread(_digest, stored, "sha1")
+    else:
+        headers["ETag"] = '"' + await asyncio.to_thread(_digest, stored, "md5") + '"'
+    return StreamingResponse(chunks(), status, {**headers, "Content-Length": str(end - start)})
+
+
+def _digest(path, algorithm):
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
 
 
 OPERATIONS = {

@@ -8,6 +8,7 @@ from relay.api.v1 import actions_pb2 as pb
 from relay.api.v1 import actions_pb2_grpc
 from relay.connectors.calls import Calls, Stream
 from relay.connectors.subject import Core
+from relay.connectors.transfer.checking import check_uploads
 from relay.shared import rpc
 from relay.shared.errors import Superseded
 from relay.shared.ledger import SendKey
@@ -93,6 +94,10 @@ class ActionServicer(actions_pb2_grpc.ActionServiceServicer):
             await subject.forget(job_ids)
         await self._database.write(lambda tx: self._core.ledger.forget(tx, job_ids))
         return pb.ForgetJobsResponse()
+
+    async def CheckUploads(self, request: pb.CheckUploadsRequest, context: rpc.Context) -> None:
+        await self._started.wait()
+        await check_uploads(self._core, request, context.write)
 
 
 def _key(key: pb.SendKey) -> SendKey:

@@ -14,6 +14,7 @@ from relay.api.v1.actions_pb2 import JobNote
 from relay.api.v1.attention_pb2 import AttentionEntry
 from relay.connectors.credentials.store import Credential, CredentialStore
 from relay.connectors.network.client import Network
+from relay.connectors.transfer.remote_copies import RemoteCopies
 from relay.shared.ledger import Ledger
 from relay.shared.presence import Presence
 from relay.shared.service import Host
@@ -41,6 +42,8 @@ class Subject:
 
     # The kinds of credential that it verifies.
     kinds: ClassVar[tuple[str, ...]] = ()
+    # What the locations of its uploads start with, such as "s3".
+    scheme: ClassVar[str | None] = None
 
     def __init__(self, core: Core) -> None:
         self.core = core
@@ -57,6 +60,10 @@ class Subject:
 
     async def verify(self, credential: Credential[Any]) -> str:
         """Makes one harmless call and says what it showed. A failure is SendFailed or StepFailed."""
+        raise NotImplementedError
+
+    async def remote_copies(self, credential_id: str) -> RemoteCopies:
+        """For a subject with a `scheme`: the means to ask about that credential's uploads."""
         raise NotImplementedError
 
     async def note(self, note: JobNote) -> None:

@@ -135,7 +135,7 @@ class Api:
             404: f"Iconik has no {call.about}.",
         }.get(answer.status, f"Iconik answered {describe_status(answer.status)} to {call}.")
         if errors and answer.status != 404:
-            message += f" It said: {'; '.join(errors)[:_QUOTED_CHARACTERS].rstrip('.')}."
+            message += f" It said: {hider.head('; '.join(errors), _QUOTED_CHARACTERS).rstrip('.')}."
         details = {"iconik": {"status": answer.status, "errors": errors}}
         return failure_of_status(answer.status, answer.headers, message, details, refusals={429})
 
@@ -231,9 +231,8 @@ def _errors(body: Any) -> list[str]:
     errors = body.get("errors") if isinstance(body, dict) else None
     if isinstance(errors, dict):
         errors = [f"{name}: {_text(fault)}" for name, fault in errors.items()]
-    # Hidden before it is cut, or half a secret could stay.
     return (
-        [hider.hide(_text(each))[:_QUOTED_CHARACTERS] for each in errors[:20]]
+        [hider.head(_text(each), _QUOTED_CHARACTERS) for each in errors[:20]]
         if isinstance(errors, list)
         else []
     )

@@ -12,7 +12,14 @@ from relay.connectors.failures import MaybeApplied, Refused, SendFailed
 from relay.connectors.iconik import storage
 from relay.connectors.iconik.api import PAGE_SIZE, Call, Json, StepApi
 from relay.connectors.network.answer import Answer
-from relay.connectors.transfer.reading import ALGORITHM, Meter, part_size, stream, take_checksums
+from relay.connectors.transfer.reading import (
+    ALGORITHM,
+    Meter,
+    etag_of_parts,
+    part_size,
+    stream,
+    take_checksums,
+)
 from relay.connectors.transfer.sending import tidy
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.files.checksums import new_hash
@@ -33,6 +40,8 @@ class Content:
             raise StepFailed(ErrorKind.INVALID_REQUEST, message)
         # The addresses that came with the file's record. Each later try asks for new ones.
         self.addresses: Json | None = None
+        # The mark by which the storage shows this content, once the file has been read.
+        self.version = ""
         self._api, self._step, self._file, self._method = api, api.step, file, method
         self._meter = Meter(api.step, api.recovery, file.size)
         in_parts = method == "S3" and file.size > LARGEST_REQUEST
@@ -44,6 +53,7 @@ class Content:
         self._digests = take_checksums(
             work, self._file, "sha1" if self._method == "B2" else "md5", self._part
         )
+        self.version = etag_of_parts(self._digests)
 
     async def send(self, path: str) -> bool:
         """Says whether the storage was seen to hold the same. `path` is that of the file's record."""
@@ -66,14 +76,15 @@ class Content:
         raise StepFailed(ErrorKind.VERIFICATION_FAILED, message)
 
     async def is_at(self, path: str) -> bool:
-        digest, done = new_hash(ALGORITHM), 0
+        stored, digest, done = storage.StoredFile(self._api, path), new_hash(ALGORITHM), 0
 
         async def take(piece: bytes) -> None:
             nonlocal done
             digest.update(piece)
             self._meter.at(done := done + len(piece))
 
-        await self._api.recovery.read("Reading it back", lambda: storage.fetch(self._api, path, done, take))
+        await self._api.recovery.read("Reading it back", lambda: stored.fetch(done, take))
+        self.version = stored.version
         return digest.hexdigest() == self._file.checksum
 
     async def _send_whole(self, path: str) -> bool:

@@ -16,14 +16,14 @@ async def download_file(api: StepApi, settings: Download) -> Downloaded:
     if sum(each.get("file_set_id") == file.get("file_set_id") for each in files) > 1:
         message = f"The {settings.format} of asset {asset_id} is several files, and this step fetches one."
         raise StepFailed(ErrorKind.INVALID_REQUEST, message)
-    path = file_path(asset_id, file["id"])
+    stored = storage.StoredFile(api, file_path(asset_id, file["id"]))
     return await receive(
         api.step,
         api.recovery,
         Remote(location(asset_id, file_name(file)), file_name(file), int(file.get("size") or 0) or None),
         settings.to,
         settings.if_exists,
-        lambda sink: storage.fetch(api, path, sink.offset, sink.write),
+        lambda sink: stored.fetch(sink.offset, sink.write),
     )
 
 

@@ -30,20 +30,57 @@ async def send(
     return answer
 
 
-async def fetch(api: Api, file_path: str, offset: int, take: Callable[[bytes], Awaitable[object]]) -> None:
-    """One try at a file's bytes from `offset` on, through a new address."""
-    url = (await api.once(Call("GET", f"{file_path}/download_url", "such file"))).get("url")
-    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={offset}-"} if offset else {})
-    async with _open(api, "GET", url, headers, b"") as answer:
-        # A storage may ignore the range and start again.
-        start = re.match(r"bytes (\d+)-", answer.headers.get("content-range", ""))
-        unwanted = offset - (int(start[1]) if start else 0)
-        if unwanted < 0:
-            raise Refused(ErrorKind.BAD_RESPONSE, "Iconik's storage sent another range than was asked for.")
-        async for piece in answer.raw:
-            if unwanted < len(piece):
-                await take(piece[unwanted:])
-            unwanted = max(unwanted - len(piece), 0)
+class StoredFile:
+    """The bytes behind a file's record. Each method tries once, through a new address."""
+
+    def __init__(self, api: Api, file_path: str) -> None:
+        self._api, self._path = api, file_path
+        # The storage's own mark of the content, once it has answered. Empty if it gives none.
+        self.version = ""
+
+    async def measure(self) -> int:
+        """Its size. A signed address is good for GET alone, so this asks for one byte."""
+        try:
+            async with self._get({"Range": "bytes=0-0"}) as answer:
+                size = answer.headers.get("content-range" if answer.status == 206 else "content-length", "")
+        except Refused as failure:
+            # An empty file has no first byte.
+            if failure.details.get("iconik", {}).get("status") == 416:
+                return 0
+            raise
+        if not (size := size.rpartition("/")[2]).isdecimal():
+            raise Refused(ErrorKind.BAD_RESPONSE, "Iconik's storage does not say how large the file is.")
+        return int(size)
+
+    async def fetch(self, offset: int, take: Callable[[bytes], Awaitable[object]]) -> None:
+        """Its bytes from `offset` on."""
+        async with self._get({"Range": f"bytes={offset}-"} if offset else {}) as answer:
+            # A storage may ignore the range and start again.
+            start = re.match(r"bytes (\d+)-", answer.headers.get("content-range", ""))
+            unwanted = offset - (int(start[1]) if start else 0)
+            if unwanted < 0:
+                raise Refused(
+                    ErrorKind.BAD_RESPONSE, "Iconik's storage sent another range than was asked for."
+                )
+            async for piece in answer.raw:
+                if unwanted < len(piece):
+                    await take(piece[unwanted:])
+                unwanted = max(unwanted - len(piece), 0)
+
+    @asynccontextmanager
+    async def _get(self, headers: dict[str, str]) -> AsyncIterator[Answer]:
+        url = (await self._api.once(Call("GET", f"{self._path}/download_url", "such file"))).get("url")
+        async with _open(self._api, "GET", url, {"Accept-Encoding": "identity"} | headers, b"") as answer:
+            # B2 has no ETag, and says "none" for the SHA-1 of a file that was sent in parts.
+            sha1 = answer.headers.get("x-bz-content-sha1", "").removeprefix("none")
+            version = (answer.headers.get("etag") or sha1).strip('"').lower()
+            if self.version not in ("", version):
+                raise Refused(
+                    ErrorKind.VERIFICATION_FAILED,
+                    "The file in Iconik's storage changed while Relay was reading it.",
+                )
+            self.version = version
+            yield answer
 
 
 def element(answer: Answer, name: str) -> str:

@@ -10,6 +10,7 @@ from relay.connectors.failures import SendFailed
 from relay.connectors.iconik import library
 from relay.connectors.iconik.api import Call, Json, StepApi, as_id
 from relay.connectors.iconik.content import METHODS, Content
+from relay.connectors.iconik.copies import upload_version
 from relay.connectors.iconik.download import closed_files, file_path, formats_named, location
 from relay.connectors.transfer.reading import ALGORITHM
 from relay.shared.errors import ErrorKind, StepFailed
@@ -43,6 +44,8 @@ class Upload:
                 "algorithm": ALGORITHM,
                 "checksum": sent["checksum"],
                 "size": sent["size"],
+                "credential": self._api.credential.id,
+                "version": upload_version(sent["file_id"], await self._step.recall("version") or ""),
             }
             self._step.custody("upload", self._source, place, **facts)
         return declared.Uploaded(location=place, algorithm=ALGORITHM, **sent)
@@ -63,6 +66,7 @@ class Upload:
             formats = await api.decide("originals", self._originals)
             if held := await closed_files(api, settings.asset_id, formats):
                 await self._require_same(content, file, held[0])
+                await self._step.remember("version", content.version)
                 return facts | {
                     "asset_id": self._asset_id,
                     "file_id": held[0]["id"],
@@ -79,6 +83,7 @@ class Upload:
             content, file, format_id or await self._add_format(method), storage_id
         )
         verified = await content.send(file_path(self._asset_id, file_id))
+        await self._step.remember("version", content.version)
         return facts | {"asset_id": self._asset_id, "file_id": file_id, "verified": verified, "new": True}
 
     async def _storage(self) -> tuple[str, str]:

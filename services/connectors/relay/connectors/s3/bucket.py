@@ -54,6 +54,14 @@ class Bucket:
             raise StepFailed(ErrorKind.CONFIGURATION, message) from None
         return cls(client, credential.id, name)
 
+    @property
+    def is_aws(self) -> bool:
+        return str(urlsplit(self.client.meta.endpoint_url).hostname).endswith(".amazonaws.com")
+
+    def sibling(self, name: str) -> "Bucket":
+        """Another bucket of the same account."""
+        return Bucket(self.client, self._credential_id, name)
+
     def location(self, key: str) -> str:
         return f"s3://{self.name}/{key}"
 
@@ -77,8 +85,9 @@ class Bucket:
                 ErrorKind.INVALID_REQUEST, f"S3 takes only UTF-8 names, and {about} is not."
             ) from None
 
-    async def content(self, key: str, **arguments: Any) -> AsyncGenerator[bytes, None]:
-        body = (await self.call("get_object", Key=key, **arguments))["Body"]
+    async def content(self, key: str, offset: int = 0, **arguments: Any) -> AsyncGenerator[bytes, None]:
+        rest = {"Range": f"bytes={offset}-"} if offset else {}
+        body = (await self.call("get_object", Key=key, **rest, **arguments))["Body"]
         try:
             while piece := await self.run(self.location(key), lambda: body.read(_PIECE)):
                 yield piece
@@ -136,6 +145,10 @@ class Bucket:
 
 def code_of(failure: SendFailed) -> str:
     return str(failure.details.get("s3", {}).get("code", ""))
+
+
+def etag_of(answer: Json) -> str:
+    return str(answer.get("ETag", "")).strip('"').lower()
 
 
 def is_archived(head: Json) -> bool:

@@ -26,9 +26,8 @@ async def download_object(step: RemoteStep, bucket: Bucket, settings: S3Download
         raise StepWaits("restore", f"Waiting for S3 to bring {location} back from its archive.", until=until)
 
     async def fetch(sink: Sink) -> None:
-        rest = {"Range": f"bytes={sink.offset}-"} if sink.offset else {}
         try:
-            async with aclosing(bucket.content(key, IfMatch=head["ETag"], **rest)) as pieces:
+            async with aclosing(bucket.content(key, sink.offset, IfMatch=head["ETag"])) as pieces:
                 async for piece in pieces:
                     await sink.write(piece)
         except Refused as failure:

@@ -4,16 +4,18 @@ import asyncio
 import base64
 import io
 import mimetypes
-from collections.abc import Callable
+import re
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import Any
+from weakref import WeakValueDictionary
 
 from relay.connectors.failures import MaybeApplied, Refused, SendFailed
 from relay.connectors.remote_step import RemoteStep
-from relay.connectors.s3.bucket import CHECKSUM_KEY, Bucket, Json, code_of, is_archived
-from relay.connectors.transfer.reading import part_size, read_at, take_checksums
+from relay.connectors.s3.bucket import CHECKSUM_KEY, Bucket, Json, code_of, etag_of, is_archived
+from relay.connectors.transfer.reading import etag_of_parts, part_size, read_at, take_checksums
 from relay.connectors.transfer.sending import Found, NameTaken, Sending, note_name
 from relay.shared.errors import ErrorKind, StepFailed
-from relay.shared.files.checksums import new_hash
 from relay.shared.files.sources import SourceFile
 from relay.shared.files.work import Work, failure_of, in_thread
 from relay.shared.steps.types.delivery import S3Upload
@@ -21,6 +23,9 @@ from relay.shared.steps.types.delivery import S3Upload
 SMALLEST_PART = 16 << 20
 _PARTS_AT_ONCE = 4
 _PIECE = 1 << 20
+_MD5_ETAG = re.compile(r"[0-9a-f]{32}(-[0-9]+)?")
+# By location: held by the step of this process that is about to take that name.
+_claims: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
 
 class _Slice(io.RawIOBase):
@@ -61,6 +66,8 @@ class S3Sending(Sending):
         self._md5s: dict[str, list[str]] = {}
         self._starting: asyncio.Task[str] | None = None
         self._conditional = True
+        # The keys of which the storage would not say whether they are free.
+        self._unseen: set[str] = set()
 
     def location(self, path: str) -> str:
         return self._bucket.location(path)
@@ -69,22 +76,26 @@ class S3Sending(Sending):
         self._md5s[file.name] = take_checksums(work, file, "md5", part_size(file.size, SMALLEST_PART))
 
     async def compare(self, file: SourceFile, path: str) -> Found:
-        try:
-            head = await self._bucket.call("head_object", Key=path)
-        except Refused as failure:
-            # S3 answers 403 for a free name too, to an account that may not list the bucket.
-            if failure.kind in (ErrorKind.NOT_FOUND, ErrorKind.PERMISSION):
-                return Found.NOTHING
-            raise
+        if (head := await self._head(path)) is None:
+            return Found.NOTHING
         if head["ContentLength"] != file.size:
             return Found.OTHER
+        self.versions[path] = etag_of(head)
         if self._has_own_etag(file, head):
             return Found.SAME
-        if is_archived(head):
-            held = head["Metadata"].get(CHECKSUM_KEY)
-        else:
+        if not is_archived(head):
             held = await self._bucket.checksum(path, self.meter.at)
+        elif self._has_comparable_etag(file, head):
+            # Some tools keep the metadata when they write new content.
+            return Found.OTHER
+        else:
+            held = head["Metadata"].get(CHECKSUM_KEY)
         return Found.SAME if held == file.checksum else Found.OTHER
+
+    async def make_folder(self, path: str) -> None:
+        # An empty object whose key ends in a slash is how S3's console and most tools show a folder.
+        if await self._head(f"{path}/") is None:
+            await self._bucket.call("put_object", Key=f"{path}/")
 
     async def has_folder(self, path: str) -> bool:
         return bool(
@@ -92,16 +103,17 @@ class S3Sending(Sending):
         )
 
     async def put(self, file: SourceFile, path: str, replace: bool) -> bool:
-        condition = {"IfNoneMatch": "*"} if self._conditional and not replace else {}
+        replace = replace or (path in self._unseen and self.if_exists == "overwrite")
         try:
             if len(self._md5s[file.name]) == 1:
-                answer = await self._send_part(
-                    file, 1, {}, "put_object", **self._object(file, path), **condition
-                )
+                async with self._claim(path, replace) as condition:
+                    answer = await self._send_part(
+                        file, 1, {}, "put_object", **self._object(file, path), **condition
+                    )
             else:
-                answer = await self._put_in_parts(file, path, condition)
+                answer = await self._put_in_parts(file, path, replace)
         except SendFailed as failure:
-            if code_of(failure) == "NotImplemented" and condition:
+            if code_of(failure) == "NotImplemented" and self._conditional and not replace:
                 self._conditional = False
                 return await self.put(file, path, replace)
             if code_of(failure) == "NoSuchUpload":
@@ -124,9 +136,42 @@ class S3Sending(Sending):
             await self._bucket.call("abort_multipart_upload", Key=path, UploadId=begun["id"])
             await self.step.remember(note_name(path), None)
 
+    async def _head(self, path: str) -> Json | None:
+        try:
+            return await self._bucket.call("head_object", Key=path)
+        except Refused as failure:
+            # S3 answers 403 for a free name too, to an account that may not list the bucket.
+            if failure.kind is ErrorKind.PERMISSION:
+                self._unseen.add(path)
+            elif failure.kind is not ErrorKind.NOT_FOUND:
+                raise
+        return None
+
+    @asynccontextmanager
+    async def _claim(self, path: str, replace: bool) -> AsyncIterator[dict[str, str]]:
+        """Goes around the request that makes the object, and gives that request's condition.
+
+        Other storages may refuse or ignore If-None-Match, so there steps take turns, and each looks first.
+        """
+        condition = {"IfNoneMatch": "*"} if self._conditional and not replace else {}
+        if replace or (condition and self._bucket.is_aws):
+            yield condition
+            return
+        async with _claims.setdefault(self.location(path), asyncio.Lock()):
+            if await self._head(path) is not None:
+                raise NameTaken
+            if not condition and path in self._unseen:
+                raise Refused(
+                    ErrorKind.PERMISSION,
+                    f"Relay cannot tell whether {self.location(path)} exists, and this storage would replace "
+                    "it. Let the credential read and list the bucket, or set if_exists to overwrite.",
+                )
+            yield condition
+
     async def _verify(self, file: SourceFile, path: str, answer: Json) -> bool:
+        self.versions[path] = etag_of(answer)
         # Under KMS an ETag is no MD5. S3 itself has then compared each part with its Content-MD5.
-        if self._has_own_etag(file, answer) or answer.get("ServerSideEncryption", "").startswith("aws:kms"):
+        if self._has_own_etag(file, answer) or _is_under_kms(answer):
             return True
         found = await self.compare(file, path)
         if found is Found.OTHER:
@@ -134,7 +179,7 @@ class S3Sending(Sending):
             raise Refused(ErrorKind.VERIFICATION_FAILED, message)
         return found is Found.SAME
 
-    async def _put_in_parts(self, file: SourceFile, path: str, condition: dict[str, str]) -> Json:
+    async def _put_in_parts(self, file: SourceFile, path: str, replace: bool) -> Json:
         upload, etags = await self._begin(file, path)
         numbers = range(1, len(self._md5s[file.name]) + 1)
         waiting = [number for number in reversed(numbers) if number not in etags]
@@ -153,9 +198,10 @@ class S3Sending(Sending):
             for each in lanes:
                 each.cancel()
         parts = {"Parts": [{"PartNumber": number, "ETag": etags[number]} for number in numbers]}
-        answer = await self._bucket.call(
-            "complete_multipart_upload", MultipartUpload=parts, **upload, **condition
-        )
+        async with self._claim(path, replace) as condition:
+            answer = await self._bucket.call(
+                "complete_multipart_upload", MultipartUpload=parts, **upload, **condition
+            )
         await self.step.remember(note_name(path), None)
         return answer
 
@@ -221,7 +267,13 @@ class S3Sending(Sending):
         }
 
     def _has_own_etag(self, file: SourceFile, answer: Json) -> bool:
-        md5s, of_parts = self._md5s[file.name], new_hash("md5")
-        of_parts.update(bytes.fromhex("".join(md5s)))
-        expected = md5s[0] if len(md5s) == 1 else f"{of_parts.hexdigest()}-{len(md5s)}"
-        return bool(answer.get("ETag", "").strip('"').lower() == expected)
+        return etag_of(answer) == etag_of_parts(self._md5s[file.name])
+
+    def _has_comparable_etag(self, file: SourceFile, head: Json) -> bool:
+        """Whether its ETag is made of as many MD5s as the file's would be."""
+        theirs, own = etag_of(head), etag_of_parts(self._md5s[file.name])
+        return bool(_MD5_ETAG.fullmatch(theirs)) and theirs[32:] == own[32:] and not _is_under_kms(head)
+
+
+def _is_under_kms(answer: Json) -> bool:
+    return str(answer.get("ServerSideEncryption", "")).startswith("aws:kms")

@@ -1,5 +1,6 @@
 import asyncssh
 
+from relay.connectors.failures import MaybeApplied
 from relay.connectors.recovery import Recovery
 from relay.connectors.remote_step import RemoteStep
 from relay.connectors.sftp.session import Session, checked_path, pieces
@@ -22,10 +23,15 @@ async def download_file(step: RemoteStep, session: Session, settings: SftpDownlo
     size, _ = first = await recovery.read(f"Looking at {location}", look)
 
     async def fetch(sink: Sink) -> None:
-        async with session.about(path) as client:
-            async for piece in pieces(client, path, sink.offset, size):
-                await sink.write(piece)
-        if await look() != first:
+        try:
+            async with session.about(path) as client:
+                async for piece in pieces(client, path, sink.offset, size):
+                    await sink.write(piece)
+        except MaybeApplied:
+            # With all its bytes here there is no further try, so this one must still take the last look.
+            if sink.offset < size:
+                raise
+        if await recovery.read(f"Looking at {location}", look) != first:
             raise changed_there(location)
 
     return await receive(step, recovery, Remote(location, path, size), settings.to, settings.if_exists, fetch)

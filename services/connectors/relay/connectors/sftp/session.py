@@ -44,6 +44,7 @@ class Session:
     def __init__(self, core: Core, credential: Credential[SftpValues]) -> None:
         self._core = core
         self._values = credential.values
+        self._credential_id = credential.id
         self._fix = f"Check credential '{credential.id}'."
         self._connection: asyncssh.SSHClientConnection | None = None
         self._client: asyncssh.SFTPClient | None = None
@@ -63,6 +64,13 @@ class Session:
         values = self._values
         port = "" if values.port == 22 else f":{values.port}"
         return f"sftp://{values.username}@{values.host}{port}/{path[1:] if path[:1] == '/' else f'~/{path}'}"
+
+    def path_of(self, location: str) -> str:
+        """The reverse of `location`."""
+        if not location.startswith(root := self.location("/")):
+            raise Refused(ErrorKind.CONFIGURATION, f"Credential '{self._credential_id}' now leads to {root}.")
+        path = location.removeprefix(root)
+        return path.removeprefix("~/") if path.startswith("~/") else f"/{path}"
 
     @asynccontextmanager
     async def about(self, path: str) -> AsyncIterator[asyncssh.SFTPClient]:
@@ -168,3 +176,11 @@ async def pieces(client: asyncssh.SFTPClient, path: str, offset: int, end: int) 
         offset += len(piece)
         yield piece
     await file.close()
+
+
+async def status(client: asyncssh.SFTPClient, path: str) -> asyncssh.SFTPAttrs | None:
+    """None if nothing has that name."""
+    try:
+        return await client.lstat(path)
+    except (asyncssh.SFTPNoSuchFile, asyncssh.SFTPNoSuchPath):
+        return None

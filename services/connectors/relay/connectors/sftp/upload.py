@@ -1,19 +1,25 @@
 """A file is written under a hidden name, read back, and renamed."""
 
+import asyncio
+import os
 import posixpath
+from collections import defaultdict
 from contextlib import suppress
 
 import asyncssh
 
 from relay.connectors.failures import Refused
 from relay.connectors.remote_step import RemoteStep
-from relay.connectors.sftp.session import Session, is_break, pieces
+from relay.connectors.sftp.collisions import NameProbe, folded, lookalikes
+from relay.connectors.sftp.replacing import Replacement
+from relay.connectors.sftp.session import Session, is_break, pieces, status
 from relay.connectors.transfer.reading import ALGORITHM, CHUNK, stream
 from relay.connectors.transfer.sending import Found, NameTaken, Sending, note_name
-from relay.shared.errors import ErrorKind
+from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.files.checksums import new_hash, source_checksum
-from relay.shared.files.sources import SourceFile
-from relay.shared.files.work import Work
+from relay.shared.files.removal import remove_remote, rename_remote
+from relay.shared.files.sources import SourceFile, Tree
+from relay.shared.files.work import Work, in_thread
 from relay.shared.steps.types.delivery import SftpUpload
 
 
@@ -22,16 +28,35 @@ class SftpSending(Sending):
         super().__init__(step, settings)
         self._session = session
         self._verify = settings.verify
+        # The sources' paths, by their folded names.
+        self._sources: dict[str, list[str]] = defaultdict(list)
 
     def location(self, path: str) -> str:
         return self._session.location(path)
 
     def read(self, work: Work, file: SourceFile) -> None:
         source_checksum(work, file, ALGORITHM)
+        self._sources[folded(os.path.basename(file.path))].append(file.path)
+
+    async def admit(self, tree: Tree, wanted: str) -> None:
+        async def try_names() -> None:
+            async with self._session.about(wanted) as client:
+                probe = NameProbe(client, wanted, posixpath.basename(self._hidden(wanted)))
+                for one, other in pairs:
+                    if await probe.collide(one, other):
+                        raise Refused(
+                            ErrorKind.CONFLICT,
+                            f"{one} and {other} in {tree.path} would have one name on the server's disk, "
+                            "so nothing was sent. Rename one of them.",
+                        )
+
+        if pairs := await asyncio.to_thread(lambda: list(lookalikes(tree))):
+            await self.recovery.read(f"Trying names at {self.location(wanted)}", try_names)
 
     async def compare(self, file: SourceFile, path: str) -> Found:
         async with self._session.about(path) as client:
-            if (there := await _status(client, path)) is None:
+            await self._replacement(client, path).settle()
+            if (there := await status(client, path)) is None:
                 return Found.NOTHING
             if there.type != asyncssh.FILEXFER_TYPE_REGULAR:
                 message = f"{path} exists and is not a file. To write into a folder, end `to` with a /."
@@ -44,43 +69,68 @@ class SftpSending(Sending):
 
     async def has_folder(self, path: str) -> bool:
         async with self._session.about(path) as client:
-            return await _status(client, path) is not None
+            return await status(client, path) is not None
+
+    async def make_folder(self, path: str) -> None:
+        async with self._session.about(path) as client:
+            await client.makedirs(path, exist_ok=True)
 
     async def put(self, file: SourceFile, path: str, replace: bool) -> bool:
-        hidden = self._hidden(path)
         async with self._session.about(path) as client:
             if await self._was_delivered(client, file, path):
                 return self._verify
             await self._write(client, file, path)
             await self._check(client, file, path)
+            if replace:
+                await in_thread(self.step, lambda work: self._refuse_source(path), [file.path])
             await self.step.remember(note_name(path), {"checksum": file.checksum, "whole": True})
-            try:
-                await (_replace(client, hidden, path) if replace else client.rename(hidden, path))
-            except asyncssh.SFTPError as error:
-                if not is_break(error) and not replace and await _status(client, path):
-                    raise NameTaken from None
-                raise
+            await (self._replacement(client, path).run() if replace else self._take_name(client, path))
         return self._verify
 
     async def discard(self, path: str) -> None:
         async with self._session.about(path) as client:
-            if await _status(client, self._hidden(path)):
+            await self._replacement(client, path).settle()
+            if await status(client, self._hidden(path)):
                 # First, or the missing file would pass for one that has been renamed.
                 await self.step.remember(note_name(path), None)
-                await client.remove(self._hidden(path))
+                await remove_remote(client, self._hidden(path))
+
+    async def _take_name(self, client: asyncssh.SFTPClient, path: str) -> None:
+        # The protocol says that a rename onto a file fails, but some servers replace it.
+        if await status(client, path):
+            raise NameTaken
+        try:
+            await rename_remote(client, self._hidden(path), path)
+        except asyncssh.SFTPError as error:
+            if not is_break(error) and await status(client, path):
+                raise NameTaken from None
+            raise
+
+    def _refuse_source(self, path: str) -> None:
+        """If the hidden file has turned up beside a source of that name, the server's file is that source."""
+        for source in self._sources.get(folded(posixpath.basename(path)), ()):
+            if os.path.lexists(os.path.join(os.path.dirname(source), posixpath.basename(self._hidden(path)))):
+                message = f"{self.location(path)} is the source {source} itself, so it was not replaced."
+                raise StepFailed(ErrorKind.INVALID_REQUEST, f"{message} Upload to another folder.")
 
     async def _was_delivered(self, client: asyncssh.SFTPClient, file: SourceFile, path: str) -> bool:
         """A drop folder may have taken the file away since, and must not get it a second time."""
-        whole = await self.step.recall(note_name(path)) == {"checksum": file.checksum, "whole": True}
-        return whole and await _status(client, self._hidden(path)) is None
+        return (
+            await self.step.recall(note_name(path)) == {"checksum": file.checksum, "whole": True}
+            and await status(client, self._hidden(path)) is None
+            and not await self._replacement(client, path).is_undone()
+        )
+
+    def _replacement(self, client: asyncssh.SFTPClient, path: str) -> Replacement:
+        return Replacement(self.step, client, self._hidden(path), path)
 
     async def _write(self, client: asyncssh.SFTPClient, file: SourceFile, path: str) -> None:
         hidden, offset = self._hidden(path), 0
         begun = await self.step.recall(note_name(path))
-        if begun and begun["checksum"] == file.checksum and (there := await _status(client, hidden)):
+        if begun and begun["checksum"] == file.checksum and (there := await status(client, hidden)):
             # The writes within a chunk can land in any order, so the last chunk may have holes.
             offset = max((there.size or 0) - 1, 0) // CHUNK * CHUNK
-        if (folder := posixpath.dirname(path)) and await _status(client, folder) is None:
+        if (folder := posixpath.dirname(path)) and await status(client, folder) is None:
             await client.makedirs(folder, exist_ok=True)
         remote = await client.open(hidden, "r+b" if offset else "wb")
         await self.step.remember(note_name(path), {"checksum": file.checksum, "whole": False})
@@ -114,19 +164,3 @@ class SftpSending(Sending):
 
     def _hidden(self, path: str) -> str:
         return posixpath.join(posixpath.dirname(path), f".relay-{note_name(self.step.key + path)}-0.part")
-
-
-async def _status(client: asyncssh.SFTPClient, path: str) -> asyncssh.SFTPAttrs | None:
-    try:
-        return await client.lstat(path)
-    except (asyncssh.SFTPNoSuchFile, asyncssh.SFTPNoSuchPath):
-        return None
-
-
-async def _replace(client: asyncssh.SFTPClient, hidden: str, path: str) -> None:
-    try:
-        await client.posix_rename(hidden, path)
-    except asyncssh.SFTPOpUnsupported:
-        with suppress(asyncssh.SFTPNoSuchFile):
-            await client.remove(path)
-        await client.rename(hidden, path)

@@ -52,6 +52,13 @@ def take_checksums(work: Work, file: SourceFile, algorithm: str, part: int) -> l
     return [each.hexdigest() for each in parts]
 
 
+def etag_of_parts(digests: list[str]) -> str:
+    """The ETag that S3 gives an object whose parts have these MD5s."""
+    joined = new_hash("md5")
+    joined.update(bytes.fromhex("".join(digests)))
+    return digests[0] if len(digests) == 1 else f"{joined.hexdigest()}-{len(digests)}"
+
+
 def read_at(file: SourceFile, offset: int, count: int) -> bytes:
     """Blocks. It holds the file open no longer than this, so a cancelled step has nothing to close."""
     with open_source(file.path) as opened, naming(file.path):

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable
 from contextlib import suppress
@@ -15,8 +16,9 @@ from relay.connectors.remote_step import RemoteStep
 from relay.connectors.transfer.reading import ALGORITHM, Meter
 from relay.shared import jsontext
 from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.files.aside import numbered
 from relay.shared.files.checksums import tree_checksum
-from relay.shared.files.paths import absolute, numbered
+from relay.shared.files.paths import absolute
 from relay.shared.files.sources import SourceFile, Tree, scan
 from relay.shared.files.work import Work, in_thread
 from relay.shared.steps.types.delivery import S3Upload, SftpUpload, UploadedFile
@@ -54,7 +56,10 @@ class Sending(ABC):
         self.step = step
         self.recovery = Recovery(step, settings.retry_window)
         self.meter = Meter(step, self.recovery, 0)
-        self._if_exists = settings.if_exists
+        self.if_exists = settings.if_exists
+        # By path: the other side's own mark of a file that was verified there, such as an ETag.
+        self.versions: dict[str, str] = {}
+        self._credential = settings.credential
         self._allow_empty = settings.allow_empty
         self._source = absolute(step.source(settings.source))
         # By name, for each file that is there: whether its content was checked.
@@ -81,11 +86,19 @@ class Sending(ABC):
     async def discard(self, path: str) -> None:
         """Removes what `put` has left unfinished."""
 
+    @abstractmethod
+    async def make_folder(self, path: str) -> None:
+        """For a folder with nothing in it. One that is there already is left as it is."""
+
+    async def admit(self, tree: Tree, wanted: str) -> None:  # noqa: B027
+        """Called before anything is sent. Refuses a tree that the other side cannot hold."""
+
     async def run(self, to: str) -> tuple[str, dict[str, Any]]:
         """The final path, and the outputs that all uploads have."""
         tree = await in_thread(self.step, self._scan, [self._source])
         wanted = to + self._source.rpartition("/")[2] if to.endswith("/") or not to else to
         self.meter.total = tree.size
+        await self.admit(tree, wanted)
         while True:
             self.meter.finished = 0
             final, found = await self.recovery.read(
@@ -96,6 +109,11 @@ class Sending(ABC):
                 for file in tree.files:
                     await self._deliver(file, tree.place(file, final), found[file.name])
                     self.meter.finished += file.size
+                for below in _empty_folders(tree):
+                    folder = f"{final}/{below}".rstrip("/")
+                    await self.recovery.read(
+                        f"Making {self.location(folder)}", partial(self.make_folder, folder)
+                    )
                 return final, self._outputs(tree, final)
 
     def _scan(self, work: Work) -> Tree:
@@ -114,13 +132,13 @@ class Sending(ABC):
         for final in itertools.chain([wanted], renames):
             found = {file.name: await self.compare(file, tree.place(file, final)) for file in tree.files}
             other = next((file for file in tree.files if found[file.name] is Found.OTHER), None)
-            if other and self._if_exists == "fail":
+            if other and self.if_exists == "fail":
                 raise StepFailed(
                     ErrorKind.CONFLICT,
                     f"{self.location(tree.place(other, final))} already exists with other content. "
                     "Set if_exists to skip, rename or overwrite.",
                 )
-            if self._if_exists != "rename":
+            if self.if_exists != "rename":
                 break
             # Two cards of one name must not be mixed in one folder just because their files' names differ.
             adds_files = tree.is_folder and final != begun and Found.NOTHING in found.values()
@@ -131,12 +149,13 @@ class Sending(ABC):
         return final, found
 
     async def _deliver(self, file: SourceFile, path: str, found: Found) -> None:
-        if found is Found.OTHER and self._if_exists == "skip":
+        if found is Found.OTHER and self.if_exists == "skip":
             return
         verified = found is Found.SAME or await self._send(file, path, replace=found is Found.OTHER)
         self._verified[file.name] = verified
         if verified:
             facts: dict[str, Any] = {"algorithm": ALGORITHM, "checksum": file.checksum, "size": file.size}
+            facts |= {"credential": self._credential, "version": self.versions.get(path, "")}
             self.step.custody("upload", file.path, self.location(path), **facts)
 
     async def _send(self, file: SourceFile, path: str, replace: bool) -> bool:
@@ -176,3 +195,9 @@ class Sending(ABC):
                 for file in there
             ],
         }
+
+
+def _empty_folders(tree: Tree) -> list[str]:
+    """A camera card is not valid without its empty folders."""
+    parents = {os.path.dirname(name) for name in (*tree.folders, *(file.name for file in tree.files)) if name}
+    return sorted(tree.folders.keys() - parents)
