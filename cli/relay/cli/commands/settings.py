@@ -77,10 +77,16 @@ def list_storages(data: Data = None, as_json: AsJson = False) -> None:
     with connect(data) as node:
         states = {each["name"]: each for each in node.call("files.ListStorageStates")["storages"]}
         declared = node.call("node.GetSettings")["settings"]["storages"]
-    rows = [each | states[each["name"]] for each in declared if each["name"] in states]
+    rows = [
+        # `mount_point` stays as it was set.
+        states[each["name"]] | each | {"needs_mount": states[each["name"]]["mount_point"]}
+        for each in declared
+        if each["name"] in states
+    ]
     columns: Columns = {
         "name": "name",
         "path": "path",
+        "needs mount": "needs_mount",
         "free": lambda row: f"{row['free_gb']:,.1f} of {row['total_gb']:,.1f} GB" if row["present"] else "",
         "also called": lambda row: [f"{label}={path}" for label, path in row["aliases"].items()],
         "state": lambda row: row["problem"] or "present",
@@ -99,7 +105,8 @@ def set_storage(
         str | None, typer.Option(metavar="FILE", help="A file in it that proves it is mounted.")
     ] = None,
     mount_point: Annotated[
-        str | None, typer.Option(metavar="DIR", help="A folder that must be a mount.")
+        str | None,
+        typer.Option(metavar="DIR", help="A folder that must be a mount. Default: the one it is seen on."),
     ] = None,
     min_free_gb: Annotated[float | None, typer.Option(metavar="GB", help="The space to leave free.")] = None,
     file_mode: Annotated[str | None, typer.Option(metavar="OCTAL", help="For new files, as in 0664.")] = None,
@@ -124,6 +131,13 @@ def set_storage(
         }
         _update(node, current, {"storages": list((by_name | {name: storage}).values())})
     say(f"Saved the storage {name}.")
+
+
+@storages.command("forget-mount")
+def forget_mount(name: StorageName, data: Data = None) -> None:
+    """Say that a storage's folder is now meant to be local, so that it stops waiting for its mount."""
+    call(data, "node.ForgetMount", storage=name)
+    say(f"The storage {name} no longer waits for its mount.")
 
 
 @storages.command("delete")

@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from relay.api.v1 import roles_pb2 as relay_dot_api_dot_v1_dot_roles__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18relay/api/v1/files.proto\x12\x0crelay.api.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18relay/api/v1/roles.proto\"a\n\x0cStorageState\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07present\x18\x02 \x01(\x08\x12\x0f\n\x07problem\x18\x03 \x01(\t\x12\x0f\n\x07\x66ree_gb\x18\x04 \x01(\x01\x12\x10\n\x08total_gb\x18\x05 \x01(\x01\"\x1a\n\x18ListStorageStatesRequest\"I\n\x19ListStorageStatesResponse\x12,\n\x08storages\x18\x01 \x03(\x0b\x32\x1a.relay.api.v1.StorageState\"\xce\x01\n\x0c\x43ustodyEntry\x12\x0e\n\x06\x61\x63tion\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06source\x18\x03 \x01(\t\x12\x13\n\x0b\x64\x65stination\x18\x04 \x01(\t\x12\x11\n\talgorithm\x18\x05 \x01(\t\x12\x10\n\x08\x63hecksum\x18\x06 \x01(\t\x12\x0c\n\x04size\x18\x07 \x01(\x03\x12\x0e\n\x06job_id\x18\x08 \x01(\t\x12\x10\n\x08workflow\x18\t \x01(\t\x12&\n\x02\x61t\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"L\n\x14SearchCustodyRequest\x12\r\n\x05query\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"]\n\x15SearchCustodyResponse\x12+\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1a.relay.api.v1.CustodyEntry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\"\n\x12ListFoldersRequest\x12\x0c\n\x04path\x18\x01 \x01(\t\"4\n\x13ListFoldersResponse\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0f\n\x07\x66olders\x18\x02 \x03(\t2\xb3\x02\n\x0b\x46ileService\x12j\n\x11ListStorageStates\x12&.relay.api.v1.ListStorageStatesRequest\x1a\'.relay.api.v1.ListStorageStatesResponse\"\x04\xa0\xbb\x18\x02\x12^\n\rSearchCustody\x12\".relay.api.v1.SearchCustodyRequest\x1a#.relay.api.v1.SearchCustodyResponse\"\x04\xa0\xbb\x18\x02\x12X\n\x0bListFolders\x12 .relay.api.v1.ListFoldersRequest\x1a!.relay.api.v1.ListFoldersResponse\"\x04\xa0\xbb\x18\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18relay/api/v1/files.proto\x12\x0crelay.api.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18relay/api/v1/roles.proto\"v\n\x0cStorageState\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07present\x18\x02 \x01(\x08\x12\x0f\n\x07problem\x18\x03 \x01(\t\x12\x0f\n\x07\x66ree_gb\x18\x04 \x01(\x01\x12\x10\n\x08total_gb\x18\x05 \x01(\x01\x12\x13\n\x0bmount_point\x18\x06 \x01(\t\"\x1a\n\x18ListStorageStatesRequest\"I\n\x19ListStorageStatesResponse\x12,\n\x08storages\x18\x01 \x03(\x0b\x32\x1a.relay.api.v1.StorageState\"\xce\x01\n\x0c\x43ustodyEntry\x12\x0e\n\x06\x61\x63tion\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06source\x18\x03 \x01(\t\x12\x13\n\x0b\x64\x65stination\x18\x04 \x01(\t\x12\x11\n\talgorithm\x18\x05 \x01(\t\x12\x10\n\x08\x63hecksum\x18\x06 \x01(\t\x12\x0c\n\x04size\x18\x07 \x01(\x03\x12\x0e\n\x06job_id\x18\x08 \x01(\t\x12\x10\n\x08workflow\x18\t \x01(\t\x12&\n\x02\x61t\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"L\n\x14SearchCustodyRequest\x12\r\n\x05query\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"]\n\x15SearchCustodyResponse\x12+\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1a.relay.api.v1.CustodyEntry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\"\n\x12ListFoldersRequest\x12\x0c\n\x04path\x18\x01 \x01(\t\"4\n\x13ListFoldersResponse\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0f\n\x07\x66olders\x18\x02 \x03(\t2\xb3\x02\n\x0b\x46ileService\x12j\n\x11ListStorageStates\x12&.relay.api.v1.ListStorageStatesRequest\x1a\'.relay.api.v1.ListStorageStatesResponse\"\x04\xa0\xbb\x18\x02\x12^\n\rSearchCustody\x12\".relay.api.v1.SearchCustodyRequest\x1a#.relay.api.v1.SearchCustodyResponse\"\x04\xa0\xbb\x18\x02\x12X\n\x0bListFolders\x12 .relay.api.v1.ListFoldersRequest\x1a!.relay.api.v1.ListFoldersResponse\"\x04\xa0\xbb\x18\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,21 +40,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FILESERVICE'].methods_by_name['ListFolders']._loaded_options = None
   _globals['_FILESERVICE'].methods_by_name['ListFolders']._serialized_options = b'\240\273\030\004'
   _globals['_STORAGESTATE']._serialized_start=101
-  _globals['_STORAGESTATE']._serialized_end=198
-  _globals['_LISTSTORAGESTATESREQUEST']._serialized_start=200
-  _globals['_LISTSTORAGESTATESREQUEST']._serialized_end=226
-  _globals['_LISTSTORAGESTATESRESPONSE']._serialized_start=228
-  _globals['_LISTSTORAGESTATESRESPONSE']._serialized_end=301
-  _globals['_CUSTODYENTRY']._serialized_start=304
-  _globals['_CUSTODYENTRY']._serialized_end=510
-  _globals['_SEARCHCUSTODYREQUEST']._serialized_start=512
-  _globals['_SEARCHCUSTODYREQUEST']._serialized_end=588
-  _globals['_SEARCHCUSTODYRESPONSE']._serialized_start=590
-  _globals['_SEARCHCUSTODYRESPONSE']._serialized_end=683
-  _globals['_LISTFOLDERSREQUEST']._serialized_start=685
-  _globals['_LISTFOLDERSREQUEST']._serialized_end=719
-  _globals['_LISTFOLDERSRESPONSE']._serialized_start=721
-  _globals['_LISTFOLDERSRESPONSE']._serialized_end=773
-  _globals['_FILESERVICE']._serialized_start=776
-  _globals['_FILESERVICE']._serialized_end=1083
+  _globals['_STORAGESTATE']._serialized_end=219
+  _globals['_LISTSTORAGESTATESREQUEST']._serialized_start=221
+  _globals['_LISTSTORAGESTATESREQUEST']._serialized_end=247
+  _globals['_LISTSTORAGESTATESRESPONSE']._serialized_start=249
+  _globals['_LISTSTORAGESTATESRESPONSE']._serialized_end=322
+  _globals['_CUSTODYENTRY']._serialized_start=325
+  _globals['_CUSTODYENTRY']._serialized_end=531
+  _globals['_SEARCHCUSTODYREQUEST']._serialized_start=533
+  _globals['_SEARCHCUSTODYREQUEST']._serialized_end=609
+  _globals['_SEARCHCUSTODYRESPONSE']._serialized_start=611
+  _globals['_SEARCHCUSTODYRESPONSE']._serialized_end=704
+  _globals['_LISTFOLDERSREQUEST']._serialized_start=706
+  _globals['_LISTFOLDERSREQUEST']._serialized_end=740
+  _globals['_LISTFOLDERSRESPONSE']._serialized_start=742
+  _globals['_LISTFOLDERSRESPONSE']._serialized_end=794
+  _globals['_FILESERVICE']._serialized_start=797
+  _globals['_FILESERVICE']._serialized_end=1104
 # @@protoc_insertion_point(module_scope)

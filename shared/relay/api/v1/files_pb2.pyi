@@ -28,12 +28,15 @@ class StorageState(_message.Message):
     PROBLEM_FIELD_NUMBER: _builtins.int
     FREE_GB_FIELD_NUMBER: _builtins.int
     TOTAL_GB_FIELD_NUMBER: _builtins.int
+    MOUNT_POINT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     present: _builtins.bool
     problem: _builtins.str
     """Why steps cannot use it, if they cannot."""
     free_gb: _builtins.float
     total_gb: _builtins.float
+    mount_point: _builtins.str
+    """The mount without which it is away: the one that it names, or else the one on which Relay has seen it."""
     def __init__(
         self,
         *,
@@ -42,10 +45,11 @@ class StorageState(_message.Message):
         problem: _builtins.str = ...,
         free_gb: _builtins.float = ...,
         total_gb: _builtins.float = ...,
+        mount_point: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["free_gb", b"free_gb", "name", b"name", "present", b"present", "problem", b"problem", "total_gb", b"total_gb"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["free_gb", b"free_gb", "mount_point", b"mount_point", "name", b"name", "present", b"present", "problem", b"problem", "total_gb", b"total_gb"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

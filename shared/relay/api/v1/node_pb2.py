@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from relay.api.v1 import roles_pb2 as relay_dot_api_dot_v1_dot_roles__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17relay/api/v1/node.proto\x12\x0crelay.api.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18relay/api/v1/roles.proto\"\xd7\x01\n\x07Storage\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0e\n\x06marker\x18\x03 \x01(\t\x12\x13\n\x0bmount_point\x18\x04 \x01(\t\x12\x13\n\x0bmin_free_gb\x18\x05 \x01(\x01\x12\x11\n\tfile_mode\x18\x06 \x01(\t\x12\x33\n\x07\x61liases\x18\x07 \x03(\x0b\x32\".relay.api.v1.Storage.AliasesEntry\x1a.\n\x0c\x41liasesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xcd\x02\n\x0cNodeSettings\x12\x0f\n\x07job_cap\x18\x01 \x01(\x05\x12\x13\n\x0bqueue_limit\x18\x02 \x01(\x05\x12\x14\n\x0cpoll_seconds\x18\x03 \x01(\x01\x12\x34\n\x05pools\x18\x04 \x03(\x0b\x32%.relay.api.v1.NodeSettings.PoolsEntry\x12\'\n\x08storages\x18\x05 \x03(\x0b\x32\x15.relay.api.v1.Storage\x12\x1b\n\x13\x63onfine_to_storages\x18\x06 \x01(\x08\x12\x16\n\x0eretention_days\x18\x07 \x01(\x01\x12\x15\n\rffmpeg_folder\x18\x08 \x01(\t\x12\x18\n\x10\x61llow_link_local\x18\t \x01(\x08\x12\x0e\n\x06paused\x18\n \x01(\x08\x1a,\n\nPoolsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"\x14\n\x12GetSettingsRequest\"C\n\x13GetSettingsResponse\x12,\n\x08settings\x18\x01 \x01(\x0b\x32\x1a.relay.api.v1.NodeSettings\"U\n\x15UpdateSettingsRequest\x12,\n\x08settings\x18\x01 \x01(\x0b\x32\x1a.relay.api.v1.NodeSettings\x12\x0e\n\x06\x66ields\x18\x02 \x03(\t\"F\n\x16UpdateSettingsResponse\x12,\n\x08settings\x18\x01 \x01(\x0b\x32\x1a.relay.api.v1.NodeSettings\"2\n\x0fGetStatsRequest\x12\x10\n\x08workflow\x18\x01 \x01(\t\x12\r\n\x05hours\x18\x02 \x01(\x01\"\xf7\x01\n\x0bStatsBucket\x12)\n\x05start\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08workflow\x18\x02 \x01(\t\x12\x43\n\x0ejobs_by_status\x18\x03 \x03(\x0b\x32+.relay.api.v1.StatsBucket.JobsByStatusEntry\x12\x14\n\x0cmean_seconds\x18\x04 \x01(\x01\x12\x1b\n\x13mean_queued_seconds\x18\x05 \x01(\x01\x1a\x33\n\x11JobsByStatusEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"R\n\x0cWorkflowLoad\x12\x10\n\x08workflow\x18\x01 \x01(\t\x12\x0e\n\x06queued\x18\x02 \x01(\x05\x12\x0f\n\x07running\x18\x03 \x01(\x05\x12\x0f\n\x07waiting\x18\x04 \x01(\x05\"N\n\x07PoolUse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x05\x12\x16\n\x0eholder_job_ids\x18\x03 \x03(\t\x12\x0f\n\x07waiting\x18\x04 \x01(\x05\"\x97\x02\n\x10GetStatsResponse\x12*\n\x07\x62uckets\x18\x01 \x03(\x0b\x32\x19.relay.api.v1.StatsBucket\x12)\n\x05loads\x18\x02 \x03(\x0b\x32\x1a.relay.api.v1.WorkflowLoad\x12$\n\x05pools\x18\x03 \x03(\x0b\x32\x15.relay.api.v1.PoolUse\x12N\n\x11waiting_for_seats\x18\x04 \x03(\x0b\x32\x33.relay.api.v1.GetStatsResponse.WaitingForSeatsEntry\x1a\x36\n\x14WaitingForSeatsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\x32\x9b\x02\n\x0bNodeService\x12X\n\x0bGetSettings\x12 .relay.api.v1.GetSettingsRequest\x1a!.relay.api.v1.GetSettingsResponse\"\x04\xa0\xbb\x18\x02\x12\x61\n\x0eUpdateSettings\x12#.relay.api.v1.UpdateSettingsRequest\x1a$.relay.api.v1.UpdateSettingsResponse\"\x04\xa0\xbb\x18\x04\x12O\n\x08GetStats\x12\x1d.relay.api.v1.GetStatsRequest\x1a\x1e.relay.api.v1.GetStatsResponse\"\x04\xa0\xbb\x18\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17relay/api/v1/node.proto\x12\x0crelay.api.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18relay/api/v1/roles.proto\"\xd7\x01\n\x07Storage\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0e\n\x06marker\x18\x03 \x01(\t\x12\x13\n\x0bmount_point\x18\x04 \x01(\t\x12\x13\n\x0bmin_free_gb\x18\x05 \x01(\x01\x12\x11\n\tfile_mode\x18\x06 \x01(\t\x12\x33\n\x07\x61liases\x18\x07 \x03(\x0b\x32\".relay.api.v1.Storage.AliasesEntry\x1a.\n\x0c\x41liasesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xcd\x02\n\x0cNodeSettings\x12\x0f\n\x07job_cap\x18\x01 \x01(\x05\x12\x13\n\x0bqueue_limit\x18\x02 \x01(\x05\x12\x14\n\x0cpoll_seconds\x18\x03 \x01(\x01\x12\x34\n\x05pools\x18\x04 \x03(\x0b\x32%.relay.api.v1.NodeSettings.PoolsEntry\x12\'\n\x08storages\x18\x05 \x03(\x0b\x32\x15.relay.api.v1.Storage\x12\x1b\n\x13\x63onfine_to_storages\x18\x06 \x01(\x08\x12\x16\n\x0eretention_days\x18\x07 \x01(\x01\x12\x15\n\rffmpeg_folder\x18\x08 \x01(\t\x12\x18\n\x10\x61llow_link_local\x18\t \x01(\x08\x12\x0e\n\x06paused\x18\n \x01(\x08\x1a,\n\nPoolsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"\x14\n\x12GetSettingsRequest\"C\n\x13GetSettingsResponse\x12,\n\x08settings\x18\x01 \x01(\x0b\x32\x1a.relay.api.v1.NodeSettings\"U\n\x15UpdateSettingsRequest\x12,\n\x08settings\x18\x01 \x01(\x0b\x32\x1a.relay.api.v1.NodeSettings\x12\x0e\n\x06\x66ields\x18\x02 \x03(\t\"F\n\x16UpdateSettingsResponse\x12,\n\x08settings\x18\x01 \x01(\x0b\x32\x1a.relay.api.v1.NodeSettings\"%\n\x12\x46orgetMountRequest\x12\x0f\n\x07storage\x18\x01 \x01(\t\"\x15\n\x13\x46orgetMountResponse\"2\n\x0fGetStatsRequest\x12\x10\n\x08workflow\x18\x01 \x01(\t\x12\r\n\x05hours\x18\x02 \x01(\x01\"\xf7\x01\n\x0bStatsBucket\x12)\n\x05start\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08workflow\x18\x02 \x01(\t\x12\x43\n\x0ejobs_by_status\x18\x03 \x03(\x0b\x32+.relay.api.v1.StatsBucket.JobsByStatusEntry\x12\x14\n\x0cmean_seconds\x18\x04 \x01(\x01\x12\x1b\n\x13mean_queued_seconds\x18\x05 \x01(\x01\x1a\x33\n\x11JobsByStatusEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"R\n\x0cWorkflowLoad\x12\x10\n\x08workflow\x18\x01 \x01(\t\x12\x0e\n\x06queued\x18\x02 \x01(\x05\x12\x0f\n\x07running\x18\x03 \x01(\x05\x12\x0f\n\x07waiting\x18\x04 \x01(\x05\"N\n\x07PoolUse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x05\x12\x16\n\x0eholder_job_ids\x18\x03 \x03(\t\x12\x0f\n\x07waiting\x18\x04 \x01(\x05\"\x97\x02\n\x10GetStatsResponse\x12*\n\x07\x62uckets\x18\x01 \x03(\x0b\x32\x19.relay.api.v1.StatsBucket\x12)\n\x05loads\x18\x02 \x03(\x0b\x32\x1a.relay.api.v1.WorkflowLoad\x12$\n\x05pools\x18\x03 \x03(\x0b\x32\x15.relay.api.v1.PoolUse\x12N\n\x11waiting_for_seats\x18\x04 \x03(\x0b\x32\x33.relay.api.v1.GetStatsResponse.WaitingForSeatsEntry\x1a\x36\n\x14WaitingForSeatsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\x32\xf5\x02\n\x0bNodeService\x12X\n\x0bGetSettings\x12 .relay.api.v1.GetSettingsRequest\x1a!.relay.api.v1.GetSettingsResponse\"\x04\xa0\xbb\x18\x02\x12\x61\n\x0eUpdateSettings\x12#.relay.api.v1.UpdateSettingsRequest\x1a$.relay.api.v1.UpdateSettingsResponse\"\x04\xa0\xbb\x18\x04\x12X\n\x0b\x46orgetMount\x12 .relay.api.v1.ForgetMountRequest\x1a!.relay.api.v1.ForgetMountResponse\"\x04\xa0\xbb\x18\x04\x12O\n\x08GetStats\x12\x1d.relay.api.v1.GetStatsRequest\x1a\x1e.relay.api.v1.GetStatsResponse\"\x04\xa0\xbb\x18\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -45,6 +45,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_NODESERVICE'].methods_by_name['GetSettings']._serialized_options = b'\240\273\030\002'
   _globals['_NODESERVICE'].methods_by_name['UpdateSettings']._loaded_options = None
   _globals['_NODESERVICE'].methods_by_name['UpdateSettings']._serialized_options = b'\240\273\030\004'
+  _globals['_NODESERVICE'].methods_by_name['ForgetMount']._loaded_options = None
+  _globals['_NODESERVICE'].methods_by_name['ForgetMount']._serialized_options = b'\240\273\030\004'
   _globals['_NODESERVICE'].methods_by_name['GetStats']._loaded_options = None
   _globals['_NODESERVICE'].methods_by_name['GetStats']._serialized_options = b'\240\273\030\002'
   _globals['_STORAGE']._serialized_start=101
@@ -63,20 +65,24 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_UPDATESETTINGSREQUEST']._serialized_end=830
   _globals['_UPDATESETTINGSRESPONSE']._serialized_start=832
   _globals['_UPDATESETTINGSRESPONSE']._serialized_end=902
-  _globals['_GETSTATSREQUEST']._serialized_start=904
-  _globals['_GETSTATSREQUEST']._serialized_end=954
-  _globals['_STATSBUCKET']._serialized_start=957
-  _globals['_STATSBUCKET']._serialized_end=1204
-  _globals['_STATSBUCKET_JOBSBYSTATUSENTRY']._serialized_start=1153
-  _globals['_STATSBUCKET_JOBSBYSTATUSENTRY']._serialized_end=1204
-  _globals['_WORKFLOWLOAD']._serialized_start=1206
-  _globals['_WORKFLOWLOAD']._serialized_end=1288
-  _globals['_POOLUSE']._serialized_start=1290
-  _globals['_POOLUSE']._serialized_end=1368
-  _globals['_GETSTATSRESPONSE']._serialized_start=1371
-  _globals['_GETSTATSRESPONSE']._serialized_end=1650
-  _globals['_GETSTATSRESPONSE_WAITINGFORSEATSENTRY']._serialized_start=1596
-  _globals['_GETSTATSRESPONSE_WAITINGFORSEATSENTRY']._serialized_end=1650
-  _globals['_NODESERVICE']._serialized_start=1653
-  _globals['_NODESERVICE']._serialized_end=1936
+  _globals['_FORGETMOUNTREQUEST']._serialized_start=904
+  _globals['_FORGETMOUNTREQUEST']._serialized_end=941
+  _globals['_FORGETMOUNTRESPONSE']._serialized_start=943
+  _globals['_FORGETMOUNTRESPONSE']._serialized_end=964
+  _globals['_GETSTATSREQUEST']._serialized_start=966
+  _globals['_GETSTATSREQUEST']._serialized_end=1016
+  _globals['_STATSBUCKET']._serialized_start=1019
+  _globals['_STATSBUCKET']._serialized_end=1266
+  _globals['_STATSBUCKET_JOBSBYSTATUSENTRY']._serialized_start=1215
+  _globals['_STATSBUCKET_JOBSBYSTATUSENTRY']._serialized_end=1266
+  _globals['_WORKFLOWLOAD']._serialized_start=1268
+  _globals['_WORKFLOWLOAD']._serialized_end=1350
+  _globals['_POOLUSE']._serialized_start=1352
+  _globals['_POOLUSE']._serialized_end=1430
+  _globals['_GETSTATSRESPONSE']._serialized_start=1433
+  _globals['_GETSTATSRESPONSE']._serialized_end=1712
+  _globals['_GETSTATSRESPONSE_WAITINGFORSEATSENTRY']._serialized_start=1658
+  _globals['_GETSTATSRESPONSE_WAITINGFORSEATSENTRY']._serialized_end=1712
+  _globals['_NODESERVICE']._serialized_start=1715
+  _globals['_NODESERVICE']._serialized_end=2088
 # @@protoc_insertion_point(module_scope)

@@ -55,7 +55,7 @@ class Storage(_message.Message):
     marker: _builtins.str
     """A file inside `path` whose presence proves that the storage is mounted."""
     mount_point: _builtins.str
-    """Or a folder that must be a mount point."""
+    """Or a folder that must be a mount point. With neither, Relay remembers the mount on which it has seen `path`."""
     min_free_gb: _builtins.float
     file_mode: _builtins.str
     """Octal permissions for new files, such as "0664". Empty follows the umask."""
@@ -232,6 +232,41 @@ class UpdateSettingsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___UpdateSettingsResponse: _TypeAlias = UpdateSettingsResponse  # noqa: Y015
+
+@_typing.final
+class ForgetMountRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STORAGE_FIELD_NUMBER: _builtins.int
+    storage: _builtins.str
+    """The storage's name."""
+    def __init__(
+        self,
+        *,
+        storage: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["storage", b"storage"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ForgetMountRequest: _TypeAlias = ForgetMountRequest  # noqa: Y015
+
+@_typing.final
+class ForgetMountResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ForgetMountResponse: _TypeAlias = ForgetMountResponse  # noqa: Y015
 
 @_typing.final
 class GetStatsRequest(_message.Message):

@@ -45,6 +45,11 @@ class NodeServiceStub:
                 request_serializer=relay_dot_api_dot_v1_dot_node__pb2.UpdateSettingsRequest.SerializeToString,
                 response_deserializer=relay_dot_api_dot_v1_dot_node__pb2.UpdateSettingsResponse.FromString,
                 _registered_method=True)
+        self.ForgetMount = channel.unary_unary(
+                '/relay.api.v1.NodeService/ForgetMount',
+                request_serializer=relay_dot_api_dot_v1_dot_node__pb2.ForgetMountRequest.SerializeToString,
+                response_deserializer=relay_dot_api_dot_v1_dot_node__pb2.ForgetMountResponse.FromString,
+                _registered_method=True)
         self.GetStats = channel.unary_unary(
                 '/relay.api.v1.NodeService/GetStats',
                 request_serializer=relay_dot_api_dot_v1_dot_node__pb2.GetStatsRequest.SerializeToString,
@@ -69,6 +74,14 @@ class NodeServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ForgetMount(self, request, context):
+        """Says that a storage's folder is now meant to be local, so that it is no longer away for want of a mount. It clears
+        the storage's `mount_point` and the mount that Relay remembers. FAILED_PRECONDITION while it lies on that mount.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetStats(self, request, context):
         """Tests and rehearsals are left out.
         """
@@ -88,6 +101,11 @@ def add_NodeServiceServicer_to_server(servicer, server):
                     servicer.UpdateSettings,
                     request_deserializer=relay_dot_api_dot_v1_dot_node__pb2.UpdateSettingsRequest.FromString,
                     response_serializer=relay_dot_api_dot_v1_dot_node__pb2.UpdateSettingsResponse.SerializeToString,
+            ),
+            'ForgetMount': grpc.unary_unary_rpc_method_handler(
+                    servicer.ForgetMount,
+                    request_deserializer=relay_dot_api_dot_v1_dot_node__pb2.ForgetMountRequest.FromString,
+                    response_serializer=relay_dot_api_dot_v1_dot_node__pb2.ForgetMountResponse.SerializeToString,
             ),
             'GetStats': grpc.unary_unary_rpc_method_handler(
                     servicer.GetStats,
@@ -150,6 +168,33 @@ class NodeService:
             '/relay.api.v1.NodeService/UpdateSettings',
             relay_dot_api_dot_v1_dot_node__pb2.UpdateSettingsRequest.SerializeToString,
             relay_dot_api_dot_v1_dot_node__pb2.UpdateSettingsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ForgetMount(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/relay.api.v1.NodeService/ForgetMount',
+            relay_dot_api_dot_v1_dot_node__pb2.ForgetMountRequest.SerializeToString,
+            relay_dot_api_dot_v1_dot_node__pb2.ForgetMountResponse.FromString,
             options,
             channel_credentials,
             insecure,

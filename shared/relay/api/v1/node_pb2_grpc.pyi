@@ -19,6 +19,10 @@ class NodeServiceStub:
     GetSettings: _aio.UnaryUnaryMultiCallable[_node_pb2.GetSettingsRequest, _node_pb2.GetSettingsResponse]
     UpdateSettings: _aio.UnaryUnaryMultiCallable[_node_pb2.UpdateSettingsRequest, _node_pb2.UpdateSettingsResponse]
     """Changes the settings named in `fields`, or all when it is empty. Takes effect within a second."""
+    ForgetMount: _aio.UnaryUnaryMultiCallable[_node_pb2.ForgetMountRequest, _node_pb2.ForgetMountResponse]
+    """Says that a storage's folder is now meant to be local, so that it is no longer away for want of a mount. It clears
+    the storage's `mount_point` and the mount that Relay remembers. FAILED_PRECONDITION while it lies on that mount.
+    """
     GetStats: _aio.UnaryUnaryMultiCallable[_node_pb2.GetStatsRequest, _node_pb2.GetStatsResponse]
     """Tests and rehearsals are left out."""
 
@@ -39,6 +43,16 @@ class NodeServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_node_pb2.UpdateSettingsRequest, _abc.Awaitable[_node_pb2.UpdateSettingsResponse]],
     ) -> _abc.Awaitable[_node_pb2.UpdateSettingsResponse]:
         """Changes the settings named in `fields`, or all when it is empty. Takes effect within a second."""
+
+    @_abc_1.abstractmethod
+    def ForgetMount(
+        self,
+        request: _node_pb2.ForgetMountRequest,
+        context: _aio.ServicerContext[_node_pb2.ForgetMountRequest, _abc.Awaitable[_node_pb2.ForgetMountResponse]],
+    ) -> _abc.Awaitable[_node_pb2.ForgetMountResponse]:
+        """Says that a storage's folder is now meant to be local, so that it is no longer away for want of a mount. It clears
+        the storage's `mount_point` and the mount that Relay remembers. FAILED_PRECONDITION while it lies on that mount.
+        """
 
     @_abc_1.abstractmethod
     def GetStats(

@@ -1,15 +1,19 @@
 """Which storage a path lies in, and whether that storage is there."""
 
 import os
+import shlex
 import shutil
 from collections.abc import Iterable
 
 from relay.shared import clock
 from relay.shared.errors import ErrorKind, StepFailed, StepWaits
+from relay.shared.mounts import MountTable, resolved
 from relay.shared.node_settings import NodeSettings, Storage
 
 GB = 10**9
 LOOK_AGAIN_SECONDS = 2
+# The type of the placeholder that stands where a volume is mounted on demand.
+AUTOMOUNTER = "autofs"
 
 
 def lies_in(path: str, folder: str) -> bool:
@@ -23,10 +27,24 @@ def storages_of(node: NodeSettings, path: str) -> list[Storage]:
     return sorted(holders, key=lambda storage: -len(storage.path))
 
 
+def is_listed_mount(folder: str) -> bool:
+    """Whether the system's table has a volume at this very name. It never blocks."""
+    mount = MountTable.read().holding(folder)
+    return mount.point == folder and mount.type != AUTOMOUNTER
+
+
+def _is_mounted(folder: str) -> bool:
+    real = resolved(folder)
+    mount = MountTable.read().holding(real)
+    # `ismount` misses a bind mount within one disk, and the table misses a Btrfs subvolume.
+    return mount.type != AUTOMOUNTER and (mount.point == real or os.path.ismount(real))
+
+
 def absence(storage: Storage) -> str:
     """Why the storage cannot be trusted to be mounted, or blank if it can. It may block."""
-    if storage.mount_point and not os.path.ismount(os.path.realpath(storage.mount_point)):
-        return f"nothing is mounted at {storage.mount_point}"
+    if storage.mount_point and not _is_mounted(storage.mount_point):
+        command = f"relay storages forget-mount {shlex.quote(storage.name)}"
+        return f"nothing is mounted at {storage.mount_point} (if the folder is now local, run `{command}`)"
     if not os.path.isdir(storage.path):
         return f"the folder {storage.path} is missing"
     if storage.marker and not os.path.exists(marker := os.path.join(storage.path, storage.marker)):

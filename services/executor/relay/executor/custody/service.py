@@ -38,6 +38,7 @@ class FileServicer(files_pb2_grpc.FileServiceServicer):
                     problem=state.problem,
                     free_gb=state.free / GB,
                     total_gb=state.total / GB,
+                    mount_point=printable(storage.mount_point),
                 )
                 for storage, state in zip(storages, states, strict=True)
             ]

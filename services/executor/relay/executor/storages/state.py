@@ -1,10 +1,12 @@
 """Looking at a storage without hanging along with it."""
 
 import asyncio
+import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from relay.shared.files.storages import GB, absence
+from relay.shared.files.storages import AUTOMOUNTER, GB, absence
+from relay.shared.mounts import MountTable, resolved
 from relay.shared.node_settings import Storage
 from relay.shared.threads import start_thread
 
@@ -17,6 +19,8 @@ class State:
     problem: str = ""
     free: int = 0
     total: int = 0
+    # Where the volume that now holds its path is mounted.
+    mount: str = "/"
 
 
 # One look at a time for each storage, so a share that hangs costs one thread however many steps wait.
@@ -29,10 +33,24 @@ async def state_of(storage: Storage) -> State:
         look = _looks[key] = start_thread(lambda: _look(storage))
         look.add_done_callback(lambda _: _looks.pop(key))
     await asyncio.wait([look], timeout=_PATIENCE_SECONDS)
-    return look.result() if look.done() else State(False, f"{storage.path} does not answer")
+    if look.done():
+        return look.result()
+    return State(
+        False, f"{storage.path} does not answer", mount=_mount_holding(os.path.abspath(storage.path))
+    )
 
 
 def _look(storage: Storage) -> State:
+    mount = _mount_holding(resolved(storage.path))
+    return replace(_condition(storage), mount=mount)
+
+
+def _mount_holding(path: str) -> str:
+    mount = MountTable.read().holding(path)
+    return "/" if mount.type == AUTOMOUNTER else mount.point
+
+
+def _condition(storage: Storage) -> State:
     if cause := absence(storage):
         return State(False, cause)
     try:

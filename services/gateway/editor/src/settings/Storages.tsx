@@ -1,14 +1,15 @@
 import { useQuery } from "@connectrpc/connect-query";
-import { Progress, Stack, Text } from "@mantine/core";
+import { Button, Progress, Stack, Text } from "@mantine/core";
 import type { RJSFSchema } from "@rjsf/utils";
 import { IconDatabase } from "@tabler/icons-react";
 import { useState } from "react";
 import { api, rpc } from "../api/client";
 import type { JsonObject } from "../api/json";
+import { useAction } from "../api/queries";
 import { SchemaForm } from "../forms/SchemaForm";
 import type { StorageState } from "../gen/relay/api/v1/files_pb";
 import type { Storage } from "../gen/relay/api/v1/node_pb";
-import { FormDialog } from "../ui/dialogs";
+import { confirmThen, FormDialog } from "../ui/dialogs";
 import { formatBytes, words } from "../ui/format";
 import { Loaded } from "../ui/Loaded";
 import { Pill } from "../ui/marks";
@@ -28,7 +29,8 @@ const STORAGE: Record<string, RJSFSchema> = {
   mountPoint: {
     type: "string",
     title: "Mount point",
-    description: "Or a folder that must be a mount point.",
+    description:
+      "Or a folder that must be a mount point. With neither, Relay remembers the mount that it sees.",
     "x-widget": "folder",
   },
   minFreeGb: { type: "number", title: "Free space to keep, in GB" },
@@ -95,6 +97,22 @@ function Space({ state }: { state: StorageState | undefined }) {
   );
 }
 
+/** Offered while a storage is away for want of its mount. */
+function ForgetMount({ state }: { state: StorageState | undefined }) {
+  const forgetting = useAction((storage: string) => api.node.forgetMount({ storage }));
+  if (!state?.mountPoint || state.present) return null;
+  const question = `Is ${state.name} now meant to be a local folder? Steps will stop waiting for ${state.mountPoint}, and write to the disk beneath it.`;
+  return (
+    <Button
+      variant="default"
+      size="xs"
+      onClick={() => confirmThen("Forget mount", question, () => forgetting.run(state.name))}
+    >
+      Forget mount
+    </Button>
+  );
+}
+
 export function Storages() {
   const settings = useQuery(rpc.getSettings, {});
   const states = useQuery(rpc.listStorageStates, {}, { refetchInterval: 3000 }).data?.storages;
@@ -107,6 +125,7 @@ export function Storages() {
     edit: setEditing,
     remove: ({ name }) => replaceStorage(name),
     warning: "No file is touched, but steps no longer wait for it when it is away.",
+    more: (storage) => <ForgetMount state={stateOf(storage)} />,
   });
   const health = (storage: Storage) => {
     const state = stateOf(storage);
@@ -117,7 +136,7 @@ export function Storages() {
           {state.present ? "Mounted" : "Away"}
         </Pill>
         <Text size="xs" c="dimmed" maw={340}>
-          {words(state.problem)}
+          {words(state.problem) || (state.mountPoint && `On the mount ${state.mountPoint}`)}
         </Text>
       </>
     );
@@ -137,7 +156,7 @@ export function Storages() {
               empty={{
                 icon: IconDatabase,
                 title: "No storages yet",
-                hint: "Name each share or drive that workflows write to, and say how to tell that it is mounted.",
+                hint: "Name each share or drive that workflows write to, while it is mounted.",
               }}
               columns={[
                 {
