@@ -13,6 +13,7 @@ from relay.shared import jsontext, rpc
 from relay.shared.database import Database
 from relay.shared.errors import Invalid, NotFound
 from relay.shared.files.storages import GB
+from relay.shared.hiding import hider
 from relay.shared.jsontext import printable
 from relay.shared.node_settings import NodeSettings
 from relay.shared.threads import start_thread
@@ -77,7 +78,7 @@ def _position(token: str) -> tuple[float, str]:
 
 
 def _entry(row: Row[Any]) -> pb.CustodyEntry:
-    source, destination = (printable(jsontext.loads(path)) for path in (row.source, row.destination))
+    source, destination = (printable(hider.hide(jsontext.loads(path))) for path in (row.source, row.destination))
     return pb.CustodyEntry(
         action=row.action,
         name=os.path.basename(destination if row.action == "download" else source),
