@@ -78,7 +78,9 @@ def _position(token: str) -> tuple[float, str]:
 
 
 def _entry(row: Row[Any]) -> pb.CustodyEntry:
-    source, destination = (printable(hider.hide(jsontext.loads(path))) for path in (row.source, row.destination))
+    source, destination = (
+        printable(hider.hide(jsontext.loads(path))) for path in (row.source, row.destination)
+    )
     return pb.CustodyEntry(
         action=row.action,
         name=os.path.basename(destination if row.action == "download" else source),
