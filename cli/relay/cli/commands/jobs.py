@@ -1,12 +1,13 @@
 """Commands that start, show and stop jobs."""
 
+import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from relay.cli.client import call, connect
+from relay.cli.client import Client, call, connect
 from relay.cli.inputs import duration, job_input
 from relay.cli.options import (
     AsJson,
@@ -23,9 +24,12 @@ from relay.shared.errors import Invalid
 
 app = command_group()
 
+_JOBS_AT_ONCE = 1000
 STATUSES = ("queued", "running", "waiting", "succeeded", "warning", "cancelled", "failed", "blocked")
 JobId = Annotated[str, typer.Argument(metavar="ID", help="The job's id.")]
-JobIds = Annotated[list[str], typer.Argument(metavar="ID...", help="The jobs' ids.")]
+JobIds = Annotated[list[str] | None, typer.Argument(metavar="ID...", help="The jobs' ids.")]
+AllHeld = Annotated[bool, typer.Option("--held", help="Every job that a restore has held, in place of ids.")]
+HeldOf = Annotated[str, typer.Option("--workflow", metavar="ID", help="With --held: only this workflow's.")]
 Wait = Annotated[
     bool, typer.Option("--wait", help="Show its steps until it ends, and exit with 1 unless it did well.")
 ]
@@ -82,6 +86,7 @@ def jobs(
         str | None, typer.Option(metavar="DURATION", help="Accepted within this time, as in 2h.")
     ] = None,
     parent: Annotated[str, typer.Option(metavar="JOB", help="Only the children of this job.")] = "",
+    held: Annotated[bool, typer.Option("--held", help="Only those that a restore has held.")] = False,
     limit: Limit = 50,
     data: Data = None,
     as_json: AsJson = False,
@@ -98,6 +103,7 @@ def jobs(
         "file_name": file,
         "since": earliest,
         "parent_id": parent,
+        "held": held,
     }
     with connect(data) as node:
         rows = node.pages("jobs.ListJobs", "jobs", limit, **filters)
@@ -137,39 +143,67 @@ def job(
             say("\n".join(job_lines(whole_job(node, id), verbose)))
 
 
-def _report(ids: list[str], reply: Row, done: str) -> None:
-    refused = {each["id"]: each["message"] for each in reply["refused"]}
+def _chosen(node: Client, ids: list[str] | None, held: bool, workflow: str) -> list[str]:
+    if bool(ids) == held or (workflow and not held):
+        raise Invalid("Give either the jobs' ids, or --held with an optional --workflow.")
+    if ids:
+        return ids
+    rows = node.pages("jobs.ListJobs", "jobs", sys.maxsize, held=True, workflow=workflow)
+    # A node of an older release ignores the filter, and lists every job.
+    if not (ids := [row["id"] for row in reversed(rows) if row["held"]]):
+        say("No job is held.")
+    return ids
+
+
+def _act_on(node: Client, method: str, ids: list[str], done: str) -> None:
+    """Says what became of each job, and exits with 1 if any was refused or is held now."""
+    problems: dict[str, str] = {}
+    for start in range(0, len(ids), _JOBS_AT_ONCE):
+        reply = node.call(method, ids=ids[start : start + _JOBS_AT_ONCE])
+        problems |= {each["id"]: each["message"] for each in reply["refused"]}
+        for id in reply.get("held_ids", ()):
+            problems[id] = (
+                f"Job {id} is held now: it may have been resumed after the restored backup was made. "
+                "If its work is not done, resume it again."
+            )
     for id in ids:
-        if id in refused:
-            complain(refused[id] if id in refused[id] else f"{id}: {refused[id]}")
+        if id in problems:
+            complain(problems[id] if id in problems[id] else f"{id}: {problems[id]}")
         else:
             say(f"{done} {id}.")
-    if refused:
+    if problems:
         raise typer.Exit(1)
 
 
 @app.command()
 def cancel(
-    ids: JobIds,
+    ids: JobIds = None,
     step: Annotated[str | None, typer.Option(metavar="SLUG", help="Cancel only this step.")] = None,
+    held: AllHeld = False,
+    workflow: HeldOf = "",
     data: Data = None,
 ) -> None:
     """Cancel jobs, or one step of a job."""
-    if step is None:
-        _report(ids, call(data, "jobs.CancelJobs", ids=ids), "Cancelled")
-        return
-    for id in ids:
-        call(data, "jobs.CancelStep", job_id=id, slug=step)
-        say(f"Cancelled the step {step} of {id}.")
+    with connect(data) as node:
+        ids = _chosen(node, ids, held, workflow)
+        if step is None:
+            _act_on(node, "jobs.CancelJobs", ids, "Cancelled")
+            return
+        for id in ids:
+            node.call("jobs.CancelStep", job_id=id, slug=step)
+            say(f"Cancelled the step {step} of {id}.")
 
 
 @app.command()
-def resume(ids: JobIds, wait: Wait = False, data: Data = None) -> None:
-    """Carry failed jobs on from the step that failed."""
+def resume(
+    ids: JobIds = None, held: AllHeld = False, workflow: HeldOf = "", wait: Wait = False, data: Data = None
+) -> None:
+    """Carry failed jobs on from the step that failed, or let held jobs go on."""
     from relay.cli.following import follow
 
     with connect(data) as node:
-        _report(ids, node.call("jobs.ResumeJobs", ids=ids), "Resumed")
+        ids = _chosen(node, ids, held, workflow)
+        _act_on(node, "jobs.ResumeJobs", ids, "Resumed")
         for id in ids if wait else ():
             follow(node, id, as_json=False)
 

@@ -108,7 +108,7 @@ def restore(
     ] = False,
     data: Data = None,
 ) -> None:
-    """Make a stopped or new node from a backup. It starts paused."""
+    """Make a stopped or new node from a backup. It starts paused, with its unfinished jobs held."""
     from relay.cli.configuring import read_config
     from relay.cli.operating.restore import restore_backup
 
@@ -118,7 +118,8 @@ def restore(
         say(f"The database that was there is now {done.set_aside}.")
     say(done.about_the_key)
     say(
-        f"The node will start paused, with {count(done.unfinished, 'unfinished job')}. What ran after the "
-        "backup was made would run again, so first cancel such jobs (relay jobs, relay cancel) and clear "
-        "finished files from watch folders. Then run: relay settings set paused=false"
+        f"The node will start paused, with {count(done.unfinished, 'unfinished job')} held. Make sure that "
+        "the old node is stopped, then run: relay settings set paused=false\n"
+        "What its triggers then find from before the restore is held too. List held jobs with relay jobs "
+        "--held, cancel those whose work is done, and resume the others."
     )

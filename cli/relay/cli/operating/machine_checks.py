@@ -22,8 +22,8 @@ from relay.shared.config import Config
 from relay.shared.database.schema import known_revisions, revision_of
 from relay.shared.encryption import Keyring
 from relay.shared.errors import NotNow
+from relay.shared.mounts import mount_of
 from relay.shared.node_settings import NodeSettings
-from relay.shared.system import is_network_share
 
 _LOW_SPACE, _NO_SPACE = 1_000_000_000, 20_000_000
 _RENEWAL = timedelta(days=21)
@@ -52,9 +52,13 @@ def folder(config: Config) -> Iterator[Finding]:
         yield Finding("problem" if free < _NO_SPACE else "warning", "data folder", space, fix)
     else:
         yield Finding("ok", "data folder", space)
-    if not config.database_url and is_network_share(str(nearest)):
+    if not config.database_url and (mount := mount_of(data / data_folder.DATABASE)).kind != "local":
         fix = "Move it to a local disk, or use PostgreSQL."
-        yield Finding("problem", "data folder", "It is on a network share, where SQLite is not safe.", fix)
+        if mount.kind == "network":
+            message = "It is on a network share, where SQLite is not safe."
+        else:
+            message = f"Its file system ({mount.type}) is not known to be local, as SQLite's must be."
+        yield Finding("problem" if mount.kind == "network" else "warning", "data folder", message, fix)
     if data.exists() and data.stat().st_mode & 0o011:
         for file in (data / name for name in (data_folder.KEYS, data_folder.TOKEN, data_folder.DATABASE)):
             if file.exists() and file.stat().st_mode & 0o044:

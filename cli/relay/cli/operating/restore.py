@@ -11,8 +11,7 @@ from sqlalchemy.exc import DatabaseError
 
 from relay.cli.hosting.local import claimed_data_folder, stored_keys
 from relay.cli.operating import backup_file
-from relay.executor.node.settings_store import store_settings, stored_settings
-from relay.executor.tables import jobs
+from relay.cli.operating.restored_state import prepare_restored
 from relay.shared import data_folder
 from relay.shared.config import Config
 from relay.shared.database import Tx
@@ -50,7 +49,7 @@ def restore_backup(config: Config, file: Path, key_file: Path | None, replace: b
         keys = key_file.read_text(encoding="utf-8-sig", errors="replace").split() if key_file else included
         if key_file and not _opens(keys, proof):
             raise Invalid(f"{key_file} does not hold the key that this backup was encrypted with.")
-        unfinished = _upgrade_and_pause(draft)
+        unfinished = _upgrade_and_hold(draft)
         about_the_key = _install_keys(config, keys, proof)
         if config.database_url:
             _fill_postgres(config, draft)
@@ -84,14 +83,12 @@ def _take_notes(draft: Path, file: Path) -> tuple[list[str], str]:
         raise
 
 
-def _upgrade_and_pause(draft: Path) -> int:
+def _upgrade_and_hold(draft: Path) -> int:
     engine = sqlite_engine(draft)
     try:
         migrate(engine)
         with engine.begin() as tx:
-            store_settings(tx, stored_settings(tx).model_copy(update={"paused": True}))
-            unfinished = jobs.c.status.in_(["queued", "running", "waiting"])
-            return tx.execute(select(func.count()).where(unfinished)).scalar_one()
+            return prepare_restored(tx)
     finally:
         engine.dispose()
 

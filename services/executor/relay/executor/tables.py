@@ -39,6 +39,8 @@ definitions = Table(
     # Null if it had blocking problems.
     Column("document", Text),
     _required("stored_at", Double),
+    # The job format of the release that found it valid. Null is 1.
+    Column("format", Integer),
 )
 
 workflows = Table(
@@ -103,6 +105,11 @@ jobs = Table(
     _required("capped", Boolean),
     Column("state", Text),
     Column("outputs", Text),
+    # True while only a person may let it go on, since it may have run after a backup was made. Else null.
+    Column("held", Boolean),
+    # The job format of the newest release that has run it. Null is 1.
+    Column("format", Integer),
+    _partial("jobs_held", "id", where="held IS NOT NULL"),
     Index("jobs_by_workflow", "workflow", "status", "id"),
     Index("jobs_by_status", "status", "id"),
     # A search for part of a name must read them all, so this holds every column that it may filter by.

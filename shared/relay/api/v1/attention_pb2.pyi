@@ -34,7 +34,9 @@ class AttentionEntry(_message.Message):
     NEEDS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     kind: _builtins.str
-    """outcome_unknown, approval, trigger, incomplete_delivery, file_changed, job_chain, seat or storage."""
+    """outcome_unknown, approval, trigger, incomplete_delivery, file_changed, job_chain, seat, storage or
+    held_jobs.
+    """
     message: _builtins.str
     """What happened, or the question."""
     advice: _builtins.str

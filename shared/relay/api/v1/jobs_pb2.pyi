@@ -38,6 +38,7 @@ class Job(_message.Message):
     STARTED_AT_FIELD_NUMBER: _builtins.int
     ENDED_AT_FIELD_NUMBER: _builtins.int
     RESUMABLE_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     workflow: _builtins.str
     version: _builtins.int
@@ -55,6 +56,10 @@ class Job(_message.Message):
     file_name: _builtins.str
     parent_id: _builtins.str
     resumable: _builtins.bool
+    held: _builtins.bool
+    """It waits for ResumeJobs or CancelJobs: the node was restored from a backup, and its work may have
+    been done since the backup was made.
+    """
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -79,10 +84,11 @@ class Job(_message.Message):
         started_at: _timestamp_pb2.Timestamp | None = ...,
         ended_at: _timestamp_pb2.Timestamp | None = ...,
         resumable: _builtins.bool = ...,
+        held: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "ended_at", b"ended_at", "started_at", b"started_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "ended_at", b"ended_at", "file_name", b"file_name", "id", b"id", "message", b"message", "mode", b"mode", "outputs_json", b"outputs_json", "parent_id", b"parent_id", "reason", b"reason", "resumable", b"resumable", "started_at", b"started_at", "status", b"status", "trigger_json", b"trigger_json", "version", b"version", "workflow", b"workflow"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "ended_at", b"ended_at", "file_name", b"file_name", "held", b"held", "id", b"id", "message", b"message", "mode", b"mode", "outputs_json", b"outputs_json", "parent_id", b"parent_id", "reason", b"reason", "resumable", b"resumable", "started_at", b"started_at", "status", b"status", "trigger_json", b"trigger_json", "version", b"version", "workflow", b"workflow"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -354,6 +360,7 @@ class ListJobsRequest(_message.Message):
     MODES_FIELD_NUMBER: _builtins.int
     PARENT_ID_FIELD_NUMBER: _builtins.int
     IDS_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
     workflow: _builtins.str
     file_name: _builtins.str
     """Part of the name of the file that started the job, in any letter case."""
@@ -361,6 +368,8 @@ class ListJobsRequest(_message.Message):
     """Zero means 50; at most 1,000."""
     page_token: _builtins.str
     parent_id: _builtins.str
+    held: _builtins.bool
+    """Only held jobs."""
     @_builtins.property
     def statuses(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -386,10 +395,11 @@ class ListJobsRequest(_message.Message):
         modes: _abc.Iterable[_builtins.str] | None = ...,
         parent_id: _builtins.str = ...,
         ids: _abc.Iterable[_builtins.str] | None = ...,
+        held: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["since", b"since", "until", b"until"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["file_name", b"file_name", "ids", b"ids", "modes", b"modes", "page_size", b"page_size", "page_token", b"page_token", "parent_id", b"parent_id", "since", b"since", "statuses", b"statuses", "until", b"until", "workflow", b"workflow"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["file_name", b"file_name", "held", b"held", "ids", b"ids", "modes", b"modes", "page_size", b"page_size", "page_token", b"page_token", "parent_id", b"parent_id", "since", b"since", "statuses", b"statuses", "until", b"until", "workflow", b"workflow"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -607,16 +617,24 @@ class ResumeJobsResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     REFUSED_FIELD_NUMBER: _builtins.int
+    HELD_IDS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def refused(self) -> _containers.RepeatedCompositeFieldContainer[Global___RefusedJob]: ...
+    @_builtins.property
+    def held_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Jobs that had failed before a restored backup was made, and may have been resumed since. They are
+        held now, and go on when they are resumed again.
+        """
+
     def __init__(
         self,
         *,
         refused: _abc.Iterable[Global___RefusedJob] | None = ...,
+        held_ids: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["refused", b"refused"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["held_ids", b"held_ids", "refused", b"refused"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -126,7 +126,8 @@ class JobServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ResumeJobs(self, request, context):
-        """Carries failed jobs on from their failed step. Refused while an unknown outcome is unanswered.
+        """Carries failed jobs on from their failed step, and lets held jobs go on. Refused while an unknown
+        outcome is unanswered.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

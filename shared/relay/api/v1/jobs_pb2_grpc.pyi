@@ -27,7 +27,9 @@ class JobServiceStub:
     """Final. Jobs that have ended already are reported in `refused`."""
     CancelStep: _aio.UnaryUnaryMultiCallable[_jobs_pb2.CancelStepRequest, _jobs_pb2.CancelStepResponse]
     ResumeJobs: _aio.UnaryUnaryMultiCallable[_jobs_pb2.ResumeJobsRequest, _jobs_pb2.ResumeJobsResponse]
-    """Carries failed jobs on from their failed step. Refused while an unknown outcome is unanswered."""
+    """Carries failed jobs on from their failed step, and lets held jobs go on. Refused while an unknown
+    outcome is unanswered.
+    """
     RunAgain: _aio.UnaryUnaryMultiCallable[_jobs_pb2.RunAgainRequest, _jobs_pb2.RunAgainResponse]
     """A new job of the saved workflow, from a past job's input."""
     StartTest: _aio.UnaryUnaryMultiCallable[_jobs_pb2.StartTestRequest, _jobs_pb2.StartTestResponse]
@@ -85,7 +87,9 @@ class JobServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _jobs_pb2.ResumeJobsRequest,
         context: _aio.ServicerContext[_jobs_pb2.ResumeJobsRequest, _abc.Awaitable[_jobs_pb2.ResumeJobsResponse]],
     ) -> _abc.Awaitable[_jobs_pb2.ResumeJobsResponse]:
-        """Carries failed jobs on from their failed step. Refused while an unknown outcome is unanswered."""
+        """Carries failed jobs on from their failed step, and lets held jobs go on. Refused while an unknown
+        outcome is unanswered.
+        """
 
     @_abc_1.abstractmethod
     def RunAgain(

@@ -38,6 +38,8 @@ def connection_info(url: str, lease_seconds: float) -> str:
     # A frozen process must let go of its locks before those who wait for them lose their own leases.
     idle = int(min(lease_seconds, _LONGEST_IDLE_SECONDS) * 1000)
     options = f"-c idle_in_transaction_session_timeout={idle} -c synchronous_commit=on"
+    # Without this, a trigger on the jobs table takes the session for an executor of job format 1.
+    options += " -c relay.checks_job_format=on"
     defaults = {"connect_timeout": 5, "tcp_user_timeout": 15_000, "keepalives_idle": 10}
     return make_conninfo("", **defaults | given | {"options": f"{options} {given.get('options', '')}"})
 

@@ -86,7 +86,9 @@ class CatdvServicer(catdv_pb2_grpc.CatdvServiceServicer):
 
     async def PollClips(self, request: pb.PollClipsRequest, context: rpc.Context) -> pb.PollClipsResponse:
         try:
-            wanted = CatdvQuery.model_validate(jsontext.parse(request.search_json, "The search"))
+            wanted = CatdvQuery.model_validate(
+                jsontext.parse(request.search_json, "The search"), extra="ignore"
+            )
         except ValidationError as error:
             raise Invalid(describe_invalid(error)) from None
         with _as_refusal():

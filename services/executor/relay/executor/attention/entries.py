@@ -15,6 +15,7 @@ from relay.shared.jsontext import printable
 
 UNKNOWN_OUTCOME = "outcome_unknown"
 APPROVAL = "approval"
+HELD_JOBS = "held_jobs"
 # Its entries keep their own ids, by which their buttons name them to connectors.
 CONNECTORS = "connectors"
 OPEN = attention.c.closed == false()

@@ -4,6 +4,7 @@ from relay.api.v1 import actions_pb2, attention_pb2_grpc
 from relay.api.v1 import attention_pb2 as api
 from relay.executor.attention.entries import (
     APPROVAL,
+    HELD_JOBS,
     OPEN,
     UNKNOWN_OUTCOME,
     count_open,
@@ -82,8 +83,7 @@ class AttentionServicer(attention_pb2_grpc.AttentionServiceServicer):
             stopped_at = _stopped_at(job)
             if row.visit not in stopped_at or unknown_visits(tx, job.id) & stopped_at:
                 return False
-            parts.control.resume(tx, job.id)
-            return True
+            return parts.control.resume(tx, job.id)
 
         return api.ResolveOutcomeResponse(resumed=await self._database.write(record))
 
@@ -119,6 +119,8 @@ class AttentionServicer(attention_pb2_grpc.AttentionServiceServicer):
             row = _open_entry(tx, request.id)
             if row.kind in (APPROVAL, UNKNOWN_OUTCOME):
                 raise NotNow("That entry asks a question, so it needs an answer.")
+            if row.kind == HELD_JOBS:
+                raise NotNow("That entry goes once each held job has been resumed or cancelled.")
             tx.execute(update(attention).where(attention.c.id == row.id).values(closed=True))
 
         await self._database.write(dismiss)

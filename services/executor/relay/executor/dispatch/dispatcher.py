@@ -32,6 +32,9 @@ class Dispatcher(ABC):
     def submit(self, tx: Tx, job_ids: Sequence[str], *, first: bool = False) -> None:
         """Takes effect with the transaction. `first` goes ahead of jobs that have not begun."""
 
+    def pass_on(self, tx: Tx, job_id: str, job_format: int) -> None:  # noqa: B027
+        """Submits a job to executors of that format or a later one, if there can be any beside this one."""
+
     @abstractmethod
     def missing(self, tx: Tx) -> list[str]:
         """Jobs that were submitted and that it no longer has."""

@@ -23,12 +23,17 @@ from psycopg.rows import dict_row
 from sqlalchemy import text
 
 from relay.executor.dispatch.dispatcher import Dispatcher, Handler
+from relay.executor.job_format import JOB_FORMAT
 from relay.shared.database import Tx
 from relay.shared.database.postgres import AWAY
 from relay.shared.errors import Unavailable
 
 _ENTRYPOINT = "relay_job"
-_ENTRYPOINTS = {QueueEntrypoint(_ENTRYPOINT): EntrypointExecutionParameter(concurrency_limit=0)}
+# Every job is submitted to the first. The others hold those that an older executor has passed on.
+_ENTRYPOINTS = {
+    QueueEntrypoint(name): EntrypointExecutionParameter(concurrency_limit=0)
+    for name in (_ENTRYPOINT, *(f"{_ENTRYPOINT}_{job_format}" for job_format in range(2, JOB_FORMAT + 1)))
+}
 # Batches start small and double, so that a burst is shared and not taken by the first to look.
 _FIRST_BATCH = 2
 _LARGEST_BATCH = 32
@@ -70,6 +75,10 @@ class PgQueuerDispatcher(Dispatcher):
             payloads: list[bytes | None] = [job_id.encode() for job_id in job_ids]
             queries = SyncQueries(_InTransaction(tx), self._statements)
             queries.enqueue([_ENTRYPOINT] * count, payloads, [int(first)] * count)
+
+    def pass_on(self, tx: Tx, job_id: str, job_format: int) -> None:
+        queries = SyncQueries(_InTransaction(tx), self._statements)
+        queries.enqueue(f"{_ENTRYPOINT}_{job_format}", job_id.encode(), 1)
 
     def missing(self, tx: Tx) -> list[str]:
         return list(tx.scalars(_MISSING))

@@ -13,12 +13,13 @@ from relay.executor.attention.news import post_failure
 from relay.executor.interpreter.nesting import trigger_facts
 from relay.executor.interpreter.state import TRIGGER_VISIT, Entry, Json
 from relay.executor.jobs.claims import JustAccepted
+from relay.executor.jobs.held import HELD, update_attention
 from relay.executor.jobs.history import History
 from relay.executor.jobs.slots import WHOLE_JOB, WORKFLOW, Slots
 from relay.executor.jobs.waking import Waker
 from relay.executor.node.settings_store import Configuration
 from relay.executor.tables import event_keys, jobs
-from relay.executor.workflows.definitions import current_blocks, plan_of
+from relay.executor.workflows.definitions import current_blocks, is_runnable, plan_of
 from relay.shared import clock, jsontext
 from relay.shared.database import Database, Tx, insert_new, is_postgres, lock, upsert
 from relay.shared.errors import Full
@@ -49,6 +50,8 @@ class NewJob:
     # Status, reason and message of a job that is recorded and not run.
     ended_as: tuple[str, str, str] | None = None
     hold_seconds: float = 0
+    # Its event may have been handled after a restored backup was made, so it waits for a person.
+    held: bool = False
     parent_id: str | None = None
     parent_visit: int | None = None
     depth: int = 0
@@ -115,6 +118,8 @@ class Admission:
             "cancelled": False,
             "capped": capped,
         }
+        if held := new.held and not new.ended_as:
+            row |= HELD
         if not insert_new(tx, jobs, row):
             return False
         entry = Entry(TRIGGER_VISIT, new.trigger, type_name, "", now, "succeeded", now, new.given or None)
@@ -127,10 +132,14 @@ class Admission:
             post_failure(tx, new.workflow, new.id, name, message)
         if new.ended_as:
             return True
+        if held:
+            update_attention(tx)
+            return True
         self._queued += 1
         if row["submitted_at"] is None:
             return True
-        if plan and not (capped or plan.blocks or new.given or is_postgres(tx)):
+        plain = plan and not (capped or plan.blocks or new.given or is_postgres(tx))
+        if plan and plain and new.definition and is_runnable(tx, new.definition):
             Database.after_commit(
                 tx, lambda: self.just_accepted.keep(row, plan, entry, len(stored["outputs"]))
             )

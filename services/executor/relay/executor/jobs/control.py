@@ -6,11 +6,15 @@ from sqlalchemy import select, update
 
 from relay.executor.attention.entries import unknown_visits
 from relay.executor.interpreter.state import JobState, Phase
+from relay.executor.job_format import is_too_new
+from relay.executor.jobs.held import HELD, update_attention
 from relay.executor.jobs.waking import Waker
 from relay.executor.tables import jobs
 from relay.shared import jsontext
 from relay.shared.database import Database, Row, Tx
 from relay.shared.errors import NotFound, NotNow
+
+_RESUMED = {"status": "queued", "reason": "resumed", "message": "Resumed, and waiting for an executor."}
 
 
 def job_row(tx: Tx, job_id: str, for_update: bool = False) -> Row:
@@ -21,7 +25,10 @@ def job_row(tx: Tx, job_id: str, for_update: bool = False) -> Row:
 
 
 def state_of(job: Row) -> JobState | None:
-    return JobState.from_json(jsontext.loads(job.state)) if job.state else None
+    """None also if a newer release wrote it, since this one may misread it and must not write it back."""
+    if not job.state or is_too_new(job.format):
+        return None
+    return JobState.from_json(jsontext.loads(job.state))
 
 
 class Control:
@@ -36,8 +43,10 @@ class Control:
             return
         if job.ended_at is not None:
             raise NotNow(f"Job {job_id} has already ended as {job.status}.")
-        tx.execute(update(jobs).where(jobs.c.id == job_id).values(cancelled=True))
+        tx.execute(update(jobs).where(jobs.c.id == job_id).values(cancelled=True, held=None))
         self._waker.wake(tx, job_id)
+        if job.held:
+            update_attention(tx)
         if job.owner is None:
             Database.after_commit(tx, lambda: self.run_here(job_id))
 
@@ -60,11 +69,18 @@ class Control:
         tx.execute(update(jobs).where(jobs.c.id == job_id).values(cancelled_visits=listed))
         self._waker.wake(tx, job_id)
 
-    def resume(self, tx: Tx, job_id: str) -> None:
+    def resume(self, tx: Tx, job_id: str) -> bool:
+        """Lets a held or failed job go on. False if it had failed in a restored backup, and is held now."""
         job = job_row(tx, job_id, for_update=True)
+        if job.held and job.ended_at is None:
+            self._waker.submit(tx, [job_id], first=job.started_at is not None, held=None, **_RESUMED)
+            update_attention(tx)
+            return True
         state = state_of(job)
         if job.status != "failed":
-            raise NotNow(f"Job {job_id} is {job.status}, and only a failed job can be resumed.")
+            raise NotNow(f"Job {job_id} is {job.status}, and only a failed or held job can be resumed.")
+        if is_too_new(job.format):
+            raise NotNow(f"Job {job_id} ran on a newer release. Finish upgrading Relay, then resume it.")
         if state is None or not state.resumable:
             raise NotNow(
                 f"Job {job_id} did not stop at a step that can be tried again. Run it again instead."
@@ -75,8 +91,12 @@ class Control:
                 "Say in the attention list whether it was applied, and the job goes on."
             )
         state.resume()
-        queued = {"status": "queued", "reason": "resumed", "message": "Resumed, and waiting for an executor."}
         changes = {"state": jsontext.dumps(state.to_json()), "ended_at": None, "outputs": None}
         # A cancel that came too late for the step must not strike its next try.
         changes["cancelled_visits"] = None
-        self._waker.submit(tx, [job_id], first=True, **queued | changes)
+        if job.held:
+            tx.execute(update(jobs).where(jobs.c.id == job_id).values(HELD | changes))
+            update_attention(tx)
+            return False
+        self._waker.submit(tx, [job_id], first=True, **_RESUMED | changes)
+        return True

@@ -77,7 +77,13 @@ class JobServicer(jobs_pb2_grpc.JobServiceServicer):
         return api.CancelJobsResponse(refused=await self._for_each(request.ids, self._parts.control.cancel))
 
     async def ResumeJobs(self, request: api.ResumeJobsRequest, context: Context) -> api.ResumeJobsResponse:
-        return api.ResumeJobsResponse(refused=await self._for_each(request.ids, self._parts.control.resume))
+        went_on: dict[str, bool] = {}
+
+        def resume(tx: Tx, job_id: str) -> None:
+            went_on[job_id] = self._parts.control.resume(tx, job_id)
+
+        refused = await self._for_each(request.ids, resume)
+        return api.ResumeJobsResponse(refused=refused, held_ids=[id for id, on in went_on.items() if not on])
 
     async def CancelStep(self, request: api.CancelStepRequest, context: Context) -> api.CancelStepResponse:
         await self._database.write(

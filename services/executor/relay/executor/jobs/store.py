@@ -9,33 +9,38 @@ from relay.api.v1 import actions_pb2, attention_pb2
 from relay.executor.attention.entries import APPROVAL, UNKNOWN_OUTCOME, raise_entry, short_id
 from relay.executor.attention.news import post_failure
 from relay.executor.custody.store import record as record_custody
-from relay.executor.interpreter.state import TRIGGER_VISIT, Entry, Json
+from relay.executor.interpreter.state import TRIGGER_VISIT, Chore, Entry, JobState, Json, Phase
+from relay.executor.job_format import JOB_FORMAT, TooNew, Unreadable, require_known_format
 from relay.executor.jobs.admission import CAPPED, PRODUCTION, REHEARSAL
 from relay.executor.jobs.claims import Claimed, Owned, Signals
 from relay.executor.jobs.control import Control, job_row, state_of
 from relay.executor.jobs.history import History
 from relay.executor.jobs.long_loops import Kept
 from relay.executor.jobs.outbox import Outbox
-from relay.executor.jobs.own_outputs import note_own_output
+from relay.executor.jobs.own_outputs import note_own_outputs
 from relay.executor.jobs.slots import WHOLE_JOB, WORKFLOW, Slots
 from relay.executor.jobs.waking import Waker
 from relay.executor.records.copies import drop_copies
 from relay.executor.tables import attention, jobs
-from relay.executor.workflows.definitions import plan_of
+from relay.executor.workflows.definitions import runnable_plan
 from relay.shared import clock, jsontext
-from relay.shared.database import Tx, change_often, run_often
-from relay.shared.errors import Superseded
+from relay.shared.database import Row, Tx, change_often, run_often
+from relay.shared.errors import NotNow, Superseded
 from relay.shared.jsontext import printable
 from relay.shared.presence import Presence
 from relay.shared.steps.run import Report
 
+# How soon a job that an executor of its own format cannot read is offered again, to that one or another.
+_OFFER_AGAIN_SECONDS = 10
+_PHASES, _CHORES = set(Phase), set(Chore)
 _THIS = jobs.c.id == bindparam("job")
 _CLAIM = (
     update(jobs)
-    .where(_THIS, jobs.c.submitted_at.is_not(None))
+    .where(_THIS, jobs.c.submitted_at.is_not(None), jobs.c.held.is_(None))
     .values(
         owner=bindparam("me"),
         claim=jobs.c.claim + 1,
+        format=case((jobs.c.format > JOB_FORMAT, jobs.c.format), else_=JOB_FORMAT),
         submitted_at=None,
         started_at=func.coalesce(jobs.c.started_at, bindparam("now")),
         # A job that only looks whether it can go on keeps showing what it waits for.
@@ -85,11 +90,16 @@ class JobStore:
         self._outbox = outbox
 
     def claim(self, tx: Tx, job_id: str, kept: Kept | None) -> Claimed | None:
-        """None if the job is not there to be run: it was delivered twice, or its workflow is at its cap."""
+        """None unless the job may run here now. It may be delivered twice, held, capped or unreadable."""
         row = run_often(tx, _CLAIM, {"job": job_id, "me": self._me, "now": clock.now()}).first()
         if row is None:
             return None
-        state = state_of(row)
+        try:
+            claimed = self._read(tx, row, kept)
+        except Unreadable as unreadable:
+            self._leave_whole(tx, row, unreadable)
+            return None
+        state = claimed.state
         line = WORKFLOW + row.workflow
         if (
             row.capped
@@ -103,12 +113,36 @@ class JobStore:
                 .values(parked | ({} if state else {"started_at": None}))
             )
             return None
+        return claimed
+
+    def _read(self, tx: Tx, row: Row, kept: Kept | None) -> Claimed:
+        require_known_format(row.format)
         digests = {"": row.definition} | (jsontext.loads(row.blocks) or {})
-        plans = {name: plan_of(tx, digest) for name, digest in digests.items()}
+        plans = {name: runnable_plan(tx, digest) for name, digest in digests.items()}
+        state = _known_state(row)
         visits = state.visits_needed() if state else {TRIGGER_VISIT}
         entries = kept.still_true(state) if kept and state else {}
-        entries |= self._history.entries(tx, job_id, visits - entries.keys())
+        try:
+            entries |= self._history.entries(tx, row.id, visits - entries.keys())
+        except NotNow as error:
+            raise Unreadable(f"Waiting for an executor that can decrypt the job's values. {error}") from None
         return Claimed(Owned.of(row._mapping), Signals.of(row), plans, state, entries)
+
+    def _leave_whole(self, tx: Tx, row: Row, why: Unreadable) -> None:
+        """Gives back a job that has just been claimed, for an executor that can read it."""
+        columns: Json = {"owner": None, "reason": "upgrade", "message": printable(str(why))}
+        columns |= {"status": "waiting"} if row.state else {"status": "queued", "started_at": None}
+        if isinstance(why, TooNew):
+            columns |= {"submitted_at": clock.now()}
+            self._waker.dispatcher.pass_on(tx, row.id, why.job_format)
+        elif row.cancelled:
+            self._end_unrun(tx, row, "cancelled", "cancelled", "The job was cancelled.")
+            return
+        else:
+            columns |= {"wake_at": clock.now() + _OFFER_AGAIN_SECONDS}
+            # It may wait for long, and other versions of its workflow can use its places.
+            self._slots.leave(tx, row.id)
+        tx.execute(update(jobs).where(jobs.c.id == row.id).values(columns))
 
     def signals(self, tx: Tx, job: Owned) -> Signals:
         """Locks the job's row. Raises Superseded unless this executor still owns it."""
@@ -124,6 +158,7 @@ class JobStore:
                 "job": job.id,
                 "owner": self._me,
                 "claim": 1,
+                "format": JOB_FORMAT,
                 "submitted_at": None,
                 "started_at": job.started_at,
             }
@@ -158,15 +193,17 @@ class JobStore:
         job = job_row(tx, job_id, for_update=True)
         if job.ended_at is not None or (job.claim != claim if claim else job.owner is not None):
             return
-        columns = {"status": "failed", "reason": "internal", "message": message, "ended_at": clock.now()}
+        self._end_unrun(tx, job, "failed", "internal", message)
+
+    def _end_unrun(self, tx: Tx, job: Row, status: str, reason: str, message: str) -> None:
+        """Ends a job without its interpreter, and frees all that it holds."""
+        columns = {"status": status, "reason": reason, "message": message, "ended_at": clock.now()}
         cleared = dict.fromkeys(("owner", "state", "submitted_at", "wake_at"))
         tx.execute(update(jobs).where(jobs.c.id == job.id).values(cleared | columns))
         self._slots.leave(tx, job.id)
         self._cancel_children(tx, job.id, jobs.c.parent_visit.is_not(None))
         tx.execute(delete(attention).where(attention.c.job_id == job.id, attention.c.kind == APPROVAL))
-        note = actions_pb2.JobNote(
-            job_id=job.id, claim=job.claim, status="failed", message=message, ended=True
-        )
+        note = actions_pb2.JobNote(job_id=job.id, claim=job.claim, status=status, message=message, ended=True)
         self._outbox.put(tx, note)
         self._announce_end(tx, Owned.of(job._mapping), columns)
 
@@ -192,6 +229,17 @@ class JobStore:
             post_failure(tx, job.workflow, job.id, job.file_name, columns["message"])
 
 
+def _known_state(row: Row) -> JobState | None:
+    try:
+        state = state_of(row)
+        positions = state.root.walk() if state else ()
+        if all(each.phase in _PHASES and each.chore in _CHORES for each in positions):
+            return state
+    except (KeyError, TypeError):
+        pass
+    raise Unreadable("Waiting for an executor that can read the job's state.")
+
+
 def approval_id(job_id: str, visit: int) -> str:
     return short_id(job_id, visit)
 
@@ -200,9 +248,8 @@ def record_reports(tx: Tx, job: Owned, visit: int, reports: list[Report]) -> Non
     """The reports that have tables of their own."""
     if custody := [report for report in reports if report["kind"] == "custody"]:
         record_custody(tx, job.id, job.workflow, visit, custody)
-    for report in reports:
-        if report["kind"] == "produces":
-            note_own_output(tx, job.workflow, report["path"], report["size"], report["modified_ns"])
+    if produced := [report for report in reports if report["kind"] == "produces"]:
+        note_own_outputs(tx, job.workflow, produced)
 
 
 def raise_doubts(tx: Tx, job: Owned, entry: Entry, remote: bool, unnamed: str = "") -> None:

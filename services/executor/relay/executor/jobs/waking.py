@@ -16,7 +16,7 @@ _SIGNAL = (
     update(jobs)
     .where(jobs.c.id == bindparam("job"), jobs.c.ended_at.is_(None))
     .values(signals=jobs.c.signals + 1)
-    .returning(jobs.c.owner, jobs.c.submitted_at, jobs.c.started_at)
+    .returning(jobs.c.owner, jobs.c.submitted_at, jobs.c.started_at, jobs.c.held)
 )
 
 
@@ -27,12 +27,12 @@ class Waker:
         self.signal_here: Callable[[str], object] = lambda job_id: None
 
     def wake(self, tx: Tx, job_id: str) -> None:
-        """Tells the executor that holds the job. One that nobody holds goes to the dispatcher."""
+        """Tells the job's owner. One with no owner goes to the dispatcher."""
         if (job := tx.execute(_SIGNAL, {"job": job_id}).first()) is None:
             return
         if job.owner:
             Database.after_commit(tx, lambda: self.signal_here(job_id))
-        elif job.submitted_at is None:
+        elif job.submitted_at is None and not job.held:
             self.submit(tx, [job_id], first=job.started_at is not None)
 
     def submit(self, tx: Tx, job_ids: Sequence[str], *, first: bool, **changes: Any) -> None:

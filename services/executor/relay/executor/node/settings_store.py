@@ -2,14 +2,17 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import Any
 
+from pydantic import BaseModel
 from sqlalchemy import bindparam, select
 
 from relay.executor.tables import node_values
+from relay.shared import jsontext
 from relay.shared.database import Database, Tx, lock, run_often, upsert
 from relay.shared.database.base import T
 from relay.shared.ids import new_id
-from relay.shared.node_settings import NodeSettings
+from relay.shared.node_settings import NodeSettings, Storage
 
 _VALUE = select(node_values.c.value).where(node_values.c.name == bindparam("name"))
 
@@ -20,7 +23,17 @@ def stored_settings(tx: Tx) -> NodeSettings:
 
 
 def store_settings(tx: Tx, settings: NodeSettings) -> None:
-    upsert(tx, node_values, {"name": "settings", "value": settings.model_dump_json(exclude_defaults=True)})
+    """Keeps the stored settings that only a newer release knows, and those of each storage that stays."""
+    before = jsontext.loads(tx.scalar(_VALUE, {"name": "settings"})) or {}
+    after = _unknown(before, NodeSettings) | settings.model_dump(mode="json", exclude_defaults=True)
+    of_storages = {each["name"]: _unknown(each, Storage) for each in before.get("storages", ())}
+    for storage in after.get("storages", ()):
+        storage |= of_storages.get(storage["name"], {})
+    upsert(tx, node_values, {"name": "settings", "value": jsontext.dumps(after)})
+
+
+def _unknown(stored: dict[str, Any], model: type[BaseModel]) -> dict[str, Any]:
+    return {name: value for name, value in stored.items() if name not in model.model_fields}
 
 
 class Configuration:
