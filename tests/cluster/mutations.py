@@ -9,8 +9,8 @@ _PACKAGES = {"shared": ROOT / "shared/relay/shared", "executor": ROOT / "service
 MUTATIONS = {
     "owner-check": (
         "executor/jobs/store.py",
-        '_THIS & (jobs.c.claim == bindparam("held")) & (jobs.c.owner == bindparam("me"))',
-        '_THIS & (jobs.c.claim + bindparam("held") > 0) & (jobs.c.id != bindparam("me"))',
+        '_THIS & (jobs.c.claim == bindparam("own_claim")) & (jobs.c.owner == bindparam("me"))',
+        '_THIS & (jobs.c.claim + bindparam("own_claim") > 0) & (jobs.c.id != bindparam("me"))',
     ),
     "send-ledger": (
         "shared/ledger.py",

@@ -9,7 +9,9 @@ from relay.shared.errors import ErrorKind, StepFailed, StepWaits
 
 _UPGRADE_SECONDS = 2
 # How connectors of job format 1, which cannot set `unreadable`, refuse a setting or a step type.
-_FIRST_RELEASE_REFUSAL = re.compile(r": Extra inputs are not permitted|^This version of connectors cannot run ")
+_FIRST_RELEASE_REFUSAL = re.compile(
+    r": Extra inputs are not permitted|^This version of connectors cannot run "
+)
 
 
 class InvalidSettings(StepFailed):

@@ -48,7 +48,7 @@ _CLAIM = (
     )
     .returning(jobs)
 )
-_OWNED = _THIS & (jobs.c.claim == bindparam("held")) & (jobs.c.owner == bindparam("me"))
+_OWNED = _THIS & (jobs.c.claim == bindparam("own_claim")) & (jobs.c.owner == bindparam("me"))
 _COMMIT = update(jobs).where(_OWNED, jobs.c.signals == bindparam("seen"))
 _FIRST_COMMIT = update(jobs).where(_THIS, jobs.c.claim == 0, jobs.c.signals == 0)
 _SIGNALS = select(jobs.c.signals, jobs.c.cancelled, jobs.c.cancelled_visits).where(_OWNED).with_for_update()
@@ -208,7 +208,7 @@ class JobStore:
         self._announce_end(tx, Owned.of(job._mapping), columns)
 
     def _guard(self, job: Owned) -> Json:
-        return {"job": job.id, "held": job.claim, "me": self._me}
+        return {"job": job.id, "own_claim": job.claim, "me": self._me}
 
     def _untie(self, tx: Tx, job_id: str, visit: int) -> None:
         self._slots.leave(tx, job_id, visit)
