@@ -6,6 +6,7 @@ Entering one raises `Unavailable` where this machine cannot mount it.
 
 from tests.harness.volumes.mounts import Exfat, Local, Samba, Sshfs
 from tests.harness.volumes.programs import Unavailable
-from tests.harness.volumes.servers import OpenSsh
+from tests.harness.volumes.servers import OpenSsh, Smbd
+from tests.harness.volumes.tripwire import Tripwire
 
-__all__ = ["Exfat", "Local", "OpenSsh", "Samba", "Sshfs", "Unavailable"]
+__all__ = ["Exfat", "Local", "OpenSsh", "Samba", "Smbd", "Sshfs", "Tripwire", "Unavailable"]

@@ -20,14 +20,18 @@ class Local:
 
 
 class Mount:
+    """Its mount point has the name of its `label`, and is alone in its folder."""
+
+    label = "mount"
+
     def __enter__(self):
         find("fusermount3")
         if not os.access("/dev/fuse", os.R_OK | os.W_OK):
             raise Unavailable("this user may not use FUSE")
         with ExitStack() as self._stack:
             self._home = new_folder(self._stack, self.kind)
-            self.path, self._driver = self._home / "mount", None
-            self.path.mkdir()
+            self.path, self._driver = self._home / "mounted" / self.label, None
+            self.path.mkdir(parents=True)
             self._prepare()
             self._stack.callback(self._pull_out)
             self.mount()
@@ -72,8 +76,8 @@ class Exfat(Mount):
     kind = "exfat"
     ignores_case = True
 
-    def __init__(self, size=256):
-        self._size = size
+    def __init__(self, size=256, label="A001"):
+        self._size, self.label = size, label
 
     def unmount(self):
         """Ejects it, so that all is written first. No file may be open."""
