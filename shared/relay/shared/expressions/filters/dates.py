@@ -1,5 +1,6 @@
 """Filters on instants, which travel as ISO 8601 text."""
 
+import math
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
@@ -10,6 +11,7 @@ from relay.shared.expressions.conversion import as_text
 from relay.shared.expressions.errors import Unusable, shorten
 
 _MAX_FORMAT = 200
+_CODE = re.compile("%.")
 
 
 def _zone(name: Any) -> ZoneInfo:
@@ -48,11 +50,23 @@ def _format(value: Any) -> str:
 
 
 def date(value: Any, format: str = "%Y-%m-%d", timezone: str | None = None) -> str:
-    return _instant(value, timezone).strftime(_format(format))
+    instant = _instant(value, timezone)
+    # The system's own %s takes the time to be in the node's zone.
+    seconds = str(math.floor(instant.timestamp()))
+    return instant.strftime(_CODE.sub(lambda code: seconds if code[0] == "%s" else code[0], _format(format)))
 
 
 def parse_date(value: Any, format: str, timezone: str = "UTC") -> str:
     text, layout = shorten(as_text(value).strip(), _MAX_FORMAT), _format(format)
+    codes = _CODE.findall(layout)
+    if "%Z" in codes and "%z" not in codes:
+        # strptime reads the node's own zone names too, and then drops them.
+        if not re.search("UTC|GMT", text, re.IGNORECASE):
+            raise Unusable(
+                f"%Z reads only UTC and GMT, and {shorten(text, 40)!r} has neither",
+                "Leave the zone's name out, and give the filter a timezone such as America/New_York.",
+            )
+        timezone = "UTC"
     try:
         instant = datetime.strptime(text, layout)
     except (ValueError, re.error) as error:
@@ -71,7 +85,10 @@ def date_add(
     timezone: str | None = None,
 ) -> str:
     """Days follow the calendar of `timezone` across a clock change; hours are time that passes."""
-    on_the_day = _instant(value, timezone) + timedelta(weeks=weeks, days=days)
+    on_the_day = _instant(value, timezone)
+    # Adding even nothing would forget which of two repeated hours it is.
+    if weeks or days:
+        on_the_day += timedelta(weeks=weeks, days=days)
     later = on_the_day.astimezone(UTC) + timedelta(hours=hours, minutes=minutes, seconds=seconds)
     return later.astimezone(on_the_day.tzinfo).isoformat()
 
