@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from relay.shared.hiding import hider
+
 Kind = Literal["missing_value", "configuration", "invalid_request"]
 
 
@@ -29,7 +31,7 @@ class Unusable(ValueError):
 
 
 def shorten(text: str, limit: int = 120) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+    return text if len(text) <= limit else hider.head(text, limit - 1) + "…"
 
 
 def spell_expression(source: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from relay.shared.expressions.conversion import as_text
 from relay.shared.expressions.errors import ExpressionError, Unusable, spell_expression
+from relay.shared.expressions.gaps import TRACE
 from relay.shared.expressions.lookup import Key, Reference, Scope, require
 
 _PLAIN_PATH = re.compile(r"[a-z][a-z_]*(?:\.(?:[A-Za-z_]\w*|0|[1-9]\d{0,8}))+", re.ASCII)
@@ -16,7 +17,7 @@ _KEYWORDS = frozenset({"true", "false", "none", "null", "not"})
 class Expression:
     __slots__ = ("_run", "last_filter", "plain", "references", "source")
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, is_condition: bool = False) -> None:
         self.source = source
         self.plain = bool(_PLAIN_PATH.fullmatch(source)) and source.partition(".")[0] not in _KEYWORDS
         self.last_filter: str | None = None
@@ -29,7 +30,7 @@ class Expression:
         else:
             from relay.shared.expressions.sandbox import Program
 
-            program = Program(source)
+            program = Program(source, is_condition)
             self.references, self.last_filter, self._run = (
                 program.references,
                 program.last_filter,
@@ -38,7 +39,14 @@ class Expression:
 
     def value(self, scope: Scope) -> Any:
         try:
-            return self._run(scope)
+            if (trace := TRACE.get()) is None:
+                return self._run(scope)
+            trace.begin(self.source)
+            value = self._run(scope)
+            if self.plain:
+                trace.read(self.references[0].path, value)
+            trace.end(value)
+            return value
         except Unusable as error:
             raise self.refusal(str(error), error.fix) from error
 
@@ -59,5 +67,5 @@ class Expression:
 
 
 @lru_cache(maxsize=2048)
-def compile_expression(source: str) -> Expression:
-    return Expression(source)
+def compile_expression(source: str, is_condition: bool = False) -> Expression:
+    return Expression(source, is_condition)

@@ -2,6 +2,7 @@
 
 from relay.shared.expressions.budget import BUDGET, MAX_SIZE, too_large
 from relay.shared.expressions.expression import Expression
+from relay.shared.expressions.gaps import TRACE
 from relay.shared.expressions.lookup import Scope
 
 
@@ -21,6 +22,9 @@ class Interpolation:
         for value, (_, after) in zip(values, self.parts, strict=True):
             pieces += (value, after)
         text = "".join(pieces)
+        if trace := TRACE.get():
+            parts = zip(values, self.parts, strict=True)
+            trace.interpolated(self.start, ((each.source, value, after) for value, (each, after) in parts))
         budget = BUDGET.get(None)
         return budget.charge(text) if budget else text
 

@@ -9,6 +9,7 @@ from relay.shared.expressions.conversion import as_number, describe
 from relay.shared.expressions.errors import Unusable
 from relay.shared.expressions.filters.numbers import MAX_DIGITS
 from relay.shared.expressions.filters.text import format_text
+from relay.shared.expressions.gaps import TRACE
 
 
 def _expect_bits(bits: int) -> None:
@@ -34,6 +35,8 @@ def _add(left: Any, right: Any) -> Any:
             f"{describe(left)} and {describe(right)} cannot be added",
             "Join text with ~, or convert it with | int or | float.",
         )
+    if isinstance(left, str) and (trace := TRACE.get()):
+        trace.joined([left, right])
     return left + right
 
 
@@ -57,7 +60,11 @@ def _power(base: Any, exponent: Any) -> Any:
 
 def _remainder(left: Any, right: Any) -> Any:
     if isinstance(left, str) and "%" in left:
-        return format_text(left, *(right if isinstance(right, list) else [right]))
+        arguments = [left, *(right if isinstance(right, list) else [right])]
+        text = format_text(*arguments)
+        if trace := TRACE.get():
+            trace.filtered(arguments, text)
+        return text
     return _on_numbers(operator.mod)(left, right)
 
 

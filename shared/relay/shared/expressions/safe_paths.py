@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -67,6 +67,11 @@ class PathInterpolation(Interpolation):
 
     def _confine_to_storages(self, path: str, opening: str, scope: Scope) -> None:
         climbs = _PARENT_SEGMENT.search(opening)
+        if climbs and any(text in opening and _PARENT_SEGMENT.search(text) for text in _payload_texts(scope)):
+            raise self._first.refusal(
+                "a '..' from a payload would lead out of the folder before it",
+                "Add | safe_name where the path is put together.",
+            )
         if not climbs and any(_lies_in(path, storage["path"]) for storage in scope.get("_storages", ())):
             return
         # A payload's value is still that after a trip through `vars` or a loop.
@@ -82,13 +87,19 @@ def _lies_in(path: str, folder: str) -> bool:
 
 
 def _in_a_payload(scope: Scope, wanted: Any) -> bool:
+    return any(value == wanted for value in _payload_values(scope))
+
+
+def _payload_texts(scope: Scope) -> Iterator[str]:
+    return (value for value in _payload_values(scope) if isinstance(value, str))
+
+
+def _payload_values(scope: Scope) -> Iterator[Any]:
     pending = [descend(scope, payload) for payload in _PAYLOADS]
     while pending:
         value = pending.pop()
-        if value == wanted:
-            return True
+        yield value
         if isinstance(value, Mapping):
             pending += value.values()
         elif isinstance(value, list):
             pending += value
-    return False

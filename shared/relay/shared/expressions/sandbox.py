@@ -1,7 +1,7 @@
 """Runs expressions in Jinja's sandbox, narrowed to JSON data and held to a budget."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, wraps
+from functools import cached_property, partial, wraps
 from typing import Any
 
 from jinja2 import StrictUndefined, TemplateRuntimeError, Undefined, UndefinedError, nodes
@@ -10,12 +10,13 @@ from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
-from relay.shared.expressions import operators, syntax
+from relay.shared.expressions import operators, syntax, truth
 from relay.shared.expressions.budget import BUDGET
 from relay.shared.expressions.conversion import as_text
 from relay.shared.expressions.errors import ExpressionError, Unusable, shorten, spell_expression
 from relay.shared.expressions.filters import FILTERS, TESTS
 from relay.shared.expressions.filters.lists import present
+from relay.shared.expressions.gaps import TRACE
 from relay.shared.expressions.lookup import ABSENT, Scope, child, find, require, spell_path
 
 
@@ -45,10 +46,14 @@ def _metered(function: Callable[..., Any]) -> Callable[..., Any]:
         budget.seconds_left()
         if tolerates_missing:
             result = function(*arguments, **named)
+            if result is not arguments[0] and (trace := TRACE.get()):
+                trace.filtered(arguments[1:2], result)
             return result if result is arguments[0] else budget.charge(result)
         result = function(*map(present, arguments), **named)
         if isinstance(result, Iterator):
             return [budget.charge(_as_data(present(item))) for item in result]
+        if trace := TRACE.get():
+            trace.filtered([*arguments, *named.values()], result)
         return budget.charge(result)
 
     return run
@@ -61,17 +66,24 @@ def _as_data(item: Any) -> Any:
 def _optional(scope: Scope, *path: Any) -> Any:
     BUDGET.get().seconds_left()
     value = find(scope, path)
+    if trace := TRACE.get():
+        trace.read(path, None if value is ABSENT else value)
     return StrictUndefined(f"there is no {spell_path(path)}") if value is ABSENT else value
 
 
 def _required(scope: Scope, *path: Any) -> Any:
     BUDGET.get().seconds_left()
-    return require(scope, path)
+    value = require(scope, path)
+    if trace := TRACE.get():
+        trace.read(path, value)
+    return value
 
 
 def _joined(parts: list[Any]) -> str:
     texts = [as_text(part) for part in parts]
     BUDGET.get().expect(sum(map(len, texts)))
+    if trace := TRACE.get():
+        trace.joined(texts)
     return BUDGET.get().charge("".join(texts))
 
 
@@ -81,11 +93,27 @@ def _built(value: Any) -> Any:
     return BUDGET.get().charge(value)
 
 
+def _logic(left: Any, operator: str, right: TemplateExpression, scope: Scope, operands: list[Any]) -> Any:
+    """`and` or `or` whose result is a value."""
+
+    def other() -> Any:
+        try:
+            return right(scope=scope, operands=operands)
+        except (ExpressionError, UndefinedError, Unusable):
+            # A left side such as `no` stands if the right side, which it may well guard, cannot be had.
+            if left and not truth.is_true(left):
+                return left
+            raise
+
+    return (truth.either if operator == "or" else truth.both)(left, other)
+
+
 _SANDBOX = _Sandbox(undefined=StrictUndefined, optimized=False)
 _SANDBOX.globals.clear()
 _SANDBOX.tests = {name: _metered(test) for name, test in TESTS.items()}
 _SANDBOX.filters = {name: _metered(function) for name, function in FILTERS.items()} | {
-    helper.__name__: helper for helper in (present, _optional, _required, _joined, _built)
+    helper.__name__: helper
+    for helper in (present, _optional, _required, _joined, _built, _logic, truth.is_true, truth.equal)
 }
 
 
@@ -127,21 +155,71 @@ class _Strict(NodeTransformer):
         return node
 
 
+class _Truth(NodeTransformer):
+    """Has text such as `no` count as false wherever truth is tested."""
+
+    def __init__(self) -> None:
+        self.operands: list[TemplateExpression] = []
+        """The right sides of `and` and `or`, which `_logic` runs only if it needs them."""
+
+    def tested(self, node: nodes.Node) -> nodes.Expr:
+        """The node, for a place where only its truth matters."""
+        if isinstance(node, nodes.And | nodes.Or):
+            return type(node)(self.tested(node.left), self.tested(node.right))
+        choice = node.node if isinstance(node, nodes.Filter) and node.name == present.__name__ else node
+        if isinstance(choice, nodes.CondExpr) and choice.expr2:
+            return nodes.CondExpr(*map(self.tested, (choice.test, choice.expr1, choice.expr2)))
+        return _apply(truth.is_true, self.visit(node))
+
+    def visit_Not(self, node: nodes.Not) -> nodes.Node:
+        return nodes.Not(self.tested(node.node))
+
+    def visit_CondExpr(self, node: nodes.CondExpr) -> nodes.Node:
+        if node.test == node.expr1 and node.expr2:
+            return self.visit_Or(nodes.Or(node.expr1, node.expr2))
+        return nodes.CondExpr(
+            self.tested(node.test), self.visit(node.expr1), node.expr2 and self.visit(node.expr2)
+        )
+
+    def visit_Or(self, node: nodes.And | nodes.Or) -> nodes.Node:
+        left = self.visit(node.left)
+        self.operands.append(_compiled(self.visit(node.right)))
+        scope, operands = nodes.Name("scope", "load"), nodes.Name("operands", "load")
+        right = nodes.Getitem(operands, nodes.Const(len(self.operands) - 1), "load")
+        return _apply(_logic, left, nodes.Const(node.operator), right, scope, operands)
+
+    def visit_And(self, node: nodes.And) -> nodes.Node:
+        return self.visit_Or(node)
+
+    def visit_Compare(self, node: nodes.Compare) -> nodes.Node:
+        self.generic_visit(node)
+        if len(node.ops) == 1 and node.ops[0].op in ("eq", "ne"):
+            same = _apply(truth.equal, node.expr, node.ops[0].expr)
+            return same if node.ops[0].op == "eq" else nodes.Not(same)
+        return node
+
+
+def _compiled(tree: nodes.Node) -> TemplateExpression:
+    module = nodes.Template([nodes.Assign(nodes.Name("result", "store"), tree)])
+    module.set_lineno(1).set_environment(_SANDBOX)
+    return TemplateExpression(_SANDBOX.from_string(module), undefined_to_none=False)
+
+
 class Program:
     """Parsed at once, so that a check finds its faults; turned into code when it is first run."""
 
-    def __init__(self, source: str) -> None:
-        self._source = source
+    def __init__(self, source: str, is_condition: bool) -> None:
+        self._source, self._is_condition = source, is_condition
         tree = syntax.parse(_SANDBOX, source)
         self.references = syntax.references(tree)
         self.last_filter = tree.name if isinstance(tree, nodes.Filter) else None
 
     @cached_property
-    def _code(self) -> TemplateExpression:
+    def _code(self) -> Callable[..., Any]:
         tree = _Strict().visit(syntax.parse(_SANDBOX, self._source))
-        module = nodes.Template([nodes.Assign(nodes.Name("result", "store"), tree)])
-        module.set_lineno(1).set_environment(_SANDBOX)
-        return TemplateExpression(_SANDBOX.from_string(module), undefined_to_none=False)
+        logic = _Truth()
+        tree = logic.tested(tree) if self._is_condition else logic.visit(tree)
+        return partial(_compiled(tree), operands=logic.operands)
 
     def run(self, scope: Scope) -> Any:
         try:

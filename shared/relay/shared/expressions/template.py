@@ -15,6 +15,7 @@ from relay.shared.expressions.interpolation import Interpolation
 from relay.shared.expressions.lookup import Key, Reference, Scope
 from relay.shared.expressions.safe_paths import PathInterpolation
 from relay.shared.expressions.safe_urls import UrlInterpolation
+from relay.shared.expressions.truth import is_true
 
 Renderer = Callable[[Scope], Any]
 Location = tuple[Key, ...]
@@ -153,11 +154,11 @@ class _Compiler:
             source = fixed[0] + "".join(
                 f"({part}){after}" for part, after in zip(sources, fixed[1:], strict=True)
             )
-        expression = self._expression(source, location)
-        return lambda scope: bool(expression.value(scope))
+        expression = self._expression(source, location, is_condition=True)
+        return lambda scope: is_true(expression.value(scope))
 
-    def _expression(self, source: str, location: Location) -> Expression:
-        expression = compile_expression(source)
+    def _expression(self, source: str, location: Location, is_condition: bool = False) -> Expression:
+        expression = compile_expression(source, is_condition)
         self.computes |= not expression.plain
         self.references += (replace(reference, location=location) for reference in expression.references)
         return expression

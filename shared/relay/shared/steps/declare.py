@@ -1,15 +1,16 @@
 """A step type is declared once. The checks, the JSON Schema, the editor's form and the manual follow."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cache
+from functools import cache, cached_property
 from typing import Annotated, Any, Generic, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
 from relay.shared.durations import parse_duration
 from relay.shared.expressions import Mode
+from relay.shared.expressions.truth import is_true
 
 # For json_schema_extra: the editor folds the setting away.
 ADVANCED: dict[str, Any] = {"x-advanced": True}
@@ -54,6 +55,10 @@ class CredentialOf:
 
     def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> Any:
         return handler(schema) | {"x-widget": "credential", "x-credential-kinds": list(self.kinds)}
+
+
+class Removed:
+    """For Annotated: the step removes what this path names, so a blank value may leave no part of it out."""
 
 
 def _window(seconds: float) -> float:
@@ -130,6 +135,11 @@ class StepType(Generic[S]):
     uses_item: bool = False
     # Its path settings that it writes to.
     destinations: tuple[str, ...] = ()
+    # What it writes is a by-product, such as a report. The job never carries that onward, unless the step has
+    # a `carry` setting; the check then warns of a later step that would take it for want of a `source`.
+    by_product: bool = False
+    # It keeps the processor busy, so without a pool it waits for one of its executor's turns to encode.
+    encodes: bool = False
     # From this step on, connectors hears when the job rests or ends; or also of each step done.
     follow_up: bool = False
     follow_progress: bool = False
@@ -138,6 +148,18 @@ class StepType(Generic[S]):
 
     def effect_of(self, settings: S) -> Effect:
         return self.effect if isinstance(self.effect, Effect) else self.effect(settings)
+
+    @cached_property
+    def removes(self) -> frozenset[str]:
+        """Its settings that are marked as `Removed`."""
+        model: type[Settings] = self.settings
+        return frozenset(name for name, marks in setting_marks(model).items() if Removed in map(type, marks))
+
+    def carries(self, settings: Mapping[str, Any]) -> bool:
+        """Whether a file that it makes becomes the job's `item`, given its filled-in `with`."""
+        if (carry := self.settings.model_fields.get("carry")) is None:
+            return not self.by_product
+        return is_true(settings.get("carry", carry.default))
 
 
 @cache

@@ -5,6 +5,7 @@ import importlib
 import pkgutil
 import re
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
 import structlog
@@ -14,7 +15,7 @@ from relay.shared import clock
 from relay.shared.durations import describe_duration
 from relay.shared.errors import ErrorKind, NotNow, StepFailed, StepWaits, Superseded, Unavailable
 from relay.shared.steps.declare import Outputs, S, StepType
-from relay.shared.steps.result import Cancelled, Done, Failed, Result, Stale, Waiting
+from relay.shared.steps.result import Cancelled, Done, Failed, InvalidSettings, Result, Stale, Waiting
 from relay.shared.steps.run import StepRun
 
 Run = TypeVar("Run", bound=StepRun)
@@ -55,10 +56,10 @@ class Actions(Generic[Run]):
         timer = asyncio.create_task(_time_out(step, task)) if step.context.timeout else None
         try:
             with structlog.contextvars.bound_contextvars(job=step.job_id, step=step.slug):
-                given = validated(step_type, settings)
-                done = await self._functions[step_type.name](given, step)
-            carried = step.carried if getattr(given, "carry", True) else None
-            return done if isinstance(done, Done) else Done(plain(done), item=carried)
+                done = await self._functions[step_type.name](validated(step_type, settings), step)
+            if not isinstance(done, Done):
+                done = Done(plain(done), item=step.carried)
+            return done if step_type.carries(settings) else replace(done, item=None)
         except StepFailed as error:
             return Failed.of(error)
         except StepWaits as wait:
@@ -86,7 +87,7 @@ def validated(step_type: StepType[S], settings: dict[str, Any]) -> S:
     try:
         return step_type.settings.model_validate(settings)
     except ValidationError as error:
-        raise StepFailed(ErrorKind.CONFIGURATION, describe_invalid(error)) from None
+        raise InvalidSettings(ErrorKind.CONFIGURATION, describe_invalid(error)) from None
 
 
 def describe_invalid(error: ValidationError) -> str:

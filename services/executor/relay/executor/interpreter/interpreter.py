@@ -1,6 +1,7 @@
 """Takes each position through its step: begin, attempt, wait, finish. The router takes it from there."""
 
 from relay.executor.interpreter import nesting, rehearsal
+from relay.executor.interpreter.blank_values import render_settings
 from relay.executor.interpreter.job import Job
 from relay.executor.interpreter.plan import PlannedStep
 from relay.executor.interpreter.pure_steps import PURE_STEPS
@@ -144,7 +145,7 @@ class Interpreter:
         if job.rehearsal and (forced := job.given.get("forced", {}).get(step.slug)):
             return rehearsal.forced_result(step, forced, position.item)
         if entry.settings is None:
-            entry.settings = step.settings.render(job.scope(position))
+            entry.settings = render_settings(job, position, step, entry)
         nests = step.type.nests or step.type is FLOW_BLOCK
         pure = PURE_STEPS.get(step.type.name)
         if pure or nests or job.rehearsal or step.type is FLOW_END:

@@ -1,10 +1,12 @@
 """A job in memory: its state, the values that it can read, and what has yet to be committed."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from relay.executor.interpreter.plan import Plan, PlannedStep
 from relay.executor.interpreter.state import SEVERITY, TRIGGER_VISIT, Entry, JobState, Json, Phase, Position
+from relay.shared.steps.types.basics import WORKFLOW_START
 
 
 @dataclass
@@ -27,6 +29,17 @@ class Job:
     def given(self) -> Json:
         """What came with the trigger beside its values: `item`, `files` and a rehearsal's `forced`."""
         return self.entries[TRIGGER_VISIT].settings or {}
+
+    @cached_property
+    def may_remove(self) -> bool:
+        """Whether it has a step that removes files, or starts a job that might."""
+        types = (step.type for plan in self.plans.values() for step in plan.steps.values())
+        return any(each is WORKFLOW_START or each.removes for each in types)
+
+    def gaps_of(self, position: Position) -> list[Json]:
+        """The `gaps` of the step that it is at, and of the entries whose values it has added."""
+        visits = {position.visit, *position.steps.values(), *(visit for visit, _ in position.vars.values())}
+        return [entry.gaps for visit in visits if visit and (entry := self.entries.get(visit)) and entry.gaps]
 
     def step_at(self, position: Position) -> PlannedStep:
         return self.plans[position.block].steps[position.at]

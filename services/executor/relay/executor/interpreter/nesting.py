@@ -74,12 +74,16 @@ def take_back(job: Job, child: Position, error: Json | None, now: float) -> None
     assert control is not None
     control.children.remove(child)
     control.warned |= child.warned
+    gaps = {text: gap for each in job.gaps_of(child) for text, gap in each.items()}
     if child.index is not None:
         entry = job.new_entry(control.at, LOOP_ITEM, control.path, now)
+        entry.gaps = gaps
         entry.status = "failed" if error else "warning" if child.warned else "succeeded"
         entry.outputs = {"index": child.index, "steps": child.steps, "error": error}
     elif child.trigger is None:
         control.gathered.update(child.steps)
+    else:
+        job.entry_at(control).gaps |= gaps
 
 
 def item_results(items: list[Any], ended: list[Entry], outputs: Mapping[int, Json | None]) -> dict[int, Json]:

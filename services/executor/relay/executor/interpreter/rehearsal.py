@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from relay.executor.interpreter.plan import PlannedStep
 from relay.executor.interpreter.state import Json
+from relay.shared.hiding import hider
 from relay.shared.steps.declare import Effect, Settings
 from relay.shared.steps.item import item_of
 from relay.shared.steps.result import Done, Failed, Result
@@ -43,12 +44,12 @@ def stand_in(step: PlannedStep, settings: Settings, given: Json, item: Json | No
         # It would have carried a file onward, and later steps may refer to that.
         path = outputs["path"] or given.get(step.type.destinations[0])
         item = item_of(path, 0) if path else None
-    return Done(outputs, step.type.outcomes[0], item, would=would)
+    return Done(outputs, step.type.outcomes[0], item if step.type.carries(given) else None, would=would)
 
 
 def _brief(value: object) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-    return text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "…"
+    return text if len(text) <= _LONGEST_SHOWN else hider.head(text, _LONGEST_SHOWN) + "…"
 
 
 def _sample(model: type[BaseModel], item: Json | None) -> Json:

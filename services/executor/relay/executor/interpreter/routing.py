@@ -94,6 +94,8 @@ class Router:
         """flow.end: ends the job or the block call, however deep inside it the position is."""
         entry, frame = self._close(position, "succeeded"), position.frame()[0]
         entry.outputs = end.outputs
+        if frame.parent:
+            self.job.entry_at(frame.parent).gaps |= entry.gaps
         step = self.job.step_at(position)
         message = end.message or f"{step.label} ended it as {end.status}."
         # A failed item or branch whose control is still waiting for the others, and now cannot route it.

@@ -11,14 +11,15 @@ import jinja2.filters
 import jinja2.tests
 
 from relay.shared.expressions.filters import dates, encodings, lists, numbers, paths, patterns, text, timecode
+from relay.shared.expressions.truth import as_flag, equal
 
 _JINJA_FILTERS = (
     *("count", "d", "default", "first", "items", "last", "length", "max", "min", "reverse", "unique"),
-    *("map", "reject", "rejectattr", "select", "selectattr"),
+    "map",
 )
 _JINJA_TESTS = (
-    *("boolean", "defined", "false", "float", "integer", "mapping", "none", "number", "string", "true"),
-    *("undefined", "in", "==", "!=", "<", "<=", ">", ">=", "eq", "equalto", "ne", "lt", "le", "gt", "ge"),
+    *("boolean", "defined", "float", "integer", "mapping", "none", "number", "string"),
+    *("undefined", "in", "<", "<=", ">", ">=", "lt", "le", "gt", "ge"),
     *("lessthan", "greaterthan", "lower", "upper", "iterable", "sequence"),
 )
 
@@ -37,6 +38,10 @@ FILTERS: dict[str, Callable[..., Any]] = {
 TESTS: dict[str, Callable[..., Any]] = {
     **{name: jinja2.tests.TESTS[name] for name in _JINJA_TESTS},  # type: ignore[misc]
     **numbers.TESTS,
+    **dict.fromkeys(("==", "eq", "equalto"), equal),
+    **dict.fromkeys(("!=", "ne"), lambda value, other: not equal(value, other)),
+    "true": lambda value: as_flag(value) is True,
+    "false": lambda value: as_flag(value) is False,
     "null": jinja2.tests.TESTS["none"],  # type: ignore[dict-item]
     "list": lambda value: isinstance(value, list),
     "matching": patterns.matches,

@@ -3,12 +3,16 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from jinja2 import Environment, Undefined, pass_environment
+from jinja2 import Environment, Undefined, pass_context, pass_environment
+from jinja2.filters import FILTERS as JINJA_FILTERS
 from jinja2.filters import do_dictsort, do_sort, make_attrgetter, sync_do_groupby
+from jinja2.runtime import Context
 
 from relay.shared.expressions.budget import BUDGET, ITEM_SIZE
 from relay.shared.expressions.conversion import as_number, as_text, describe
 from relay.shared.expressions.errors import Unusable
+from relay.shared.expressions.gaps import TRACE
+from relay.shared.expressions.truth import is_flag, is_true
 
 
 def present(value: Any) -> Any:
@@ -39,6 +43,8 @@ def _picked(environment: Environment, value: Any, attribute: str | int | None) -
 def join(environment: Environment, value: Any, d: Any = "", attribute: str | int | None = None) -> str:
     texts = [as_text(item) for item in _picked(environment, value, attribute)]
     BUDGET.get().expect(len(texts) * len(as_text(d)))
+    if trace := TRACE.get():
+        trace.joined(texts, as_text(d))
     return as_text(d).join(texts)
 
 
@@ -82,6 +88,33 @@ def flatten(value: Any) -> list[Any]:
     return [inner for item in _as_list(value) for inner in (item if isinstance(item, list) else [item])]
 
 
+def _selecting(name: str, keeps: bool) -> Callable[..., Iterator[Any]]:
+    """`select` or `reject`. With no test, `no` and `0` are false among other flags, and data among data."""
+    jinjas: Callable[..., Iterator[Any]] = JINJA_FILTERS[name]
+
+    @pass_context
+    def run(context: Context, value: Any, *test: Any, **named: Any) -> Iterator[Any]:
+        if test or not isinstance(value, list) or not all(each is None or is_flag(each) for each in value):
+            return jinjas(context, value, *test, **named)
+        return (each for each in value if is_true(each) == keeps)
+
+    return run
+
+
+def _selecting_by(name: str, keeps: bool) -> Callable[..., Iterator[Any]]:
+    """`selectattr` or `rejectattr`. With no test, the attribute is a condition."""
+    jinjas: Callable[..., Iterator[Any]] = JINJA_FILTERS[name]
+
+    @pass_context
+    def run(context: Context, value: Any, attribute: Any, *test: Any, **named: Any) -> Iterator[Any]:
+        if test:
+            return jinjas(context, value, attribute, *test, **named)
+        pick = make_attrgetter(context.environment, attribute)
+        return (each for each in value or () if is_true(pick(each)) == keeps)
+
+    return run
+
+
 def to_list(value: Any) -> list[Any]:
     BUDGET.get().expect(len(value) * ITEM_SIZE)
     return list(value)
@@ -96,6 +129,10 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "join": join,
     "keys": lambda value: list(_as_object(value)),
     "list": to_list,
+    "reject": _selecting("reject", keeps=False),
+    "rejectattr": _selecting_by("rejectattr", keeps=False),
+    "select": _selecting("select", keeps=True),
+    "selectattr": _selecting_by("selectattr", keeps=True),
     "sort": sort,
     "sum": total,
     "values": lambda value: list(_as_object(value).values()),

@@ -10,12 +10,10 @@ from jinja2.filters import do_filesizeformat, do_round
 from relay.shared.expressions.conversion import as_number, describe
 from relay.shared.expressions.errors import Unusable, shorten
 from relay.shared.expressions.lookup import ABSENT
+from relay.shared.expressions.truth import as_flag
 
 MAX_DIGITS = 10_000
 """Longer whole numbers pass through, add and compare; anything more takes quadratic time."""
-
-_TRUTH = {"true": True, "yes": True, "on": True, "1": True}
-_TRUTH |= {"false": False, "no": False, "off": False, "0": False, "": False}
 
 
 def _fall_back(value: Any, default: Any, wanted: str) -> Any:
@@ -49,10 +47,8 @@ def to_float(value: Any, default: Any = ABSENT) -> Any:
 
 
 def to_bool(value: Any, default: Any = ABSENT) -> Any:
-    if not isinstance(value, str):
-        return bool(value)
-    word = value.strip().lower()
-    return _TRUTH[word] if word in _TRUTH else _fall_back(value, default, "true or false")
+    flag = as_flag(value)
+    return _fall_back(value, default, "true or false") if isinstance(flag, str) else bool(flag)
 
 
 def rounded(value: Any, precision: int = 0, method: Any = "common") -> float:

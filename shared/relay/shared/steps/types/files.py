@@ -2,6 +2,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
+from relay.shared.files.globs import check_globs
 from relay.shared.steps.declare import (
     ADVANCED,
     Carry,
@@ -11,6 +12,7 @@ from relay.shared.steps.declare import (
     LongText,
     Outputs,
     PathText,
+    Removed,
     Settings,
     StepType,
 )
@@ -37,6 +39,7 @@ def _one_character(delimiter: str) -> str:
 
 
 Source = Annotated[PathText | None, Field(description="By default, the carried file.")]
+RemovedSource = Annotated[Source, Removed()]
 WhenTaken = Annotated[
     IfExists,
     Field(description="What to do when the name holds other content. The same content is a success."),
@@ -45,6 +48,7 @@ AllowEmpty = Annotated[
     bool, Field(description="Takes an empty source rather than fail.", json_schema_extra=ADVANCED)
 ]
 Encoding = Annotated[str, AfterValidator(_known_encoding)]
+GlobList = Annotated[list[str], AfterValidator(check_globs)]
 Delimiter = Annotated[str, AfterValidator(_one_character)]
 
 
@@ -77,6 +81,10 @@ class Transfer(Settings):
         return self
 
 
+class Move(Transfer):
+    source: RemovedSource = None
+
+
 class Transferred(Written):
     checksum: str = Field(
         description="In hexadecimal. A folder's covers its files' names and content. Blank if skipped.",
@@ -103,7 +111,7 @@ FILE_MOVE = StepType(
     "file.move",
     "Move",
     "Moves a file or folder. The source goes only when every copy has been verified.",
-    Transfer,
+    Move,
     Transferred,
     group="Files",
     uses_item=True,
@@ -114,7 +122,7 @@ FILE_MOVE = StepType(
 class Delete(Settings):
     model_config = ConfigDict(json_schema_extra={"x-one-of": [["proof", "without_proof"]]})
 
-    source: Source = None
+    source: RemovedSource = None
     proof: PathText | list[PathText] | dict[str, Any] | None = Field(
         None, description="The path of a copy, several such paths, or an upload's outputs: ${steps.upload}."
     )
@@ -149,11 +157,15 @@ FILE_DELETE = StepType(
 
 class ListFiles(Settings):
     source: Source = None
-    patterns: list[str] = Field([], description="Globs in any letter case, such as *.mov. Empty takes all.")
-    ignore: list[str] = Field([], description="Globs of files and folders to leave out.")
+    patterns: GlobList = Field([], description="Globs in any letter case, such as *.mov. Empty takes all.")
+    ignore: GlobList = Field(
+        [], description="Globs of files and folders to leave out. A folder that holds one is not listed."
+    )
     recursive: bool = Field(False, description="Looks in subfolders too.")
     kind: Literal["files", "folders"] = Field("files", description="What to list.")
-    older_than: Duration | None = Field(None, description="Only those last modified at least this long ago.")
+    older_than: Duration | None = Field(
+        None, description="Only those not modified for this long. A folder is as young as anything in it."
+    )
     hidden: bool = Field(False, description="Includes names that start with a dot.")
 
 
@@ -164,7 +176,9 @@ class ListedFile(Outputs):
     basename: str = Field(description="The name less its extension.", examples=["A001C001"])
     ext: str = Field(description="The extension, with its dot.", examples=[".mov"])
     size: int = Field(description="In bytes; 0 for a folder.")
-    modified_at: str = Field(description="When it was last modified, in UTC.")
+    modified_at: str = Field(
+        description="When it was last modified, in UTC. With `older_than`, a folder's contents count too."
+    )
 
 
 class Listing(Outputs):
@@ -247,6 +261,7 @@ FILE_WRITE = StepType(
     Written,
     group="Files",
     destinations=("to",),
+    by_product=True,
 )
 
 

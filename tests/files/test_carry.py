@@ -1,0 +1,42 @@
+from dataclasses import replace
+
+import pytest
+
+from relay.shared.steps.declare import Settings
+from relay.shared.steps.types.files import FILE_COPY, FILE_WRITE
+from tests.files.bench import action, names, put
+from tests.harness import workflow
+
+
+def report_then_move(folder, **more):
+    return {
+        "report": action("file.write", to=folder / "report.txt", text="done", **more) | {"next": "move"},
+        "move": action("file.move", to=f"{folder}/out/"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("more", "moved"),
+    [({}, "report.txt"), ({"carry": False}, "a.mov"), ({"carry": "${trigger.payload.carry}"}, "a.mov")],
+)
+async def test_a_step_carries_what_it_makes_unless_told_not_to(node, tmp_path, more, moved):
+    job = await node.run(report_then_move(tmp_path, **more), {"carry": "no"}, put(tmp_path / "a.mov"))
+    assert job.status == "succeeded", job.message
+    assert names(tmp_path / "out") == [moved]
+
+
+@pytest.mark.parametrize("carry", [True, False])
+async def test_a_rehearsal_carries_no_more_than_a_job_would(node, tmp_path, carry):
+    steps = report_then_move(tmp_path, carry=carry) | {"move": action("log", message="${item is defined}")}
+    for job in (await node.rehearse(workflow(steps)), await node.run(steps)):
+        assert job.step["move"].outputs["message"] == str(carry).lower()
+
+
+async def test_a_by_product_of_a_step_with_no_carry_setting_is_never_carried(node, tmp_path, monkeypatch):
+    assert not replace(FILE_WRITE, settings=Settings).carries({})
+    monkeypatch.setitem(vars(FILE_COPY), "by_product", True)
+    steps = report_then_move(tmp_path) | {
+        "report": action("file.copy", to=tmp_path / "b.mov") | {"next": "move"}
+    }
+    await node.run(steps, file=put(tmp_path / "a.mov"))
+    assert names(tmp_path / "out") == ["a.mov"]
