@@ -3,7 +3,7 @@ import json
 import pytest
 
 from relay.shared.workflow.check import check
-from tests.workflow.drafts import draft, log, only_problem
+from tests.workflow.drafts import draft, log, only_problem, parsed
 
 LOOP = """
 a:
@@ -168,7 +168,6 @@ WARNINGS = {
         "never expanded",
     ),
     "disabled: no": (f"a: {log(disabled='no')} # here", "Write false"),
-    "a number that loses its zeros": ("a: {type: vars.set, with: {values: {reel: 007}}} # here", "number 7"),
 }
 
 CLEAN = {
@@ -297,6 +296,11 @@ def test_a_number_in_a_text_setting_keeps_its_spelling():
     checked = check(draft("a: {type: log, with: {message: 007}, label: 1.10}"))
     step = checked.workflow.steps["a"]
     assert (step.with_["message"], step.label, checked.problems) == ("007", "1.10", [])
+
+
+def test_a_number_with_leading_zeros_is_text_where_any_value_fits():
+    step = parsed(draft("a: {type: vars.set, with: {values: {reel: 007, take: 0, gain: 1.50}}}")).steps["a"]
+    assert step.with_["values"] == {"reel": "007", "take": 0, "gain": 1.5}
 
 
 @pytest.mark.parametrize(

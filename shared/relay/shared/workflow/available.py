@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from relay.shared.errors import Invalid
 from relay.shared.expressions import Key, spell_path
 from relay.shared.jsontext import printable
+from relay.shared.workflow.carried import Carried, Kind
 from relay.shared.workflow.checks.report import Report, TooManyProblems
 from relay.shared.workflow.checks.structure import read_workflow
 from relay.shared.workflow.facts import NodeFacts
@@ -42,7 +43,9 @@ def available_data(source: str, slug: str, node: NodeFacts | None = None) -> lis
     # A step that is not connected yet is shown what the triggers give.
     fired = [each for each in graph.triggers if history.may(slug, ("steps", each.slug))] or graph.triggers
     values = _trigger_values(fired, node)
-    has_file = bool(fired) and all(each.step.type == "trigger.watch_folder" for each in fired)
+    carried = Carried(graph, lambda block: None)
+    origins = carried.before(placed) or [origin for each in fired for origin in carried.before(each)]
+    has_file = bool(origins) and all(each.kind in (Kind.FILE, Kind.BY_PRODUCT) for each in origins)
     values += _below(("item",), FIXED_ROOTS["item"], not has_file)
     if graph.in_loop(placed):
         values += _below(("loop",), FIXED_ROOTS["loop"], False)

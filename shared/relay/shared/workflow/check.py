@@ -8,8 +8,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from relay.shared.jsontext import printable
+from relay.shared.workflow.checks.carrying import check_carrying
 from relay.shared.workflow.checks.credentials import check_credentials
-from relay.shared.workflow.checks.neighbours import check_neighbours
+from relay.shared.workflow.checks.neighbours import Blocks, check_neighbours
 from relay.shared.workflow.checks.references import ReferenceChecker
 from relay.shared.workflow.checks.report import Report, TooManyProblems
 from relay.shared.workflow.checks.routes import check_routes
@@ -58,7 +59,9 @@ def _check_graph(report: Report, graph: Graph, node: NodeFacts | None, beside: I
             references.check(placed, place, reference)
     check_destinations(report, graph)
     check_credentials(report, graph, node)
-    check_neighbours(report, graph, node, beside)
+    blocks = Blocks(graph, node, beside)
+    check_neighbours(report, graph, node, blocks)
+    check_carrying(report, graph, blocks.graph)
 
 
 def _id(data: Any) -> str | None:

@@ -12,10 +12,7 @@ from relay.shared.workflow.model import Workflow
 from relay.shared.workflow.roots import block_inputs
 
 
-def check_neighbours(
-    report: Report, graph: Graph, node: NodeFacts | None, beside: Iterable[Workflow]
-) -> None:
-    blocks = _Blocks(graph, node, beside)
+def check_neighbours(report: Report, graph: Graph, node: NodeFacts | None, blocks: "Blocks") -> None:
     for placed in graph.active:
         kind = placed.step.type
         if kind == "flow.block" and (id := placed.text_setting("block")):
@@ -31,7 +28,7 @@ def check_neighbours(
             _check_pool(report, placed, placed.step.pool, node)
 
 
-class _Blocks:
+class Blocks:
     """The node's blocks, with this file in place of its own saved version."""
 
     def __init__(self, own: Graph, node: NodeFacts | None, beside: Iterable[Workflow]) -> None:
@@ -59,7 +56,7 @@ class _Blocks:
         return self._reached[id]
 
 
-def _check_block(report: Report, graph: Graph, placed: Placed, id: str, blocks: _Blocks) -> None:
+def _check_block(report: Report, graph: Graph, placed: Placed, id: str, blocks: Blocks) -> None:
     place, own_id, node = (*placed.location, "with", "block"), graph.workflow.id, blocks.node
     reached = blocks.reached_from(id)
     if own_id in reached:

@@ -125,9 +125,7 @@ def _restore_spellings(report: Report, holder: Any, shape: Shape, location: Loca
         elif isinstance(value, int | float):
             written = (report.document.written(place) or as_text(value)).split()[-1]
             loses_digits = _LOSES_DIGITS.fullmatch(written) and written != as_text(value)
-            if own.takes_only_text or (loses_digits and "string" in own.types):
+            # Nobody writes a quantity as 007, whereas 1.10 may well be one.
+            is_padded = isinstance(value, int) and "any" in own.types
+            if own.takes_only_text or (loses_digits and (is_padded or "string" in own.types)):
                 holder[key] = written
-            elif loses_digits and isinstance(value, int) and "any" in own.types:
-                report.warn(
-                    place, f"{written} is read as the number {value}.", "Put it in quotes to keep it."
-                )
