@@ -9,8 +9,10 @@ LARGEST_BODY = 1 << 20
 _RETRY_AFTER_SECONDS = {429: 30, 503: 5}
 
 
-def acceptance(workflow: str, job_id: str) -> hooks_pb2.HookAnswer:
+def acceptance(workflow: str, job_id: str, *, rehearsal: bool = False) -> hooks_pb2.HookAnswer:
     body = {"accepted": True, "workflow": workflow, "run_id": job_id}
+    if rehearsal:
+        body["rehearsal"] = True
     return hooks_pb2.HookAnswer(status=202, body=jsontext.dumps(body).encode())
 
 

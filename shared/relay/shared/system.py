@@ -7,19 +7,19 @@ import os
 import signal
 import struct
 import sys
+from contextlib import suppress
 from functools import cache
-from pathlib import Path
+
+from relay.shared.mounts import mount_of
 
 # Whether file events tell when a writer closes a file.
 ANNOUNCES_CLOSING = sys.platform == "linux"
 
-_NETWORK_FILE_SYSTEMS = frozenset(
-    {"nfs", "nfs4", "cifs", "smb3", "ceph", "9p", "afs", "lustre", "fuse.sshfs"}
-)
-
 # From statx(2).
 _AT_FDCWD = -100
 _AT_SYMLINK_NOFOLLOW = 0x100
+_AT_STATX_FORCE_SYNC = 0x2000
+_STATX_BASIC_STATS = 0x7FF
 _STATX_BTIME = 0x800
 _STATX_SIZE = 256
 _STATX_MASK_AND_BTIME = struct.Struct("=I76xqI")
@@ -48,7 +48,8 @@ def is_open_for_writing(path: str) -> bool | None:
         fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
     except BlockingIOError:
         # NFS and SMB clients also refuse a lease whenever their server has granted them none.
-        return None if is_network_share(path) else True
+        mount = mount_of(path)
+        return True if mount.kind == "local" or mount.type.startswith("fuse") else None
     except OSError:
         return None
     finally:
@@ -56,20 +57,19 @@ def is_open_for_writing(path: str) -> bool | None:
     return False
 
 
-def is_network_share(path: str) -> bool:
-    """Whether the path is known to lie on a file system that other machines can change unnoticed."""
-    if sys.platform != "linux":
-        return False
-    try:
-        device = os.stat(path).st_dev
-        mounts = Path("/proc/self/mountinfo").read_text(errors="replace").splitlines()
-    except OSError:
-        return False
-    number = f"{os.major(device)}:{os.minor(device)}"
-    return any(
-        mount.split()[2] == number and mount.partition(" - ")[2].split()[0] in _NETWORK_FILE_SYSTEMS
-        for mount in mounts
-    )
+def refresh_status(path: str) -> None:
+    """Has a share's client ask its server for the file's size and times, which it may have cached.
+
+    Raises OSError if the server does not answer, or will not have the file opened just now.
+    """
+    # NFS and sshfs ask when a file is opened. The kernel keeps a cache of its own above them.
+    with suppress(PermissionError):
+        os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW))
+    if statx := getattr(_libc(), "statx", None):
+        flags = _AT_SYMLINK_NOFOLLOW | _AT_STATX_FORCE_SYNC
+        statx(
+            _AT_FDCWD, os.fsencode(path), flags, _STATX_BASIC_STATS, ctypes.create_string_buffer(_STATX_SIZE)
+        )
 
 
 def birth_time_ns(path: str) -> int:

@@ -1,6 +1,7 @@
 """A watcher on a real folder, with a clock that the test moves and a list in place of the executor."""
 
 import os
+import time
 from dataclasses import replace
 
 from relay.trigger.watch.jobs import Answer, Away, SourceCheck
@@ -8,6 +9,13 @@ from relay.trigger.watch.rules import Rules
 from relay.trigger.watch.scan import scan
 from relay.trigger.watch.watcher import Watcher
 from relay.trigger.watch.why import why
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 class DictStore:

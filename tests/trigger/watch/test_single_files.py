@@ -7,6 +7,7 @@ import unicodedata
 import pytest
 
 from relay.shared import system
+from relay.shared.steps.types.sources import PARTIAL_DOWNLOADS
 from relay.trigger.watch.jobs import SourceCheck
 from relay.trigger.watch.units import Hold
 
@@ -104,6 +105,25 @@ def test_a_download_starts_only_under_its_final_name(watch, folder, temporary):
     assert bench.started == ["a.mov"]
 
 
+@pytest.mark.parametrize(
+    ("checkpoint", "content"),
+    [(".aspx", b"half"), (".aspera-ckpt", b"half"), (".aria2", b"half"), (".part", b"")],
+)
+def test_an_interrupted_transfer_under_its_final_name_waits_for_its_checkpoint_to_go(
+    watch, checkpoint, content
+):
+    bench = watch(ignore=PARTIAL_DOWNLOADS, incomplete_after=20)
+    bench.put("reel.mxf", content=content)
+    beside = bench.put(f"reel.mxf{checkpoint}")
+    bench.wait(30)
+    assert (bench.started, bench.why("reel.mxf").code) == ([], "unfinished_transfer")
+    assert [flag.kind for flag in bench.jobs.flags] == ["incomplete_delivery"]
+    bench.append("reel.mxf")
+    beside.unlink()
+    bench.wait()
+    assert (bench.started, bench.jobs.flags) == (["reel.mxf"], [])
+
+
 def test_hidden_files_folders_links_and_pipes_start_nothing(watch, folder, tmp_path):
     bench = watch()
     bench.put(".a.mov", ".cache/b.mov", "@eaDir/c.mov", "../elsewhere/d.mov")
@@ -124,7 +144,7 @@ def test_subfolders_are_left_alone_when_recursive_is_off(watch):
 
 
 def test_a_share_that_drops_out_and_returns_starts_only_what_is_new(watch, folder, tmp_path):
-    bench = watch(local=False)
+    bench = watch(mode="network", settle=2)
     bench.put(*(f"day{n % 3}/{n}.mov" for n in range(50)))
     bench.wait()
     folder.rename(tmp_path / "away")

@@ -10,37 +10,7 @@ import time
 import pytest
 
 from relay.trigger.watch import scan
-from relay.trigger.watch.rules import Rules
-from relay.trigger.watch.runner import Runner
-from relay.trigger.watch.watcher import Watcher
-from tests.trigger.watch.bench import DictStore, ListOfJobs
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
-@pytest.fixture
-def run():
-    runners = []
-
-    def start(root, clock=time.monotonic, look=True, **settings):
-        jobs = ListOfJobs()
-        rules = Rules(str(root), **{"settle": 0.05, "poll": 0.05, **settings})
-        runner = Runner(Watcher(rules, DictStore(), jobs), clock)
-        runners.append(runner)
-        runner.start()
-        assert not look or runner.has_looked.wait(60)
-        return runner, lambda: sorted(offer.delivery.path for offer in jobs.started)
-
-    yield start
-    for runner in runners:
-        runner.stop()
-        runner.join(10)
-    assert [runner.crash for runner in runners if runner.crash] == []
+from tests.trigger.watch.bench import until
 
 
 def test_events_alone_find_a_folder_moved_in_whole_and_a_clip_added_to_it(run, folder, tmp_path):
@@ -70,9 +40,9 @@ def test_a_watched_folder_may_be_reached_through_a_link(run, folder, tmp_path):
     until(lambda: started() == ["a.mov"])
 
 
-@pytest.mark.parametrize("local", [True, False])
-def test_a_deleted_folder_is_reported_and_heals_when_it_is_made_again(run, folder, local):
-    runner, started = run(folder, local=local)
+@pytest.mark.parametrize("mode", ["local", "network"])
+def test_a_deleted_folder_is_reported_and_heals_when_it_is_made_again(run, folder, mode):
+    runner, started = run(folder, mode=mode)
     shutil.rmtree(folder)
     until(lambda: "is missing" in (runner.problem() or ""))
     folder.mkdir()
@@ -108,7 +78,7 @@ def test_a_scan_that_hangs_is_reported_and_holds_up_no_other_folder(run, folder,
         return compare(rules, *arguments)
 
     monkeypatch.setattr(scan, "_compare", hang)
-    hung, _ = run(folder, clock=lambda: time.monotonic() + ahead[0], look=False, local=False)
+    hung, _ = run(folder, clock=lambda: time.monotonic() + ahead[0], look=False, mode="network")
     (tmp_path / "other").mkdir()
     _, started = run(tmp_path / "other")
     (tmp_path / "other/a.mov").write_bytes(b"clip")
@@ -123,7 +93,7 @@ def test_a_scan_that_hangs_is_reported_and_holds_up_no_other_folder(run, folder,
 def test_files_in_an_unreadable_folder_are_not_taken_for_removed(run, folder, monkeypatch):
     (folder / "day").mkdir()
     (folder / "day/a.mov").write_bytes(b"clip")
-    runner, started = run(folder, local=False)
+    runner, started = run(folder, mode="network")
     until(started)
     real_open = os.open
 

@@ -17,8 +17,15 @@ def test_a_folder_starts_one_job_once_everything_in_it_has_settled(watch):
     ]
 
 
+def test_what_a_folder_requires_is_looked_for_inside_it_whatever_the_patterns(watch):
+    bench = watch(unit="folder", patterns=("*.mxf",), requires=("ascmhl/*.mhl",))
+    bench.put("A001/a.mxf", "A001/ascmhl/0001.mhl", "A002/b.mxf", "A002/0001.mhl")
+    bench.wait()
+    assert bench.started == ["A001"]
+
+
 def test_a_folder_does_not_leave_without_a_file_that_came_after_the_last_scan(watch):
-    bench = watch(unit="folder", local=False)
+    bench = watch(unit="folder", mode="network", settle=2)
     bench.put("A001/a.mxf")
     bench.poll()
     bench.put("A001/late/b.mxf")

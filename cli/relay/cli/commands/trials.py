@@ -163,8 +163,8 @@ def test(
 ) -> None:
     """Run a draft on a node, with its trigger's next real event.
 
-    That event starts no normal job. With --payload or --file it runs at once. It does real work unless you
-    add --rehearse.
+    It does real work, and that event starts no normal job. With --rehearse it only copies the event, and
+    writes nothing. With --payload or --file it runs at once.
     """
     from relay.cli.following import follow
 

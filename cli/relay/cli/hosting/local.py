@@ -14,6 +14,7 @@ from relay.shared import data_folder
 from relay.shared.config import Config
 from relay.shared.encryption import new_key, write_private
 from relay.shared.errors import NotNow
+from relay.shared.files.removal import remove_own
 from relay.shared.mounts import mount_of
 
 
@@ -105,4 +106,4 @@ def published_addresses(config: Config, grpc: str) -> Iterator[None]:
     try:
         yield
     finally:
-        file.unlink(missing_ok=True)
+        remove_own(file)

@@ -120,6 +120,7 @@ async def _serving(name: ServiceName, service: Service, health: Health) -> Async
     host.loops.on_death = fail_checks
     await checks.set(LIVENESS, _SERVING)
     await checks.set("", _NOT_SERVING)
+    await service.prepare()
     address = _listen(server, name, host)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(host.close)

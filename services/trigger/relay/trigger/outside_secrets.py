@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from relay.shared.hiding import HIDDEN, hider
+from relay.shared.hiding import HIDDEN
 
 _SECRET_NAME = re.compile(
     r"token$|authorization|cookie|api[-_]?key|secret|signature|hmac|password", re.IGNORECASE
@@ -21,7 +21,7 @@ _CREDENTIAL = re.compile("|".join(_CREDENTIAL_FORMATS))
 
 def can_carry_a_secret(name: str, value: str) -> bool:
     """For a header or a message's attribute."""
-    return bool(_SECRET_NAME.search(name) or _CREDENTIAL.search(value)) or hider.hide(value) != value
+    return bool(_SECRET_NAME.search(name) or _CREDENTIAL.search(value))
 
 
 def without_auth_token(click: Any) -> Any:

@@ -84,6 +84,7 @@ class ArmedTrigger(_message.Message):
     CONNECTIONS_FIELD_NUMBER: _builtins.int
     TEST_ID_FIELD_NUMBER: _builtins.int
     TEST_ONLY_FIELD_NUMBER: _builtins.int
+    REHEARSAL_FIELD_NUMBER: _builtins.int
     workflow: _builtins.str
     slug: _builtins.str
     type: _builtins.str
@@ -94,6 +95,8 @@ class ArmedTrigger(_message.Message):
     """True when only the test wants it: the workflow is not enabled, or the draft's settings differ.
     The saved trigger of the same slug may then be armed beside it.
     """
+    rehearsal: _builtins.bool
+    """That test is a rehearsal, which copies its event and leaves it for production."""
     @_builtins.property
     def connections(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     def __init__(
@@ -106,10 +109,11 @@ class ArmedTrigger(_message.Message):
         connections: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         test_id: _builtins.str = ...,
         test_only: _builtins.bool = ...,
+        rehearsal: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["connections", b"connections", "settings_json", b"settings_json", "slug", b"slug", "test_id", b"test_id", "test_only", b"test_only", "type", b"type", "workflow", b"workflow"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connections", b"connections", "rehearsal", b"rehearsal", "settings_json", b"settings_json", "slug", b"slug", "test_id", b"test_id", "test_only", b"test_only", "type", b"type", "workflow", b"workflow"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -206,12 +210,20 @@ class SourceFile(_message.Message):
     MODIFIED_NS_FIELD_NUMBER: _builtins.int
     CHANGED_NS_FIELD_NUMBER: _builtins.int
     INODE_FIELD_NUMBER: _builtins.int
+    PLACES_FIELD_NUMBER: _builtins.int
+    ROUGH_TIMES_FIELD_NUMBER: _builtins.int
     path: _builtins.bytes
     size: _builtins.int
     modified_ns: _builtins.int
     changed_ns: _builtins.int
     inode: _builtins.int
     """Zero is not compared: shares may renumber their files."""
+    rough_times: _builtins.bool
+    """Its volume may round times, or take them from another machine's clock."""
+    @_builtins.property
+    def places(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of where it lies, by which an own output is known. With none, it is known by its file name."""
+
     def __init__(
         self,
         *,
@@ -220,10 +232,12 @@ class SourceFile(_message.Message):
         modified_ns: _builtins.int = ...,
         changed_ns: _builtins.int = ...,
         inode: _builtins.int = ...,
+        places: _abc.Iterable[_builtins.str] | None = ...,
+        rough_times: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed_ns", b"changed_ns", "inode", b"inode", "modified_ns", b"modified_ns", "path", b"path", "size", b"size"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed_ns", b"changed_ns", "inode", b"inode", "modified_ns", b"modified_ns", "path", b"path", "places", b"places", "rough_times", b"rough_times", "size", b"size"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -249,6 +263,7 @@ class Event(_message.Message):
     DUPLICATE_SECONDS_FIELD_NUMBER: _builtins.int
     HOLD_SECONDS_FIELD_NUMBER: _builtins.int
     SKIP_IF_BUSY_FIELD_NUMBER: _builtins.int
+    MAYBE_HANDLED_FIELD_NUMBER: _builtins.int
     workflow: _builtins.str
     """May be empty when failure_reason is set."""
     trigger: _builtins.str
@@ -276,6 +291,8 @@ class Event(_message.Message):
     """The job waits this long, or for ReleaseJobs."""
     skip_if_busy: _builtins.bool
     """Starts nothing while an earlier job of this workflow is unfinished."""
+    maybe_handled: _builtins.bool
+    """The event may have been handled after a restored backup was made, so its job waits for a person."""
     @_builtins.property
     def files(self) -> _containers.RepeatedCompositeFieldContainer[Global___SourceFile]: ...
     def __init__(
@@ -297,10 +314,11 @@ class Event(_message.Message):
         duplicate_seconds: _builtins.float = ...,
         hold_seconds: _builtins.float = ...,
         skip_if_busy: _builtins.bool = ...,
+        maybe_handled: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["duplicate_key", b"duplicate_key", "duplicate_seconds", b"duplicate_seconds", "failure_message", b"failure_message", "failure_reason", b"failure_reason", "files", b"files", "hold_seconds", b"hold_seconds", "item_path", b"item_path", "job_id", b"job_id", "key", b"key", "key_seconds", b"key_seconds", "record_refusal", b"record_refusal", "skip_if_busy", b"skip_if_busy", "test_only", b"test_only", "trigger", b"trigger", "values_json", b"values_json", "workflow", b"workflow"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["duplicate_key", b"duplicate_key", "duplicate_seconds", b"duplicate_seconds", "failure_message", b"failure_message", "failure_reason", b"failure_reason", "files", b"files", "hold_seconds", b"hold_seconds", "item_path", b"item_path", "job_id", b"job_id", "key", b"key", "key_seconds", b"key_seconds", "maybe_handled", b"maybe_handled", "record_refusal", b"record_refusal", "skip_if_busy", b"skip_if_busy", "test_only", b"test_only", "trigger", b"trigger", "values_json", b"values_json", "workflow", b"workflow"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -313,20 +331,24 @@ class EventResult(_message.Message):
     ADMISSION_FIELD_NUMBER: _builtins.int
     JOB_ID_FIELD_NUMBER: _builtins.int
     TEST_FIELD_NUMBER: _builtins.int
+    REHEARSAL_JOB_ID_FIELD_NUMBER: _builtins.int
     admission: Global___Admission.ValueType
     job_id: _builtins.str
     test: _builtins.bool
     """True when a test took the event."""
+    rehearsal_job_id: _builtins.str
+    """The job of a rehearsal that copied the event. The other fields are as if there were no rehearsal."""
     def __init__(
         self,
         *,
         admission: Global___Admission.ValueType = ...,
         job_id: _builtins.str = ...,
         test: _builtins.bool = ...,
+        rehearsal_job_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["admission", b"admission", "job_id", b"job_id", "test", b"test"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["admission", b"admission", "job_id", b"job_id", "rehearsal_job_id", b"rehearsal_job_id", "test", b"test"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

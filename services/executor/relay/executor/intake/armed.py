@@ -18,7 +18,7 @@ LISTENING = "listening"
 @dataclass(frozen=True)
 class WaitingTest:
     row: Row
-    # It listens where the saved trigger does, so that trigger's next event is the test's.
+    # It listens where the saved trigger does, so that trigger's next event is the test's too.
     shares_source: bool
 
 
@@ -65,9 +65,9 @@ def _read(tx: Tx, revision: str) -> Armed:
         draft, saved = _trigger(test.workflow, plan, plan.steps[test.trigger]), triggers.get(place)
         waiting[place] = WaitingTest(test, saved is not None and _same_source(saved, draft))
         if saved and saved == draft:
-            saved.test_id = test.id
+            saved.test_id, saved.rehearsal = test.id, test.rehearse
         else:
-            draft.test_id, draft.test_only = test.id, True
+            draft.test_id, draft.rehearsal, draft.test_only = test.id, test.rehearse, True
             snapshot.armed.append(draft)
     snapshot.armed.extend(triggers.values())
     return Armed(revision, enabled, waiting, snapshot)

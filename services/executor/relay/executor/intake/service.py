@@ -10,7 +10,7 @@ from relay.executor.attention.news import news_after, post_news
 from relay.executor.intake.armed import ArmedCache
 from relay.executor.intake.events import Events
 from relay.executor.jobs.admission import PRODUCTION
-from relay.executor.jobs.own_outputs import own_among
+from relay.executor.jobs.own_outputs import OwnOutputs
 from relay.executor.parts import Parts
 from relay.executor.tables import jobs
 from relay.shared import rpc
@@ -26,7 +26,8 @@ class IntakeServicer(intake_pb2_grpc.IntakeServiceServicer):
         self._parts = parts
         self._database = parts.database
         self._armed = ArmedCache()
-        self._events = Events(parts, self._armed)
+        self._own_outputs = OwnOutputs()
+        self._events = Events(parts, self._armed, self._own_outputs)
 
     async def WatchTriggers(
         self, request: api.WatchTriggersRequest, context: Context
@@ -39,7 +40,7 @@ class IntakeServicer(intake_pb2_grpc.IntakeServiceServicer):
     async def StartJobs(self, request: api.StartJobsRequest, context: Context) -> api.StartJobsResponse:
         events = list(request.events)
         results = await self._database.write(lambda tx: self._events.take(tx, events))
-        if any(result.test for result in results):
+        if any(result.test or result.rehearsal_job_id for result in results):
             await self._parts.configuration.refresh()
         return api.StartJobsResponse(results=results)
 
@@ -52,7 +53,9 @@ class IntakeServicer(intake_pb2_grpc.IntakeServiceServicer):
     async def FindOwnOutputs(
         self, request: api.FindOwnOutputsRequest, context: Context
     ) -> api.FindOwnOutputsResponse:
-        paths = await self._database.read(lambda tx: own_among(tx, request.workflow, request.files))
+        paths = await self._database.read(
+            lambda tx: self._own_outputs.among(tx, request.workflow, request.files)
+        )
         return api.FindOwnOutputsResponse(paths=paths)
 
     async def ReleaseJobs(self, request: api.ReleaseJobsRequest, context: Context) -> api.ReleaseJobsResponse:

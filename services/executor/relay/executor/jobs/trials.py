@@ -17,6 +17,7 @@ from relay.executor.workflows.store import source_at
 from relay.shared import clock, jsontext, rpc
 from relay.shared.database import Row, Tx
 from relay.shared.errors import ROUTABLE_KINDS, Invalid, NotFound, NotNow
+from relay.shared.files.private import PrivateFiles
 from relay.shared.ids import new_id
 from relay.shared.steps.declare import Role
 from relay.shared.workflow.check import Checked
@@ -44,7 +45,8 @@ class Trials:
             given = past_input(past)
             given.given["replay"] = True
         elif request.immediate or trigger.type.name in _NO_EVENTS:
-            given = (await ByHand.read(request.payload_json, request.file, caller)).as_input(trigger)
+            private = PrivateFiles.of(self._parts.config)
+            given = (await ByHand.read(request.payload_json, request.file, caller, private)).as_input(trigger)
         test_id, job_id, workflow = new_id(), new_id(), plan.workflow.id
 
         def start(tx: Tx) -> api.Test:

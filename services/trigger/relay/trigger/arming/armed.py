@@ -12,6 +12,7 @@ from relay.shared import clock, jsontext, rpc
 from relay.shared.database import Tx
 from relay.shared.errors import Unavailable
 from relay.shared.presence import Presence
+from relay.shared.steps.declare import S
 from relay.trigger.arming.tables import leases
 from relay.trigger.intake import Intake
 
@@ -55,6 +56,8 @@ class Armed:
         self.workflow = trigger.workflow
         self.slug = trigger.slug
         self.test_only = trigger.test_only
+        # Its event is only copied, so it must not be remembered as dealt with.
+        self.rehearsal_only = trigger.test_only and trigger.rehearsal
         self.settings: dict[str, Any] = jsontext.loads(trigger.settings_json) or {}
         # None until its first report.
         self.status: Status | None = None
@@ -68,6 +71,10 @@ class Armed:
         """When its workflow was last switched on."""
         workflow = self._intake.workflows.get(self.workflow)
         return rpc.moment_of(workflow.enabled_at) if workflow and workflow.HasField("enabled_at") else None
+
+    def settings_as(self, model: type[S]) -> S:
+        """Leaves out settings that only a newer release knows. Typos were refused when it was saved."""
+        return model.model_validate(self.settings, extra="ignore")
 
     def report(
         self, state: State, message: str = "", *, next_run_at: float | None = None, missed: int = 0

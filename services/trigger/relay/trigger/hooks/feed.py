@@ -11,6 +11,7 @@ from relay.api.v1 import hooks_pb2
 from relay.shared import clock, jsontext, rpc
 from relay.shared.database import Database, Tx, lock, upsert
 from relay.shared.errors import Unavailable
+from relay.shared.hiding import hider
 from relay.shared.jsontext import printable
 from relay.trigger.hooks.tables import requests
 
@@ -88,8 +89,8 @@ def _write(tx: Tx, taken: Mapping[tuple[str, str], list[Entry]]) -> None:
             | {
                 "workflow": workflow,
                 "slug": slug,
-                "path": printable(entry.path),
-                "cause": printable(entry.cause),
+                "path": printable(hider.hide(entry.path)),
+                "cause": printable(hider.hide(entry.cause)),
             }
             for entry in latest_answers
         ]

@@ -5,6 +5,7 @@ import hashlib
 
 from relay.api.v1 import hooks_pb2, intake_pb2
 from relay.shared import clock, jsontext, rpc
+from relay.shared.hiding import hider
 from relay.shared.hook_answers import HOOKS, acceptance, refusal
 from relay.trigger.arming.armed import Armed
 from relay.trigger.core import Core
@@ -25,6 +26,7 @@ from relay.trigger.outside_secrets import can_carry_a_secret
 _IDEMPOTENCY_SECONDS = 24 * 3600
 _NOT_LISTENING = "No enabled workflow listens at this address, and no test is waiting there."
 _REPEATED = "Its Idempotency-Key had started this job already."
+_REHEARSED = "Only a rehearsal was listening, so it did no work."
 _LONGEST_HEADER_SHOWN = 2000
 
 
@@ -45,18 +47,29 @@ class Webhooks:
             return refusal(503, rpc.unreachable("executor"))
         if not (routes := self.routes.listening.get(path)):
             return self._refuse(self.routes.saved.get(path), request, Refused(404, _NOT_LISTENING))
-        for route in routes[:-1]:
-            # The saved webhook gets what the test does not take: its secret may differ, or the test be over.
+        copied: tuple[Route, intake_pb2.EventResult] | None = None
+        for route in routes:
+            # The saved webhook gets what a test does not take: its secret may differ, or the test be over.
             try:
-                return await self._start_job(route, request)
+                result = await self._start_job(route, request)
             except Refused as refused:
+                answer = self._refuse(route, request, refused)
                 if refused.status not in (401, 404):
-                    return self._refuse(route, request, refused)
-                self._note(route, request, refused.status, refused.cause)
-        try:
-            return await self._start_job(routes[-1], request)
-        except Refused as refused:
-            return self._refuse(routes[-1], request, refused)
+                    return answer
+                continue
+            if not result.job_id:
+                copied = route, result
+                continue
+            if copied:
+                result.rehearsal_job_id = copied[1].rehearsal_job_id
+            cause = "" if result.job_id == request.job_id or result.test else _REPEATED
+            self._note(route, request, 202, cause, result)
+            return acceptance(route.workflow, result.job_id)
+        if not copied:
+            return answer
+        route, result = copied
+        self._note(route, request, 202, _REHEARSED, result)
+        return acceptance(route.workflow, result.rehearsal_job_id, rehearsal=True)
 
     async def report_state(self, armed: Armed) -> None:
         if Route.of(armed.trigger).credential is not None:
@@ -68,7 +81,7 @@ class Webhooks:
         finally:
             self._reporting.discard(armed)
 
-    async def _start_job(self, route: Route, request: hooks_pb2.HookRequest) -> hooks_pb2.HookAnswer:
+    async def _start_job(self, route: Route, request: hooks_pb2.HookRequest) -> intake_pb2.EventResult:
         require_post(request)
         if request.too_large:
             raise Refused(413, TOO_LARGE)
@@ -82,11 +95,9 @@ class Webhooks:
             raise Refused(503, rpc.why_away("executor", error)) from None
         if result.admission == intake_pb2.ADMISSION_QUEUE_FULL:
             raise Refused(429, "Relay's queue is full. Try again later.")
-        if not result.job_id:
+        if not (result.job_id or result.rehearsal_job_id):
             raise Refused(404, _NOT_LISTENING)
-        cause = "" if result.job_id == request.job_id or result.test else _REPEATED
-        self._note(route, request, 202, cause, result)
-        return acceptance(route.workflow, result.job_id)
+        return result
 
     def _refuse(
         self, route: Route | None, request: hooks_pb2.HookRequest, refused: Refused
@@ -103,7 +114,8 @@ class Webhooks:
         cause: str,
         result: intake_pb2.EventResult | None = None,
     ) -> None:
-        job_id, is_test = (result.job_id, result.test) if result else ("", route.awaits_test)
+        job_id = (result.job_id or result.rehearsal_job_id) if result else ""
+        is_test = (result.test or result.rehearsal_job_id) if result else route.awaits_test
         headers = self._headers_to_show(route, request) if is_test else ""
         entry = Entry(
             request.job_id, clock.now(), request.method, request.path, status, cause, job_id, headers
@@ -119,8 +131,9 @@ class Webhooks:
             is_own = name == own.get("signature_header", "").lower() or any(
                 each in value for each in own_secrets
             )
+            is_secret = is_own or hider.hide(value) != value
             value = value[:_LONGEST_HEADER_SHOWN]
-            shown[name] = None if is_own or can_carry_a_secret(name, value) else value
+            shown[name] = None if is_secret or can_carry_a_secret(name, value) else value
         return jsontext.dumps(shown)
 
     def _take_snapshot(self) -> None:

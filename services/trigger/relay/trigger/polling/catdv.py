@@ -13,6 +13,7 @@ from relay.trigger import notes
 from relay.trigger.arming.armed import Armed
 from relay.trigger.core import Core
 from relay.trigger.offering import offer_patiently
+from relay.trigger.restored import KIND as RESTORED
 
 _POLL_DEADLINE = 120
 _OFFERS_AT_ONCE = 64
@@ -27,7 +28,7 @@ _PASSING = (
 
 class ClipSearch:
     def __init__(self, core: Core, armed: Armed) -> None:
-        self._settings = CatdvQuery.model_validate(armed.settings)
+        self._settings = armed.settings_as(CatdvQuery)
         self._armed = armed
         self._database = core.host.database
         self._stub = catdv_pb2_grpc.CatdvServiceStub(core.host.channel("connectors"))
@@ -41,6 +42,9 @@ class ClipSearch:
         self._inside: set[int] | None = None
         # Those whose job may or may not be on disk, each with the stay in the result that its key names.
         self._entering: dict[int, str] = {}
+        self._restored = notes.Note(self._database, armed, RESTORED)
+        # True during the first search after a backup was restored.
+        self._maybe_handled = False
 
     async def serve(self) -> None:
         await self._recall()
@@ -71,6 +75,7 @@ class ClipSearch:
             self._inside, self._entering = set(note["inside"]), dict(note["entering"])
 
     async def _take(self, clips: dict[int, str]) -> None:
+        self._maybe_handled = bool(await self._restored.read())
         before = self._inside
         tested = await notes.read_note(self._database, self._armed.workflow, self._tested_name) or []
         if before is None and self._settings.existing == "ignore":
@@ -90,12 +95,18 @@ class ClipSearch:
         self._entering = {}
         if new:
             await self._remember()
+        if self._maybe_handled:
+            await self._restored.write()
 
     async def _start(self, clip: int, values_json: str) -> None:
-        if self._armed.test_only:
+        if self._armed.test_only and not self._armed.rehearsal_only:
             # Noted first, because taking the clip ends the test and this task with it.
             await notes.write_note(self._database, self._armed, self._tested_name, [clip])
-        event = intake_pb2.Event(key=f"catdv:{clip}:{self._entering[clip]}", values_json=values_json)
+        event = intake_pb2.Event(
+            key=f"catdv:{clip}:{self._entering[clip]}",
+            values_json=values_json,
+            maybe_handled=self._maybe_handled,
+        )
         await offer_patiently(self._armed, event)
         if self._armed.test_only:
             await asyncio.Future()

@@ -10,6 +10,7 @@ from relay.trigger.core import Core
 from relay.trigger.notes import Note
 from relay.trigger.offering import offer_patiently
 from relay.trigger.polling.echoes import Echoes
+from relay.trigger.restored import predates_restore
 
 _POLL_SECONDS = 1
 _MOST_LISTED = 100
@@ -20,8 +21,9 @@ _END = 2**63 - 1
 
 class NewsReader:
     def __init__(self, core: Core, armed: Armed) -> None:
-        self._settings = OnEvent.model_validate(armed.settings)
+        self._settings = armed.settings_as(OnEvent)
         self._armed = armed
+        self._database = core.host.database
         self._stub = core.intake.stub
         self._note = Note(core.host.database, armed, "event")
         self._echoes = Echoes(core, armed.workflow)
@@ -68,9 +70,9 @@ class NewsReader:
 
     async def _start(self, after: int, until: int) -> None:
         listed: list[dict[str, str]] = []
-        count = 0
+        count, first_at = 0, 0.0
         async for news in self._wanted(after, until):
-            count += 1
+            count, first_at = count + 1, first_at or rpc.moment_of(news.at)
             if count <= _MOST_LISTED:
                 facts = {name: getattr(news, name) for name in ("kind", "workflow", "job_id")}
                 listed.append(facts | {"message": _sentence(news), "at": clock.iso(rpc.moment_of(news.at))})
@@ -82,6 +84,7 @@ class NewsReader:
         event = intake_pb2.Event(
             key=f"event:{self._armed.workflow}:{self._armed.slug}:{until}",
             values_json=jsontext.dumps({"message": "\n".join(lines), "count": count, "events": listed}),
+            maybe_handled=await predates_restore(self._database, self._armed, first_at),
         )
         await offer_patiently(self._armed, event)
 

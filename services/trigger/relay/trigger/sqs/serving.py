@@ -13,7 +13,7 @@ from relay.trigger.sqs.queue import Queue
 
 
 async def serve_queue(core: Core, armed: Armed) -> None:
-    url = FromQueue.model_validate(armed.settings).queue
+    url = armed.settings_as(FromQueue).queue
     changed = asyncio.Event()
     core.credentials.on_change.append(changed.set)
     try:

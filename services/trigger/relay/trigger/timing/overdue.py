@@ -11,12 +11,13 @@ from relay.trigger.arming.armed import Armed
 from relay.trigger.core import Core
 from relay.trigger.notes import Note
 from relay.trigger.offering import offer_patiently
+from relay.trigger.restored import predates_restore
 
 _LONGEST_NAP = 30
 
 
 async def serve_overdue(core: Core, armed: Armed) -> None:
-    settings = Overdue.model_validate(armed.settings)
+    settings = armed.settings_as(Overdue)
     daily = settings.daily_deadline()
     note = Note(core.host.database, armed, "overdue")
     noted = await note.read()
@@ -41,7 +42,9 @@ async def serve_overdue(core: Core, armed: Armed) -> None:
             facts["fired"] == lapse if daily else facts["fired"] > (facts["success"] or 0)
         )
         if lapse and not has_fired:
-            await offer_patiently(armed, _event(armed, settings, lapse, facts["success"]))
+            event = _event(armed, settings, lapse, facts["success"])
+            event.maybe_handled = await predates_restore(core.host.database, armed, lapse)
+            await offer_patiently(armed, event)
             facts["fired"] = lapse
         if facts != before:
             await note.write(**facts)

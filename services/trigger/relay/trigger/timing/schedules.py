@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING
 
 from relay.api.v1 import intake_pb2
 from relay.shared import clock, jsontext, rpc
+from relay.shared.database import Database
 from relay.shared.steps.types.sources import OnSchedule
 from relay.trigger.arming.armed import Armed
 from relay.trigger.core import Core
 from relay.trigger.notes import Note
 from relay.trigger.offering import EXECUTOR_AWAY, REFUSALS
+from relay.trigger.restored import predates_restore
 
 if TYPE_CHECKING:
     from relay.trigger.timing.alarms import Alarms
@@ -31,7 +33,7 @@ class Schedules:
         from relay.trigger.timing.alarms import Alarms
 
         self._alarms = self._alarms or Alarms()
-        timetable = _Timetable(armed, Note(self._core.host.database, armed, "schedule"))
+        timetable = _Timetable(armed, self._core.host.database)
         await timetable.resume(is_replica=self._core.host.separate)
         bell = asyncio.Event()
         with self._alarms.ringing(timetable.schedule, bell) as plan_afresh:
@@ -49,12 +51,13 @@ class Schedules:
 class _Timetable:
     """Accounts for every run of one schedule: each is started, skipped for overlap, or missed."""
 
-    def __init__(self, armed: Armed, note: Note) -> None:
-        self._settings = OnSchedule.model_validate(armed.settings)
+    def __init__(self, armed: Armed, database: Database) -> None:
+        self._settings = armed.settings_as(OnSchedule)
         self.schedule = self._settings.plan()
         self.unstarted: datetime | None = None
         self._armed = armed
-        self._note = note
+        self._database = database
+        self._note = Note(database, armed, "schedule")
         self._rule = f"{self.schedule.rule} {self.schedule.zone}"
         self._counted_until = _now()
         self._missed = 0
@@ -106,6 +109,7 @@ class _Timetable:
             skip_if_busy=self._settings.overlap == "skip",
         )
         try:
+            event.maybe_handled = await predates_restore(self._database, self._armed, run.timestamp())
             admission = (await self._armed.offer(event)).admission
         except rpc.AWAY:
             return EXECUTOR_AWAY

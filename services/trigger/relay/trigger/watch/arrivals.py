@@ -5,17 +5,21 @@ import os
 import posixpath
 import stat
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from relay.shared import system
+from relay.trigger.watch.absences import Absences
 from relay.trigger.watch.memory import Memory, Remembered
 from relay.trigger.watch.rules import Rules
 from relay.trigger.watch.stamp import Stamp
 from relay.trigger.watch.units import Hold, unit_for
+from relay.trigger.watch.volumes import Layout
 
 # How long a write with no close event after it is believed, in case that event was lost.
 _UNCLOSED_TRUST = 600.0
+# When more deliveries than this vanish together, a disk behind the share's server may be what has gone.
+_MOST_REMOVED_AT_ONCE = 10
 
 
 @dataclass(slots=True)
@@ -51,6 +55,9 @@ class Arrivals:
         self._agenda: list[tuple[float, str]] = []
         self.groups: dict[str, Group] = {}
         self.unit = unit_for(rules, self)
+        self.layout = Layout(rules)
+        # As it was when the remembered files were last seen, which is unknown before the first scan.
+        self.layout_at_last_scan: Layout | None = None
 
     def folders(self) -> set[str]:
         return set(self._memory.present) | set(self._files)
@@ -95,15 +102,25 @@ class Arrivals:
                     direct[folder] = self._is_reached_without_links(folder)
                 yield path, Stamp.of(status) if direct[folder] and stat.S_ISREG(status.st_mode) else None
 
-    def look(self, paths: Iterable[str], *, announced: bool = False) -> bool:
+    def look(self, paths: Iterable[str], *, announced: bool = False, unlisted: Collection[str] = ()) -> bool:
         """Brings these paths up to date, and returns whether any had come, gone or changed."""
-        stirred = False
+        stirred, absences, gone = False, Absences(self._rules), []
         for path, stamp in self.read(paths):
-            stirred |= self.lose(path) if stamp is None else self._see(path, stamp, announced)
+            if stamp is None:
+                if not self._is_only_aside(path, absences):
+                    gone.append(path)
+            elif path in unlisted and absences.is_unlisted(path) and not self._is_aside(path, absences):
+                gone.append(path)
+            else:
+                stirred |= self._see(path, stamp, announced)
+        removed = self._removed_among(gone, absences)
+        for path in gone:
+            stirred |= self.lose(path, removed=path in removed)
         return stirred
 
-    def lose(self, path: str) -> bool:
-        was_known = self._memory.mark_absent(path, time.time())
+    def lose(self, path: str, *, removed: bool = False) -> bool:
+        """`removed` means that the file is known not to have gone with its volume."""
+        was_known = self._memory.mark_absent(path, time.time(), removed=removed and self._could_recur(path))
         if not self._drop(path) and not was_known:
             return False
         self.unit.names_changed()
@@ -117,7 +134,7 @@ class Arrivals:
 
     def open_for_writing(self, group: Group) -> str | None:
         """One of the group's files that a program still has open for writing."""
-        for path in group.paths if self._rules.local else ():
+        for path in () if self._rules.mode == "network" else group.paths:
             is_open = system.is_open_for_writing(self._rules.absolute(path))
             if is_open is None and (arrival := self.get(path)) and arrival.grew_at is not None:
                 is_open = arrival.unclosed and self._clock() - arrival.grew_at < _UNCLOSED_TRUST
@@ -128,13 +145,16 @@ class Arrivals:
     def stir(self, group: Group, hold: Hold | None = None) -> None:
         """Starts the group's settling time again."""
         group.stirred, group.quiet, group.hold = self._clock(), False, hold
-        self.plan(group, group.stirred + self._rules.settle)
+        self.plan(group, self.settled_at(group))
+
+    def settled_at(self, group: Group) -> float:
+        return group.stirred + self.layout.settle(group.key)
 
     def wake(self, key: str) -> None:
         """Has a delivery looked at again, although none of its own files may have changed."""
         now = self._clock()
-        group = self.groups.setdefault(key, Group(key, now, now - self._rules.settle))
-        self.plan(group, max(now, group.stirred + self._rules.settle))
+        group = self.groups.setdefault(key, Group(key, now, now - self.layout.settle(key)))
+        self.plan(group, max(now, self.settled_at(group)))
 
     def plan(self, group: Group, due: float) -> None:
         # A later time needs no new entry: the old one is moved on when it comes up.
@@ -167,8 +187,8 @@ class Arrivals:
         if arrival and arrival.stamp == stamp:
             return False
         known = self._memory.get(path)
-        if known and known.stamp.same_file(stamp):
-            if arrival or known.absent_since or known.stamp.inode != stamp.inode:
+        if known and self._is_unchanged(path, known, stamp):
+            if arrival or known.absent_since or known.stamp.pack() != stamp.pack():
                 self.conclude(path, replace(known, stamp=stamp, absent_since=0))
                 self.unit.names_changed()
             return bool(arrival or known.absent_since)
@@ -185,6 +205,33 @@ class Arrivals:
             arrival.stamp, arrival.vetted = stamp, False
         self.stir(self.groups[self.unit.key(path)])
         return True
+
+    def _is_unchanged(self, path: str, known: Remembered, stamp: Stamp) -> bool:
+        if self.layout.mount(path).is_fat and not known.was_removed:
+            return known.stamp.same_content(stamp)
+        return known.stamp.same_file(stamp)
+
+    def _is_only_aside(self, path: str, absences: Absences) -> bool:
+        # It may also have been put back just before its folder was listed.
+        return self._is_aside(path, absences) or any(stamp for _, stamp in self.read([path]))
+
+    def _is_aside(self, path: str, absences: Absences) -> bool:
+        known = None if self.get(path) else self._memory.get(path)
+        return bool(known and not known.absent_since and absences.is_aside(path, known.stamp))
+
+    def _could_recur(self, path: str) -> bool:
+        """Whether a second delivery of the file would have the very stamp of the first."""
+        known, mount = self._memory.get(path), self.layout.mount(path)
+        if known is None or known.absent_since or mount.keeps_change_times:
+            return False
+        return mount.is_fat or known.stamp.changed_ns == known.stamp.modified_ns
+
+    def _removed_among(self, gone: list[str], absences: Absences) -> Collection[str]:
+        doubtful = [path for path in gone if self._could_recur(path)]
+        deliveries = set(map(self.unit.key, doubtful))
+        if not self.layout_at_last_scan or not 0 < len(deliveries) <= _MOST_REMOVED_AT_ONCE:
+            return ()
+        return absences.removed_among(doubtful, self.layout_at_last_scan)
 
     def _drop(self, path: str) -> bool:
         folder, _, name = path.rpartition("/")

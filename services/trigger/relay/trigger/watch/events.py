@@ -3,6 +3,7 @@
 import errno
 import logging
 import os
+import posixpath
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,6 +12,8 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
+from relay.shared.files.aside import is_aside
+from relay.trigger.watch.absences import name_before_aside
 from relay.trigger.watch.rules import Rules
 
 # No event for each write: a large copy would send thousands a second, and its closing says enough.
@@ -25,6 +28,7 @@ _WANTED: list[type[events.FileSystemEvent]] = [
     events.DirDeletedEvent,
     events.EventsLostEvent,
 ]
+_LEAVING = (events.FileDeletedEvent, events.FileMovedEvent, events.DirDeletedEvent, events.DirMovedEvent)
 _CURES = {
     errno.ENOSPC: "the kernel's watch limit is reached (raise fs.inotify.max_user_watches)",
     errno.EMFILE: "the kernel's limit on watchers is reached (raise fs.inotify.max_user_instances)",
@@ -111,10 +115,25 @@ class Listener(events.FileSystemEventHandler):
             self.has_overflowed |= isinstance(event, events.EventsLostEvent)
             self._on_loss()
             return
+        if _lies_aside(destination):
+            return  # It has not left until that name has gone too.
+        if _lies_aside(source):
+            source = _before_aside(source)
+            if source == destination or not isinstance(event, _LEAVING):
+                self._on_hints(Hints(touched={source}))
+                return
         paths = {source, destination} - {""}
         if not event.is_directory:
-            has_left = isinstance(event, events.FileDeletedEvent | events.FileMovedEvent)
+            has_left = isinstance(event, _LEAVING)
             self._on_hints(Hints(removed={source} if has_left else set(), touched=paths))
         elif not isinstance(event, events.DirCreatedEvent) and not event.is_synthetic:
             # watchdog announces each file of a folder that arrives, but not those of one that leaves.
             self._on_hints(Hints(folders=paths))
+
+
+def _lies_aside(path: str) -> bool:
+    return any(map(is_aside, path.split("/")))
+
+
+def _before_aside(path: str) -> str:
+    return posixpath.join(*(name_before_aside(name) if is_aside(name) else name for name in path.split("/")))

@@ -11,6 +11,7 @@ import grpc
 
 from relay.api.v1 import attention_pb2, intake_pb2, jobs_pb2, jobs_pb2_grpc
 from relay.shared import jsontext
+from relay.shared.places import Places
 from relay.trigger.arming.armed import Armed
 from relay.trigger.core import Core
 from relay.trigger.watch.flags import Flag
@@ -37,14 +38,16 @@ class ExecutorJobs:
         self._loop = asyncio.get_running_loop()
 
     def offer(self, offers: Sequence[Offer]) -> list[Answer]:
-        results = self._wait(_all([self._armed.offer(self._event(offer)) for offer in offers]))
+        places = Places()
+        results = self._wait(_all([self._armed.offer(self._event(offer, places)) for offer in offers]))
         return [Answer(result.job_id, _REFUSALS.get(result.admission)) for result in results]
 
     def source_checks(self, job_ids: Collection[str]) -> dict[str, SourceCheck]:
         return dict(zip(job_ids, self._wait(_all([*map(self._source_check, job_ids)])), strict=True))
 
     def own_outputs(self, files: Mapping[str, Stamp]) -> list[str]:
-        request = intake_pb2.FindOwnOutputsRequest(workflow=self._armed.workflow, files=self._sources(files))
+        sources = self._sources(files, Places())
+        request = intake_pb2.FindOwnOutputsRequest(workflow=self._armed.workflow, files=sources)
 
         async def ask() -> set[bytes]:
             return set((await self._intake.FindOwnOutputs(request)).paths)
@@ -68,12 +71,13 @@ class ExecutorJobs:
         if not self._armed.test_only:
             self._wait(self._armed.set_attention(entries))
 
-    def _event(self, offer: Offer) -> intake_pb2.Event:
+    def _event(self, offer: Offer, places: Places) -> intake_pb2.Event:
         return intake_pb2.Event(
             key=f"watch:{self._armed.workflow}:{self._armed.slug}:{offer.key}",
             values_json=jsontext.dumps(self._values(offer.delivery)),
             item_path=os.fsencode(self._rules.absolute(offer.delivery.path)),
-            files=self._sources(offer.stamps),
+            files=self._sources(offer.stamps, places),
+            maybe_handled=offer.maybe_handled,
         )
 
     def _values(self, delivery: Delivery) -> dict[str, Any]:
@@ -91,17 +95,21 @@ class ExecutorJobs:
         }
         return values | {"sequence": asdict(delivery.frames)} if delivery.frames else values
 
-    def _sources(self, stamps: Mapping[str, Stamp]) -> list[intake_pb2.SourceFile]:
-        return [
-            intake_pb2.SourceFile(
-                path=os.fsencode(self._rules.absolute(path)),
-                size=stamp.size,
-                modified_ns=_int64(stamp.modified_ns),
-                changed_ns=_int64(stamp.changed_ns),
-                inode=stamp.inode if self._rules.local else 0,
-            )
-            for path, stamp in stamps.items()
-        ]
+    def _sources(self, stamps: Mapping[str, Stamp], places: Places) -> list[intake_pb2.SourceFile]:
+        return [self._source(self._rules.absolute(path), stamp, places) for path, stamp in stamps.items()]
+
+    def _source(self, path: str, stamp: Stamp, places: Places) -> intake_pb2.SourceFile:
+        mount = places.mount(path)
+        # What a remount would change is left out, so that it fails no job that is queued meanwhile.
+        return intake_pb2.SourceFile(
+            path=os.fsencode(path),
+            size=stamp.size,
+            modified_ns=_int64(stamp.modified_ns),
+            changed_ns=0 if mount.is_fat else _int64(stamp.changed_ns),
+            inode=stamp.inode if mount.is_native and self._rules.mode != "network" else 0,
+            places=places.names(path),
+            rough_times=not mount.is_native,
+        )
 
     async def _source_check(self, job_id: str) -> SourceCheck:
         try:

@@ -19,6 +19,7 @@ class Offer:
     key: str
     delivery: Delivery
     stamps: dict[str, Stamp]
+    maybe_handled: bool = False
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,11 @@ class Remembered:
     edited: bool = False
     absent_since: int = 0
 
+    @property
+    def was_removed(self) -> bool:
+        """It was seen to leave a volume that was there, so whatever comes to its path is a new file."""
+        return bool(self.absent_since) and not self.stamp.changed_ns
+
     def pack(self) -> bytes:
         details = _DETAILS.pack(self.born_ns & WRAP, self.absent_since, self.origin, self.edited)
         return self.stamp.pack() + details + self.job_id.encode()
@@ -95,7 +100,7 @@ class Memory:
         if file.origin != Origin.BYSTANDER:
             self._unsaved[path] = record
 
-    def mark_absent(self, path: str, now: float) -> bool:
+    def mark_absent(self, path: str, now: float, *, removed: bool = False) -> bool:
         """Returns whether the file was thought to be there."""
         file = self.get(path)
         if file is None or file.absent_since:
@@ -103,7 +108,8 @@ class Memory:
         if file.origin == Origin.BYSTANDER:
             self._remove(path)
         else:
-            self.put(path, replace(file, absent_since=int(now)))
+            stamp = file.stamp._replace(changed_ns=0) if removed else file.stamp
+            self.put(path, replace(file, stamp=stamp, absent_since=int(now)))
         return True
 
     def absent_named(self, name: str) -> list[str]:

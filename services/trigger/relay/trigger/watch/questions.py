@@ -10,6 +10,7 @@ from typing import TypeVar
 from relay.api.v1 import intake_pb2, sources_pb2
 from relay.shared import clock, jsontext
 from relay.shared.errors import NotFound, Unavailable
+from relay.shared.files.private import PrivateFiles
 from relay.shared.steps.types.sources import TRIGGER_WATCH_FOLDER, WatchFolder
 from relay.shared.threads import start_thread
 from relay.trigger import notes
@@ -17,6 +18,7 @@ from relay.trigger.core import Core
 from relay.trigger.watch.arrivals import Arrivals
 from relay.trigger.watch.flags import note_name
 from relay.trigger.watch.jobs import Away
+from relay.trigger.watch.last_look import private_hold
 from relay.trigger.watch.memory import Memory
 from relay.trigger.watch.rules import Rules
 from relay.trigger.watch.scan import scan
@@ -83,7 +85,7 @@ class Questions:
             raise NotFound(f"There is no workflow '{only}'.")
         poll = intake.settings.poll_seconds
         return [
-            _Folder(workflow, each.slug, rules_for(WatchFolder(**jsontext.loads(each.settings_json)), poll))
+            _Folder(workflow, each.slug, rules_for(_settings(each), poll))
             for workflow in intake.workflows.values()
             for each in workflow.triggers
             if only in ("", workflow.id) and each.type == TRIGGER_WATCH_FOLDER.name
@@ -93,7 +95,15 @@ class Questions:
         knowledge = self._live(folder)
         try:
             paths = await _patiently(lambda: _locate(folder.rules, asked, knowledge))
-            return [_answer(folder, path, await self._why(folder, path)) for path in paths]
+            private = PrivateFiles.of(self._core.host.config)
+            closed = await _patiently(
+                lambda: {p: private.reached_by(folder.rules.absolute(p)) for p in paths}
+            )
+            if os.path.isabs(asked) and any(closed.values()):
+                return [_answer(folder, path, held_back(private_hold("it", closed[path]))) for path in paths]
+            return [
+                _answer(folder, path, await self._why(folder, path)) for path in paths if not closed[path]
+            ]
         except TimeoutError:
             path = folder.rules.relative(asked) if os.path.isabs(asked) else asked
             hold = Hold("folder_hanging", f"the watched folder {folder.rules.root} is not answering")
@@ -126,10 +136,10 @@ class Questions:
 
         def count() -> int | None:
             known = recall()
-            found = scan(rules, known.arrivals)
+            found = scan(rules, known.arrivals, private=PrivateFiles.of(self._core.host.config))
             new = (path for path in found.differing if rules.counts(path) and not known.memory.get(path))
             keys = {known.arrivals.unit.key(p) for p in new if not rules.is_sidecar(os.path.basename(p))}
-            return None if "" in found.unreadable else len(keys)
+            return None if "" in found.unreadable or found.exposure else len(keys)
 
         try:
             number = await _patiently(count)
@@ -160,6 +170,10 @@ class Questions:
         if not folder.workflow.enabled:
             return Hold("workflow_disabled", f"the workflow '{folder.workflow.id}' is disabled")
         return Hold("paused", "the node is paused") if self._core.intake.settings.paused else None
+
+
+def _settings(trigger: intake_pb2.ArmedTrigger) -> WatchFolder:
+    return WatchFolder.model_validate(jsontext.loads(trigger.settings_json), extra="ignore")
 
 
 async def _patiently(call: Callable[[], T]) -> T:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from relay.shared.files.aside import is_aside
 from relay.shared.files.globs import Globs
 
 
@@ -32,8 +33,8 @@ class Rules:
     patterns: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     recursive: bool = True
-    local: bool = True
-    settle: float = 2.0
+    mode: Literal["auto", "local", "network"] = "auto"
+    settle: float | None = None  # None leaves it to the volume.
     poll: float = 1.0
     unit: Literal["file", "folder", "sequence"] = "file"
     start_existing: bool = True
@@ -48,11 +49,19 @@ class Rules:
 
     @cached_property
     def _ignored(self) -> Globs:
-        return Globs(self.ignore)
+        return Globs(self.ignore, self.root)
 
     @cached_property
     def _wanted(self) -> Globs:
-        return Globs([*(self.patterns or ["*"]), *(self.requires if self.unit == "folder" else [])])
+        return Globs(self.patterns or ["*"], self.root)
+
+    @cached_property
+    def _required(self) -> Globs:
+        return Globs(self.requires if self.unit == "folder" else ())
+
+    def _is_wanted(self, path: str) -> bool:
+        """`requires` is about paths inside the delivery's own folder."""
+        return self._wanted.match(path) or self._required.match(path.partition("/")[2])
 
     def absolute(self, path: str) -> str:
         return posixpath.join(self.root, path) if path else self.root
@@ -68,7 +77,8 @@ class Rules:
         """Whether a scan goes into this folder, having reached its parent."""
         if not self.recursive and self.unit != "folder":
             return False
-        return not posixpath.basename(folder).startswith(".") and not self._ignored.match(folder)
+        name = posixpath.basename(folder)
+        return not (name.startswith(".") or is_aside(name) or self._ignored.match(folder))
 
     def reaches(self, folder: str) -> bool:
         return all(self.enters(ancestor) for ancestor in lineage(folder))
@@ -76,17 +86,19 @@ class Rules:
     def counts(self, path: str) -> bool:
         """Whether a file in a scanned folder can be part of a delivery."""
         name = path.rpartition("/")[2]
-        if name.startswith(".") or self._ignored.match(path):
+        if name.startswith(".") or is_aside(name) or self._ignored.match(path):
             return False
         if self.unit == "folder" and name == path:
             return False
         if self.unit == "sequence" and not FRAME.fullmatch(name):
             return False
-        return self._wanted.match(path) or self.is_sidecar(name)
+        return self._is_wanted(path) or self.is_sidecar(name)
 
     def tracks(self, path: str) -> bool:
         """A folder is whole only when everything in it is quiet, so there even ignored files are followed."""
-        return "/" in path if self.unit == "folder" else self.counts(path)
+        if self.unit == "folder":
+            return "/" in path and not is_aside(path.rpartition("/")[2])
+        return self.counts(path)
 
     def is_sidecar(self, name: str) -> bool:
         return any(sidecar.fits(name) for sidecar in self.sidecar_names)
@@ -94,6 +106,8 @@ class Rules:
     def exclusion(self, path: str) -> tuple[str, str] | None:
         """Why a file at this path could never start a job: a code, and the end of a sentence."""
         folder, name = posixpath.split(path)
+        if any(map(is_aside, path.split("/"))):
+            return "aside", "a move or delete has set it aside, and will remove it or put it back"
         if name.startswith("."):
             return "hidden", "it is hidden (its name starts with a dot)"
         for ancestor in lineage(folder):
@@ -107,7 +121,7 @@ class Rules:
             return "ignored", f"it is ignored, as it matches '{glob}'"
         if self.unit == "folder" and not folder:
             return "not_in_a_folder", "only whole folders start jobs here, and it lies loose at the top"
-        if not self._wanted.match(path) and not self.is_sidecar(name):
+        if not self._is_wanted(path) and not self.is_sidecar(name):
             return "no_pattern", f"no pattern matches it ({', '.join(self.patterns)})"
         if not self.counts(path):
             return "not_a_frame", "only numbered frames start jobs here, and its name has no frame number"

@@ -9,11 +9,11 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from relay.shared import system
 from relay.trigger.watch.events import Hints, Listener
 from relay.trigger.watch.jobs import Away
 from relay.trigger.watch.scan import Scan, scan
 from relay.trigger.watch.units import Hold
+from relay.trigger.watch.volumes import Layout
 from relay.trigger.watch.watcher import Watcher
 
 # While events work, a scan is only a safety net, and rests this many times the processor time that it took.
@@ -33,9 +33,7 @@ class Runner:
         self.crash: Exception | None = None
         self._rules = watcher.rules
         self._stopwatch = stopwatch
-        self._listener = (
-            Listener(self._rules, self._take_hints, self._scan_soon) if self._rules.local else None
-        )
+        self._listener = Listener(self._rules, self._take_hints, self._scan_soon)
         self._changed = threading.Condition()
         self._hints = Hints()
         self._finished_scan: Scan | None = None
@@ -43,7 +41,6 @@ class Runner:
         self._stopping = False
         self._unreadable: dict[str, OSError] = {}
         self._scan_moved_at: float | None = None
-        self._is_share = False
         self._working = self._thread("watch", self._work)
 
     def start(self) -> None:
@@ -64,6 +61,11 @@ class Runner:
         moved_at = self._scan_moved_at
         if moved_at is not None and self._stopwatch() - moved_at > _HUNG_AFTER:
             return f"{self._rules.root} has stopped answering; a scan is hanging. Check the share."
+        if self.watcher.exposure:
+            return (
+                f"Nothing is watched, because {self.watcher.exposure}, which no workflow may read. "
+                "Watch a folder that is apart from it."
+            )
         for folder, error in self._unreadable.items():
             path = self._rules.absolute(folder)
             if isinstance(error, FileNotFoundError):
@@ -75,12 +77,10 @@ class Runner:
         """What makes finding them slower than it should be."""
         remarks = []
         listener = self._listener
-        if listener and listener.failure:
+        if listener.failure:
             remarks.append(f"File events are unavailable because {listener.failure}; polling carries on.")
-        if listener and listener.has_overflowed:
+        if listener.has_overflowed:
             remarks.append("The kernel's event queue overflowed; polling has found what it dropped.")
-        if self._is_share:
-            remarks.append("This is a network share, so set 'mode: network'.")
         if self.scan_seconds > self._rules.poll and not self._hears_everything:
             remarks.append(
                 f"A scan takes {self.scan_seconds:.1f}s, longer than the poll interval, so the folder is "
@@ -91,7 +91,7 @@ class Runner:
     @property
     def _hears_everything(self) -> bool:
         listener = self._listener
-        return bool(listener and listener.is_listening and not listener.failure and not self._is_share)
+        return listener.is_listening and not listener.failure and self.watcher.arrivals.layout.is_all_local
 
     @property
     def _breather(self) -> float:
@@ -161,23 +161,24 @@ class Runner:
 
     def _scan_forever(self) -> None:
         try:
-            self._note_progress()
-            self._is_share = self._rules.local and system.is_network_share(self._rules.root)
             while True:
                 self._scan_wanted.wait(self._scan_once())
         finally:
-            if self._listener:
-                self._listener.stop()
+            self._listener.stop()
 
     def _scan_once(self) -> float:
         """Scans, hands the findings to the watcher, and returns how long to rest."""
         self._scan_wanted.clear()
         self._note_progress()
         began = self._stopwatch()
-        if self._listener:
+        if Layout.read(self._rules).is_share() or self.watcher.exposure:
+            self._listener.stop()
+        else:
             self._listener.keep_listening()
         worked_before = time.thread_time()
-        found = scan(self._rules, self.watcher.arrivals, on_progress=self._note_progress)
+        found = scan(
+            self._rules, self.watcher.arrivals, private=self.watcher.private, on_progress=self._note_progress
+        )
         work = time.thread_time() - worked_before
         self._scan_moved_at, self.scan_seconds = None, self._stopwatch() - began
         with self._changed:

@@ -6,9 +6,10 @@ cannot overwrite newer knowledge.
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
+from relay.shared.files.private import PrivateFiles
 from relay.trigger.watch.rules import Rules, is_within
 from relay.trigger.watch.stamp import PACKED, WRAP
 
@@ -23,7 +24,11 @@ class LastSeen(Protocol):
 @dataclass
 class Scan:
     differing: list[str] = field(default_factory=list)
+    # Those of them that their folder no longer lists.
+    unlisted: set[str] = field(default_factory=set)
     unreadable: dict[str, OSError] = field(default_factory=dict)
+    # How the folder reaches Relay's own files, if it does. Nothing else is reported then.
+    exposure: str = ""
 
 
 def scan(
@@ -32,16 +37,23 @@ def scan(
     top: str = "",
     *,
     deep: bool = True,
+    private: PrivateFiles | None = None,
     on_progress: Callable[[], None] = lambda: None,
 ) -> Scan:
     found = Scan()
+    private = private and replace(private)  # Afresh, since it remembers which files it has found.
+    if private and (what := private.reached_by(rules.absolute(top))):
+        return Scan(exposure=f"{rules.absolute(top)} leads to {what}")
     unvisited = {folder for folder in seen.folders() if is_within(folder, top)} if deep else set()
     queue = [top]
     while queue:
         folder = queue.pop()
         on_progress()
         try:
-            subfolders = _compare(rules, folder, seen.stamps(folder), found.differing)
+            path = rules.absolute(folder)
+            if private and (what := private.named_by(path, os.stat(path))):
+                return Scan(exposure=f"{path} is {what}")
+            subfolders = _compare(rules, folder, seen.stamps(folder), found)
         except OSError as exc:
             gone = isinstance(exc, FileNotFoundError | NotADirectoryError)
             if not gone or not folder:
@@ -54,13 +66,14 @@ def scan(
         if deep:
             queue += subfolders
     for folder in unvisited:
-        found.differing += (os.path.join(folder, name) for name in seen.stamps(folder))
+        found.unlisted.update(os.path.join(folder, name) for name in seen.stamps(folder))
+    found.differing += sorted(found.unlisted)
     return found
 
 
-def _compare(rules: Rules, folder: str, expected: dict[str, bytes], differing: list[str]) -> list[str]:
+def _compare(rules: Rules, folder: str, expected: dict[str, bytes], found: Scan) -> list[str]:
     prefix = f"{folder}/" if folder else ""
-    subfolders = []
+    subfolders, differing = [], found.differing
     pack = PACKED.pack
     # Listing by descriptor spares the kernel the whole path for each file.
     descriptor = os.open(rules.absolute(folder), os.O_RDONLY | os.O_DIRECTORY)
@@ -83,5 +96,5 @@ def _compare(rules: Rules, folder: str, expected: dict[str, bytes], differing: l
                     subfolders.append(path)
     finally:
         os.close(descriptor)
-    differing += (prefix + name for name in expected)
+    found.unlisted.update(prefix + name for name in expected)
     return subfolders

@@ -5,7 +5,7 @@ from dataclasses import astuple
 from itertools import islice
 
 from relay.shared import clock, rpc
-from relay.shared.durations import describe_duration
+from relay.shared.files.private import PrivateFiles
 from relay.shared.steps.types.sources import WatchFolder
 from relay.shared.threads import start_thread
 from relay.trigger import notes
@@ -24,14 +24,13 @@ _STOP_SECONDS = 2
 
 
 def rules_for(settings: WatchFolder, node_poll: float) -> Rules:
-    local = settings.mode == "local"
     return Rules(
         root=settings.folder,
         patterns=tuple(settings.patterns),
         ignore=tuple(settings.ignore),
         recursive=settings.recursive,
-        local=local,
-        settle=(2 if local else 30) if settings.settle is None else settings.settle,
+        mode=settings.mode,
+        settle=settings.settle,
         poll=settings.poll or node_poll,
         unit=settings.unit,
         start_existing=settings.existing == "start",
@@ -59,7 +58,7 @@ class WatchFolders:
         self._core = core
 
     async def serve(self, armed: Armed) -> None:
-        settings = WatchFolder.model_validate(armed.settings)
+        settings = armed.settings_as(WatchFolder)
         while True:
             await self._serve_while_rules_hold(armed, settings)
 
@@ -67,7 +66,9 @@ class WatchFolders:
         core, loop = self._core, asyncio.get_running_loop()
         rules = rules_for(settings, core.intake.settings.poll_seconds)
         memory, jobs = ArmedMemory(core.host.database, armed), ExecutorJobs(core, armed, rules)
-        runner = Runner(Watcher(rules, memory, jobs, clock.monotonic))
+        runner = Runner(
+            Watcher(rules, memory, jobs, clock.monotonic, PrivateFiles.of(core.host.config), armed.slug)
+        )
         place = (armed.workflow, armed.slug)
         if not armed.test_only:
             self.running[place] = runner
@@ -107,6 +108,4 @@ def _report(armed: Armed, runner: Runner) -> None:
     elif watcher.refusal:
         armed.report("waiting", f"Settled files are not being started because {watcher.refusal.reason}.")
     elif runner.has_looked.is_set():
-        rules = watcher.rules
-        watching = f"Watching {rules.root}; files start once still for {describe_duration(rules.settle)}."
-        armed.report("armed", " ".join([watching, *runner.remarks()]))
+        armed.report("armed", " ".join([watcher.arrivals.layout.describe(), *runner.remarks()]))

@@ -70,15 +70,17 @@ class StoredMemory:
 
 
 class ArmedMemory(StoredMemory):
-    """Writes too, while this replica holds the trigger. A test keeps only the file that it took."""
+    """Writes too, while this replica holds the trigger. A test keeps only its file; a rehearsal, nothing."""
 
     def __init__(self, database: Database, armed: Armed) -> None:
         super().__init__(database, armed.workflow)
         self._armed = armed
 
     def save_files(self, changes: Mapping[str, bytes | None]) -> None:
+        if self._armed.rehearsal_only:
+            return
         if self._armed.test_only:
-            changes = {path: r for path, r in changes.items() if r and Remembered.unpack(r).job_id}
+            changes = {path: r for path, r in changes.items() if r and _is_as_started(r)}
         rows = [
             {
                 "workflow": self._workflow,
@@ -103,6 +105,12 @@ class ArmedMemory(StoredMemory):
     def save_note(self, name: str, value: Any) -> None:
         if not self._armed.test_only:
             self._wait(notes.write_note(self._database, self._armed, name, value))
+
+
+def _is_as_started(record: bytes) -> bool:
+    """An edit that a test happens to see is left for the saved trigger to deal with."""
+    file = Remembered.unpack(record)
+    return bool(file.job_id) and not file.edited
 
 
 def _hash(path: str) -> bytes:

@@ -11,15 +11,19 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from relay.shared import system
+from relay.shared.files.private import PrivateFiles
 from relay.trigger.watch.arrivals import Arrivals, Group
+from relay.trigger.watch.backlog import Backlog
 from relay.trigger.watch.chains import chain_hold
 from relay.trigger.watch.flags import Flag, Flags
 from relay.trigger.watch.jobs import Away, Jobs, Offer, SourceCheck
+from relay.trigger.watch.last_look import LastLook
 from relay.trigger.watch.memory import Memory, MemoryStore, Origin, Remembered
 from relay.trigger.watch.rules import Rules
 from relay.trigger.watch.scan import Scan, scan
 from relay.trigger.watch.stamp import Stamp
 from relay.trigger.watch.units import Delivery, Hold
+from relay.trigger.watch.volumes import Layout
 
 _BATCH_FILES = 200
 _KEEP_ABSENT = 30 * 24 * 3600
@@ -46,14 +50,23 @@ class _Candidate:
 
 class Watcher:
     def __init__(
-        self, rules: Rules, store: MemoryStore, jobs: Jobs, clock: Callable[[], float] = time.monotonic
+        self,
+        rules: Rules,
+        store: MemoryStore,
+        jobs: Jobs,
+        clock: Callable[[], float] = time.monotonic,
+        private: PrivateFiles | None = None,
+        slug: str = "",
     ) -> None:
         self.rules = rules
         self.clock = clock
+        self.private = private
+        self.exposure = ""  # How the folder reaches Relay's own files. While it does, nothing starts.
         self.memory = Memory(rules, store)
         self.arrivals = Arrivals(rules, self.memory, clock)
         self.refusal: Hold | None = None  # Why settled deliveries are not being taken just now.
         self._flags = Flags(rules.root, store, jobs.set_attention)
+        self._backlog = Backlog(store, slug)
         self._jobs = jobs
         self._has_scanned = False
         self._armed_at_ns = time.time_ns()
@@ -64,36 +77,44 @@ class Watcher:
     def load(self) -> None:
         self.memory.load()
         self._flags.load()
+        self._backlog.load()
 
     def take_scan(self, found: Scan) -> None:
         """Takes in a scan of the whole folder."""
+        self.exposure = found.exposure
+        if self.exposure:
+            return
+        self.arrivals.layout = layout = Layout.read(self.rules)
         if self._flags.is_new_folder and "" not in found.unreadable:
             self._meet_existing(found.differing)
-        self.arrivals.look(found.differing)
+        self.arrivals.look(found.differing, unlisted=found.unlisted)
+        if "" not in found.unreadable:
+            self._backlog.take_scan(self.arrivals)
+        self.arrivals.layout_at_last_scan = None if found.unreadable else layout
         self._has_scanned = self._has_scanned or "" not in found.unreadable
 
     def take_events(self, removed: Iterable[str], touched: Iterable[str], folders: Iterable[str]) -> None:
-        if self._flags.is_new_folder:
+        if self._flags.is_new_folder or self.exposure:
             return  # The first scan must see these files before anything else does.
         for path in removed:
             # Lost even if a file is there again: that one may have the old one's inode number.
-            self.arrivals.lose(path)
+            self.arrivals.lose(path, removed=True)
         paths = (path for path in touched if self.rules.tracks(path))
         self.arrivals.look(
             (p for p in paths if self.rules.reaches(posixpath.dirname(p))), announced=system.ANNOUNCES_CLOSING
         )
         for folder in folders:
             if self.rules.reaches(folder):
-                self.arrivals.look(scan(self.rules, self.arrivals, folder).differing)
+                self._rescan(folder, deep=True)
 
     def next_step_at(self) -> float | None:
         due = 0.0 if self.refusal else self.arrivals.next_due()
-        return None if due is None else max(due, self._resume_at)
+        return None if due is None or self.exposure else max(due, self._resume_at)
 
     def step(self) -> None:
         """Deals with a batch of the deliveries whose time has come."""
         now = self.clock()
-        if now < self._resume_at:
+        if now < self._resume_at or self.exposure:
             return
         due = self.arrivals.take_due(_BATCH_FILES)
         try:
@@ -105,30 +126,38 @@ class Watcher:
         finally:
             for group in due:
                 if group.due is None and self.arrivals.groups.get(group.key) is group:
-                    self.arrivals.plan(group, group.stirred + self.rules.settle)
+                    self.arrivals.plan(group, self.arrivals.settled_at(group))
         if self.refusal:
             self._resume_at = self.clock() + self.rules.poll
+
+    def _rescan(self, folder: str, *, deep: bool) -> None:
+        found = scan(self.rules, self.arrivals, folder, deep=deep, private=self.private)
+        self.arrivals.look(found.differing, unlisted=found.unlisted)
 
     def _meet_existing(self, paths: list[str]) -> None:
         if not self.rules.start_existing:
             existing = [path for path in paths if self.rules.counts(path) and not self.memory.get(path)]
             for path, stamp in self.arrivals.read(existing):
                 # A share's change times are on another clock, so there this cannot be told.
-                if stamp and not (self.rules.local and stamp.changed_ns > self._armed_at_ns):
+                is_local = not self.arrivals.layout.is_share(path)
+                if stamp and not (is_local and stamp.changed_ns > self._armed_at_ns):
                     self.arrivals.conclude(path, self._record(path, stamp, Origin.EXISTING))
             self.memory.save()
         self._flags.save()
 
     def _confirm(self, due: list[Group]) -> list[Group]:
         """The groups that a last look finds unchanged and closed, less the workflow's own outputs."""
-        quiet = []
+        if not due:
+            return []
+        # A share may have been mounted since these files were first seen.
+        self.arrivals.layout = Layout.read(self.rules)
+        quiet, last_look = [], LastLook(self.rules, self.arrivals, self.private)
         for group in due:
-            if self.arrivals.look(list(group.paths)):
+            if self.clock() < self.arrivals.settled_at(group) or last_look.finds_change(group):
                 continue
-            if path := self.arrivals.open_for_writing(group):
-                subject = "it" if path == group.key else f"'{path}'"
-                reason = f"a program still has {subject} open for writing"
-                self.arrivals.stir(group, Hold("open_for_writing", reason))
+            if hold := last_look.obstacle(group):
+                self._hold(group, hold)
+                self.arrivals.stir(group, hold)
                 continue
             group.quiet = True
             quiet.append(group)
@@ -155,7 +184,7 @@ class Watcher:
         for folder, deep in {
             extent for group, _ in whole if (extent := self.arrivals.unit.extent(group.key))
         }:
-            self.arrivals.look(scan(self.rules, self.arrivals, folder, deep=deep).differing)
+            self._rescan(folder, deep=deep)
         for _, delivery in whole:
             self.arrivals.look(delivery.sidecars.values())
         candidates = (self._compare(group, delivery) for group, delivery in whole if group.quiet)
@@ -220,7 +249,10 @@ class Watcher:
         self._flags.add(Flag("file_changed", path, message, advice, job))
 
     def _start(self, candidates: list[_Candidate]) -> Hold | None:
-        offers = [Offer(self._event_key(each), each.delivery, each.stamps) for each in candidates]
+        offers = [
+            Offer(self._event_key(each), each.delivery, each.stamps, self._backlog.covers(each.stamps))
+            for each in candidates
+        ]
         refusal = None
         for candidate, answer in zip(candidates, self._jobs.offer(offers), strict=True):
             if answer.refusal:
@@ -242,6 +274,9 @@ class Watcher:
         for path, stamp in candidate.stamps.items():
             if path not in candidate.earlier or candidate.earlier[path].origin != Origin.OWN_OUTPUT:
                 digest.update(os.fsencode(self.rules.absolute(path)) + b"\0" + stamp._replace(inode=0).pack())
+            # On a volume without change times, only this tells a second delivery from the first.
+            if (before := self.memory.get(path)) and before.was_removed:
+                digest.update(f"{before.job_id}/{before.absent_since}".encode())
         return digest.hexdigest()[:32]
 
     def _absorb(self, candidate: _Candidate, *, edited: bool) -> None:

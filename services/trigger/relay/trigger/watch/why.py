@@ -76,7 +76,7 @@ def why_held(watcher: Knowledge, path: str) -> Explanation:
 
 
 def _hold_on(watcher: Knowledge, group: Group) -> Hold:
-    left = group.stirred + watcher.rules.settle - watcher.clock()
+    left = watcher.arrivals.settled_at(group) - watcher.clock()
     if group.quiet and watcher.refusal and watcher.refusal.code == "unreachable":
         return watcher.refusal  # Its own hold may be over: that is not looked at again until then.
     if group.hold:

@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from relay.shared.files.globs import check_globs
 from relay.shared.schedule import Schedule, time_zone
 from relay.shared.steps.declare import (
     ADVANCED,
@@ -29,7 +30,10 @@ from relay.shared.steps.declare import (
     widget,
 )
 
-PARTIAL_DOWNLOADS = ("*.part", "*.partial", "*.filepart", "*.crdownload", "*.download", "*.aspx")
+# Aspera and aria2 write under the final name, with a file of such an ending beside it until it is whole.
+CHECKPOINT_ENDINGS = (".aspx", ".aspera-ckpt", ".aria2")
+PARTIAL_DOWNLOADS: tuple[str, ...] = ("*.part", "*.partial", "*.filepart", "*.crdownload", "*.download")
+PARTIAL_DOWNLOADS += tuple(f"*{ending}" for ending in CHECKPOINT_ENDINGS)
 _OFFICE_FILES = ("~$*", "*.tmp")
 _NAS_FOLDERS = ("@eaDir", "@Recycle", "@Recently-Snapshot", "#recycle", "#snapshot", "lost+found")
 _WINDOWS_LITTER = ("Thumbs.db", "desktop.ini", "$RECYCLE.BIN", "System Volume Information")
@@ -64,7 +68,8 @@ def _exactly_one(settings: Settings, names: tuple[str, ...]) -> None:
         raise ValueError(f"give exactly one of {', '.join(names[:-1])} or {names[-1]}{found}")
 
 
-Globs = Annotated[list[str], ONE_OR_MORE]
+Names = Annotated[list[str], ONE_OR_MORE]
+Globs = Annotated[Names, AfterValidator(check_globs)]
 TimeOfDay = Annotated[str, BeforeValidator(_time_of_day)]
 TimeZone = Annotated[str, AfterValidator(_known_zone), widget("timezone")]
 Interval = Annotated[Duration, AfterValidator(_not_too_often)]
@@ -79,8 +84,10 @@ class WatchFolder(Settings):
         json_schema_extra=ADVANCED,
     )
     recursive: bool = Field(True, description="Looks in subfolders too.")
-    mode: Literal["local", "network"] = Field(
-        "local", description="A local disk is followed by events; a network share is only polled."
+    mode: Literal["auto", "local", "network"] = Field(
+        "auto",
+        description="A local disk is followed by events; a network share is only polled. "
+        "With auto, a file system that is not known to be local counts as a share.",
     )
     settle: Duration | None = Field(
         None, description="How long a file must stay unchanged: 2s when local, 30s on a network."
@@ -91,7 +98,7 @@ class WatchFolder(Settings):
     unit: Literal["file", "folder", "sequence"] = Field(
         "file", description="What one job gets: a file, a top-level folder or a run of numbered frames."
     )
-    sidecars: Annotated[Globs, shown_when("unit", "file")] = Field(
+    sidecars: Annotated[Names, shown_when("unit", "file")] = Field(
         [], description="Companions that a file waits for, such as {basename}.xml or {name}.md5."
     )
     requires: Annotated[Globs, shown_when("unit", "folder")] = Field(
