@@ -11,7 +11,7 @@ import pytest
 
 from tests.connectors.web import call, ending, entries_of, http, log
 from tests.harness import eventually, workflow
-from tests.simulators.server import CutBody, Hang, Reply
+from tests.simulators.server import CutBody, Hang, LoopbackServer, Reply
 
 AWKWARD = 'a "b" & c/d?e#f=ž\n${job.id}'
 LONG_ID = 9007199254740993123
@@ -165,6 +165,13 @@ async def test_an_answer_over_16_mib_once_unpacked_needs_save_to(node, server, t
     assert step.outputs["size"] == (tmp_path / "big").stat().st_size == size
 
 
+async def test_a_cookie_that_a_server_sets_is_not_shown_and_can_be_sent_back(node, server):
+    server.fail("GET", "/in", Reply(200, headers={"Set-Cookie": "session=s3ss10n"}))
+    back = http(server.url, headers={"Cookie": "${steps.call.headers['set-cookie']}"})
+    job = await node.run({"call": http(f"{server.url}/in", next="back"), "back": back})
+    assert server.requests[1].headers["cookie"] == "session=s3ss10n" and "s3ss10n" not in str(job)
+
+
 async def test_an_answer_just_under_16_mib_is_published(node, server):
     server.fail("*", "*", Reply(200, {"text": "a" * (15 << 20)}))
     steps = {"call": http(server.url, next="tell"), "tell": log("${steps.call.json.text | length}")}
@@ -207,22 +214,31 @@ async def test_an_answer_is_not_saved_through_a_symbolic_link(node, server, tmp_
     assert (ending(step), server.requests, list(real.iterdir())) == ("permission", [], [])
 
 
-async def test_an_unfinished_download_is_not_copied_with_its_folder(node, server, tmp_path):
+async def test_an_unfinished_download_is_not_copied_with_its_folder(node, tmp_path):
     (card := tmp_path / "card").mkdir()
     (card / "a.mov").write_text("whole")
-    server.fail("*", "*", hang := Hang())
-    await node.apply(workflow({"call": http(server.url, save_to=f"{card}/b.mov")}, id="fetching"))
-    job_id = await node.start("fetching")
-    await eventually(hang.reached.is_set)
-    assert len(list(card.iterdir())) == 2
-    await node.run({"copy": {"type": "file.copy", "with": {"source": str(card), "to": f"{tmp_path}/copy"}}})
-    await node.call("CancelJobs", ids=[job_id])
+
+    async def stalls(scope, receive, send):
+        await send({"type": "http.response.start", "status": 200})
+        await send({"type": "http.response.body", "body": b"half", "more_body": True})
+        while (await receive())["type"] != "http.disconnect":
+            pass
+
+    with LoopbackServer(stalls) as server:
+        await node.apply(workflow({"call": http(server.url, save_to=f"{card}/b.mov")}, id="fetching"))
+        job_id = await node.start("fetching")
+        await eventually(lambda: len(list(card.iterdir())) == 2)
+        await node.run(
+            {"copy": {"type": "file.copy", "with": {"source": str(card), "to": f"{tmp_path}/copy"}}}
+        )
+        await node.call("CancelJobs", ids=[job_id])
+        await eventually(lambda: len(list(card.iterdir())) == 1)
     assert [each.name for each in (tmp_path / "copy").iterdir()] == ["a.mov"]
 
 
 REDIRECTED_WRITES = {
     303: ("succeeded", ["POST", "GET"]),
-    302: ("succeeded", ["POST", "GET"]),
+    302: ("bad_response", ["POST"]),
     307: ("succeeded", ["POST", "POST"]),
     301: ("bad_response", ["POST"]),
 }

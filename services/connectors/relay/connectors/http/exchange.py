@@ -1,6 +1,6 @@
 """One http.request step: its request, the redirects that it may follow, and its answer."""
 
-from contextlib import AsyncExitStack, ExitStack
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from relay.connectors.failures import NotApplied, SendFailed, describe_status, f
 from relay.connectors.http import encoding
 from relay.connectors.http.authorization import Proof
 from relay.connectors.http.replies import Reply, reply_of
-from relay.connectors.http.saving import Download
+from relay.connectors.http.saving import WITHOUT_CONTENT, Download
 from relay.connectors.http.subject import Http
 from relay.connectors.network.addresses import origin_of
 from relay.connectors.network.answer import Answer
@@ -58,6 +58,9 @@ class Exchange:
         self._headers = {name: encoding.as_bytes(value.strip()) for name, value in settings.headers.items()}
         self._body = None if self._uploads else encoding.plain_body(settings)
         self._proof = _NO_PROOF
+        self._download: Download | None = None
+        if settings.save_to is not None:
+            self._download = Download(settings.save_to, settings.if_exists, self._url, step, self._recovery)
         if credential and origin_of(httpx.URL(credential.values.origin)) != origin_of(self._url):
             raise StepFailed(
                 ErrorKind.CONFIGURATION,
@@ -86,7 +89,7 @@ class Exchange:
             await authorize()
             return await self._attempt(hop)
 
-        if settings.reads or not hop.original:
+        if not self._writes(hop):
             return await recovery.read(what, read, describe=_status_of)
         common: dict[str, Any] = {"before": authorize, "describe": _status_of, "interruptible": self._streams}
         if settings.repeatable or settings.idempotency_header:
@@ -101,21 +104,17 @@ class Exchange:
         )
 
     async def _attempt(self, hop: Hop) -> Reply:
-        if not self._streams:
-            return await self._send(hop, self._body, None)
-        async with AsyncExitStack() as stack:
-            body, download = self._body, None
-            if self._uploads and hop.original:
-                body = await encoding.file_body(self._settings, self._step, stack.enter_context(ExitStack()))
-            if self._settings.save_to is not None:
-                download = await stack.enter_async_context(
-                    Download(self._settings.save_to, self._url, self._step)
-                )
-            return await self._send(hop, body, download)
+        if self._download and self._writes(hop):
+            await self._download.check_before_write()
+        if not (self._uploads and hop.original):
+            return await self._send(hop, self._body)
+        with ExitStack() as open_files:
+            return await self._send(hop, await encoding.file_body(self._settings, self._step, open_files))
 
-    async def _send(
-        self, hop: Hop, body: tuple[dict[str, str], encoding.Content] | None, download: Download | None
-    ) -> Reply:
+    def _writes(self, hop: Hop) -> bool:
+        return hop.original and not self._settings.reads
+
+    async def _send(self, hop: Hop, body: tuple[dict[str, str], encoding.Content] | None) -> Reply:
         settings = self._settings
         body_headers, content = body if body and hop.original else ({}, None)
         request = httpx.Request(
@@ -132,8 +131,8 @@ class Exchange:
                 if self._redirects(answer.status):
                     return reply_of(answer)
                 if answer.ok or answer.status in settings.accept_statuses:
-                    if download and answer.ok:
-                        return await download.take(answer)
+                    if self._download and self._saves(answer):
+                        return await self._download.take(answer, hop.method, only_once=self._writes(hop))
                     return reply_of(answer, await answer.read(advice="Use save_to to stream it to a file."))
                 failed = answer
                 async for piece in answer.chunks():
@@ -144,6 +143,11 @@ class Exchange:
             if failed is None:
                 raise
         raise self._failure(hop, failed, said)
+
+    def _saves(self, answer: Answer) -> bool:
+        return answer.ok and not (
+            answer.status in WITHOUT_CONTENT and answer.status in self._settings.accept_statuses
+        )
 
     def _headers_for(self, hop: Hop, body_headers: dict[str, str]) -> list[tuple[bytes, bytes]]:
         written = self._headers
@@ -169,8 +173,7 @@ class Exchange:
         return list(merged.values())
 
     def _failure(self, hop: Hop, answer: Answer, said: bytes) -> SendFailed:
-        # Hidden before it is cut, since half a secret would not be recognised.
-        body = hider.hide(reply_of(answer, said)["body"])[:_ERROR_BODY_BYTES]
+        body = hider.head(reply_of(answer, said)["body"], _ERROR_BODY_BYTES)
         details = {"http": {"status": answer.status, "body": body}}
         message = f"The server answered {describe_status(answer.status)}."
         if answer.status == 401 and self._credential and self._proof.reused_token:
@@ -194,19 +197,30 @@ class Exchange:
             raise _not_followed(reply, "It names no address that Relay can follow.")
         onward = replace(hop, url=url, trusted=hop.trusted and origin_of(url) == origin_of(self._url))
         status = reply["status"]
-        if hop.method != "HEAD" and (status == 303 or (status == 302 and hop.method == "POST")):
+        # Only a 303 says that a write was taken. A 302 may be from a front server that never passed it on.
+        if hop.method != "HEAD" and status == 303:
             return replace(onward, method="GET", original=False)
-        if self._settings.reads or not hop.original:
+        if not self._writes(hop):
             return onward if onward.trusted else replace(onward, original=False)
         if status in (307, 308) and onward.trusted:
             return onward
-        raise _not_followed(reply, f"Relay does not repeat a write as {onward.what}; correct the url.")
+        raise _not_followed(
+            reply,
+            f"Relay does not repeat a write as {onward.what}. Correct the url or, if that status means that "
+            "the write was taken, add it to accept_statuses.",
+            maybe_applied=status == 302,
+        )
 
 
 def _status_of(reply: Reply) -> str:
     return describe_status(reply["status"]) if reply["status"] else "A person confirmed that it was applied."
 
 
-def _not_followed(reply: Reply, why: str) -> StepFailed:
+def _not_followed(reply: Reply, why: str, maybe_applied: bool = False) -> StepFailed:
     message = f"The server answered {describe_status(reply['status'])}. {why}"
-    return StepFailed(ErrorKind.BAD_RESPONSE, message, {"http": {"status": reply["status"], "body": ""}})
+    return StepFailed(
+        ErrorKind.BAD_RESPONSE,
+        message,
+        {"http": {"status": reply["status"], "body": ""}},
+        maybe_applied=maybe_applied,
+    )

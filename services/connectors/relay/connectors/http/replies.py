@@ -20,6 +20,7 @@ class Reply(TypedDict):
     body: str
     path: NotRequired[str]
     size: NotRequired[int]
+    skipped: NotRequired[bool]
 
 
 def reply_of(answer: Answer, content: bytes = b"") -> Reply:

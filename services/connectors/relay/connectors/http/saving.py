@@ -1,103 +1,97 @@
 """save_to: an answer streamed to a file, which gets its name only once it is whole."""
 
 import os
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from functools import partial
-from typing import BinaryIO, Self, TypeVar
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 import httpx
 
 from relay.connectors.failures import Refused, Unusable
 from relay.connectors.http.replies import Reply, reply_of
 from relay.connectors.network.answer import Answer
+from relay.connectors.recovery import Recovery
 from relay.connectors.remote_step import RemoteStep
+from relay.connectors.transfer.reading import Meter
+from relay.connectors.transfer.receiving import Sink
 from relay.shared.errors import ErrorKind, StepFailed, StepWaits
-from relay.shared.files.disk import apply_mode
-from relay.shared.files.paths import absolute, refuse_links
-from relay.shared.files.staging import Stage
-from relay.shared.files.storages import require_space
-from relay.shared.files.syscalls import naming, sync, sync_path
-from relay.shared.files.work import Work, in_thread
-from relay.shared.threads import start_thread
+from relay.shared.files.paths import absolute
+from relay.shared.files.produce import Produced, produce
+from relay.shared.files.work import in_thread
 
-T = TypeVar("T")
-_PIECE = 1 << 20
+WITHOUT_CONTENT = (204, 205)
+
+
+class _OnlyLooked(Exception):
+    """Ends a `produce` that was begun only to see whether it could be."""
 
 
 class Download:
-    """Entered before the request leaves, so that a folder that cannot be written costs no send."""
-
-    _file: BinaryIO
-
-    def __init__(self, save_to: str, url: httpx.URL, step: RemoteStep) -> None:
+    def __init__(
+        self, save_to: str, if_exists: str, url: httpx.URL, step: RemoteStep, recovery: Recovery
+    ) -> None:
         if save_to.endswith("/"):
             save_to += url.path.rpartition("/")[2]
         if os.path.basename(save_to) in ("", ".", "..") or "\0" in save_to:
-            raise Refused(ErrorKind.CONFIGURATION, "save_to needs a file name, and the url gives none.")
+            raise StepFailed(ErrorKind.CONFIGURATION, "save_to needs a file name, and the url gives none.")
         self._step = step
+        self._recovery = recovery
         self._path = absolute(save_to)
-        self._tidying = ExitStack()
+        self._if_exists = if_exists
 
-    async def __aenter__(self) -> Self:
-        turn = await self._step.next_turn()
-        try:
-            await self._on_disk(lambda work: self._create(work, turn), Refused)
-        except BaseException:
-            await self.__aexit__()
-            raise
-        return self
+    async def check_before_write(self) -> None:
+        """Refuses a write whose answer could not be saved, while it can still be left unsent."""
 
-    async def __aexit__(self, *_: object) -> None:
-        with suppress(OSError):
-            await start_thread(self._tidying.close)
+        async def look(hidden: str) -> None:
+            if self._if_exists == "fail" and await in_thread(
+                self._step, lambda _: os.path.lexists(self._path)
+            ):
+                raise StepFailed(
+                    ErrorKind.CONFLICT,
+                    f"{self._path} already exists, so the request was not sent. "
+                    "Set if_exists to skip, rename or overwrite.",
+                )
+            raise _OnlyLooked
 
-    async def take(self, answer: Answer) -> Reply:
-        step, path = self._step, self._path
+        with suppress(_OnlyLooked):
+            await self._produce(look, self._if_exists, 0, Refused)
+
+    async def take(self, answer: Answer, method: str, only_once: bool) -> Reply:
+        """`only_once` says that the answer cannot be asked for again."""
+        if answer.status in WITHOUT_CONTENT or method == "HEAD":
+            message = (
+                f"The server answered {method} with {answer.status} and no file to save as {self._path}."
+            )
+            raise Unusable(ErrorKind.BAD_RESPONSE, message, {"http": {"status": answer.status, "body": ""}})
         stated = answer.headers.get("content-length", "")
         total = int(stated) if stated.isdecimal() and "content-encoding" not in answer.headers else 0
-        await self._on_disk(lambda work: require_space(work.node, path, total), Unusable)
-        size, gathered = 0, bytearray()
+        # If the name has been taken since the check, such an answer is kept beside it.
+        spare = only_once and self._if_exists == "fail"
+        saved = await self._produce(
+            lambda hidden: self._stream(answer, hidden, total),
+            "rename" if spare else self._if_exists,
+            total,
+            Unusable,
+        )
+        if spare and saved.path != self._path:
+            message = (
+                f"{self._path} was taken while the request was under way. The answer is in {saved.path}."
+            )
+            raise Unusable(ErrorKind.CONFLICT, message)
+        return {**reply_of(answer), "path": saved.path, "size": saved.size, "skipped": saved.skipped}
+
+    async def _stream(self, answer: Answer, hidden: str, total: int) -> None:
+        sink = Sink(self._step, Meter(self._step, self._recovery, total), hidden, self._path)
         async for piece in answer.chunks():
-            gathered += piece
-            size += len(piece)
-            step.progress(size, total)
-            if len(gathered) >= _PIECE:
-                await self._on_disk(partial(self._write, gathered), Unusable)
-                gathered = bytearray()
-        await self._on_disk(partial(self._publish, gathered), Unusable)
-        return {**reply_of(answer), "path": path, "size": size}
+            await sink.write(piece)
+        await sink.flush()
 
-    def _create(self, work: Work, turn: int) -> None:
-        refuse_links(work.step.context, self._path)
-        if os.path.isdir(self._path):
-            message = f"{self._path} is a folder. To save into it, end save_to with a /."
-            raise StepFailed(ErrorKind.CONFLICT, message)
-        stage = Stage(work, os.path.dirname(self._path), self._path, turn=turn)
-        self._tidying.callback(stage.discard)
-        stage.sweep()
-        stage.create_file()
-        self._file = self._tidying.enter_context(open(stage.path, "r+b"))  # noqa: SIM115
-
-    def _write(self, data: bytearray, work: Work) -> None:
-        with naming(self._path):
-            self._file.write(data)
-            self._file.flush()
-
-    def _publish(self, rest: bytearray, work: Work) -> None:
-        self._write(rest, work)
-        with naming(self._path):
-            apply_mode(work.node, self._file.name)
-            sync(self._file.fileno())
-            written = os.fstat(self._file.fileno())
-            work.produces([(self._path, written.st_size, written.st_mtime_ns)])
-            os.replace(self._file.name, self._path)
-        sync_path(os.path.dirname(self._path))
-
-    async def _on_disk(self, function: Callable[[Work], T], sort: type[Refused]) -> T:
+    async def _produce(
+        self, write: Callable[[str], Awaitable[None]], if_exists: str, size: int, sort: type[Refused]
+    ) -> Produced:
         """A send cannot wait for a storage, and its not_found is meant for the server's answer."""
+        step = self._step
         try:
-            return await in_thread(self._step, function, [self._path])
+            return await produce(step, self._path, if_exists, write, size, turn=await step.next_turn())
         except StepWaits as wait:
             raise sort(ErrorKind.UNAVAILABLE, f"The storage of {self._path} has gone away.") from wait
         except StepFailed as failure:

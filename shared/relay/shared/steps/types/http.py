@@ -19,6 +19,7 @@ from relay.shared.steps.declare import (
     Url,
     shown_when,
 )
+from relay.shared.steps.types.files import IfExists
 
 BODIES = ("json", "form", "text", "file", "multipart")
 _READS = ("GET", "HEAD", "OPTIONS")
@@ -93,7 +94,10 @@ class HttpRequest(Settings):
         [], description="Statuses that count as success, beside 2xx."
     )
     save_to: Annotated[PathText | None, _ADVANCED] = Field(
-        None, description="A file to stream the answer to. It is replaced, and carried onward."
+        None, description="A file to stream the answer to. It is carried onward."
+    )
+    if_exists: Annotated[IfExists, _ADVANCED] = Field(
+        "fail", description="What to do when `save_to` holds other content. The same content is a success."
     )
     carry: Annotated[Carry, _ADVANCED] = True
     idempotency_header: Annotated[
@@ -126,6 +130,7 @@ class HttpAnswer(Outputs):
     json_body: Any = Field(alias="json", description="Its body as JSON, or null.", examples=[{}])
     path: str | None = Field(None, description="The file that `save_to` wrote.")
     size: int | None = Field(None, description="That file's size in bytes.")
+    skipped: bool = Field(False, description="Whether `if_exists: skip` left the file that was there.")
 
 
 HTTP_REQUEST = StepType(
