@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from relay.shared.hiding import HIDDEN, Hider
+from relay.shared.signed_links import without_grants
 from tests.connectors.web import http, log
 from tests.harness import NodeProcess
 from tests.harness.ports import free_port
@@ -57,6 +58,19 @@ def test_nothing_shows_of_a_secret_that_was_echoed_into_base64(secret):
 
 def test_a_short_secret_is_hidden_only_as_a_whole_word():
     assert hiding("pass")("compass, pass, passage") == f"compass, {HIDDEN}, passage"
+
+
+def test_no_secret_is_too_short_to_hide():
+    assert hiding("q7")("password=q7, code q71") == f"password={HIDDEN}, code q71"
+
+
+@pytest.mark.parametrize("cut", range(45))
+def test_a_cut_leaves_no_piece_of_a_secret_or_a_signature_and_changes_nothing_else(cut):
+    hider, text = Hider(), "ab QWERTYUIOP cd https://x/?sig=ZXCVBNM ef"
+    hider.add("QWERTYUIOP")
+    head, tail = hider.head(text, cut), hider.tail(text, cut)
+    assert text.startswith(head) and text.endswith(tail) and cut - 12 < min(len(head), len(tail)) <= cut
+    assert not any(letter.isupper() for part in (head, tail) for letter in without_grants(hider.hide(part)))
 
 
 def test_keys_and_numbers_are_hidden_and_other_data_is_left_alone():

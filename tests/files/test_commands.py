@@ -112,9 +112,13 @@ async def test_a_child_gets_a_clean_environment_and_its_secrets_are_hidden(node,
         assert hidden not in printed
 
 
-async def test_long_output_keeps_its_head_and_tail(node):
-    outputs = await succeeds(node, "shell.run", command=["seq", 3_000_000])
-    printed = outputs["stdout"]
+async def test_long_output_is_shown_by_its_head_and_tail_and_never_passed_on_as_the_whole(node, tmp_path):
+    listing = action("shell.run", command=["seq", 3_000_000]) | {"next": "use"}
+    job = await node.run(
+        {"list": listing, "use": action("file.write", to=tmp_path / "a", text="${steps.list.stdout}")}
+    )
+    assert (job.step["list"].status, job.reason, names(tmp_path)) == ("succeeded", "missing_value", [])
+    printed = job.step["list"].outputs["stdout_excerpt"]
     assert printed.startswith("1\n2\n") and printed.endswith("\n3000000\n") and "cut here" in printed
     assert len(printed) < 1.01 * MIB
 

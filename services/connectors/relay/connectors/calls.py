@@ -11,7 +11,7 @@ from relay.connectors.remote_step import RemoteStep, actions
 from relay.connectors.subject import Core
 from relay.shared import jsontext
 from relay.shared.errors import ErrorKind, Superseded
-from relay.shared.hiding import hider
+from relay.shared.hiding import hidden_report, hider
 from relay.shared.steps.catalog import catalog
 from relay.shared.steps.result import Cancelled, Done, Failed, Result, Stale, Waiting, encode_result
 from relay.shared.steps.run import Report, StepContext
@@ -37,8 +37,7 @@ class Stream:
     def report(self, call_id: int, report: Report) -> None:
         # A send that outlives its call has nobody left to tell.
         if call_id in self.calls:
-            shown = {name: _shown(name, value) for name, value in report.items()}
-            self._events.append(ActionEvent(id=call_id, report_json=jsontext.dumps(shown)))
+            self._events.append(ActionEvent(id=call_id, report_json=jsontext.dumps(hidden_report(report))))
             if self._timer is None:
                 self._timer = asyncio.get_running_loop().call_later(_REPORTS_WAIT_SECONDS, self._due.set)
 
@@ -113,7 +112,8 @@ class Calls:
             visit=request.visit,
             round=request.round,
             claim=request.claim,
-            context=StepContext.model_validate(jsontext.loads(request.context_json) or {}),
+            # A newer executor may send node settings that this release lacks.
+            context=StepContext.model_validate(jsontext.loads(request.context_json) or {}, extra="ignore"),
             ledger=self._core.ledger,
             report=lambda report: stream.report(request.id, report),
             core=self._core,
@@ -141,7 +141,11 @@ class Calls:
     async def _run(self, call: Call, earlier: list[Call]) -> Result:
         request, step = call.request, call.step
         if request.type not in actions:
-            return Failed(ErrorKind.CONFIGURATION, f"This version of connectors cannot run {request.type}.")
+            return Failed(
+                ErrorKind.CONFIGURATION,
+                f"This version of connectors cannot run {request.type}.",
+                unreadable=True,
+            )
         try:
             await self._core.ledger.raise_fence(request.job_id, request.claim)
         except Superseded:
@@ -175,25 +179,35 @@ def _encoded_result(call: Call) -> str:
     try:
         result = Cancelled() if call.task.cancelled() else call.task.result()
         if isinstance(result, Done):
-            result.outputs = _hidden_values(result.outputs)
             ACTIONS.labels(call.request.type, "succeeded").inc()
         elif isinstance(result, Failed):
-            result.message = hider.hide(result.message)
-            result.details = _hidden_values(result.details)
             ACTIONS.labels(call.request.type, result.kind).inc()
         elif isinstance(result, Waiting):
-            result.message = hider.hide(result.message)
             ACTIONS.labels(call.request.type, "waits").inc()
-        return encode_result(result)
+        encoded = encode_result(result)
+        if not (secrets := hider.found_in(encoded)):
+            return encoded
+        if not call.request.hides_secrets:
+            return encode_result(_hidden(result))
+        # Among them may be access tokens, which the executor has no other way to know.
+        call.stream.report(call.request.id, {"kind": "secrets", "secrets": secrets})
+        return encoded
     except Exception as error:
         log.error("A step failed unexpectedly", job=call.step.job_id, step=call.step.slug, exc_info=error)
         return encode_result(Failed.internal(error))
 
 
+def _hidden(result: Result) -> Result:
+    """For an executor of an earlier release, which would store and show it as it is."""
+    if isinstance(result, Done):
+        result.outputs = _hidden_values(result.outputs)
+    if isinstance(result, Failed):
+        result.details = _hidden_values(result.details)
+    if isinstance(result, Failed | Waiting):
+        result.message = hider.hide(result.message)
+    return result
+
+
 def _hidden_values(named: dict[str, object]) -> dict[str, object]:
     """The names are Relay's own, and must survive a password that happens to equal one."""
     return dict(zip(named, hider.hide(list(named.values())), strict=True))
-
-
-def _shown(name: str, value: object) -> object:
-    return hider.hide(value) if name in ("message", "what", "result", "check") else value

@@ -2,6 +2,7 @@ from relay.connectors.recovery import Recovery
 from relay.connectors.remote_step import RemoteStep, runs
 from relay.shared.credential_kinds import SmtpValues
 from relay.shared.files.work import in_thread
+from relay.shared.hiding import hider
 from relay.shared.steps.types.delivery import EMAIL_SEND, EmailSent, SendEmail
 
 
@@ -12,6 +13,9 @@ async def send_email(settings: SendEmail, step: RemoteStep) -> EmailSent:
     credential = await step.credential(settings.credential, SmtpValues)
     sender = credential.values.sender or (
         credential.values.username if "@" in credential.values.username else ""
+    )
+    settings = settings.model_copy(
+        update={name: hider.hide(getattr(settings, name)) for name in ("subject", "text")}
     )
     letter = await in_thread(step, lambda work: message.compose(settings, sender, step.key))
 

@@ -23,6 +23,10 @@ from relay.shared.steps.types.commands import SCRIPT_PYTHON, SHELL_RUN, ChildPro
 
 _MOST_OUTPUT_BYTES = 16 << 20
 _MOST_LOG_LINES = 200
+_TOO_LONG = (
+    "It printed more than 1 MiB, so the step has no stdout or json. stdout_excerpt has the start and the "
+    "end. To pass all of it on, have the command write a file."
+)
 _PYTHON_CHILD = str(Path(__file__).with_name("python_child.py"))
 
 
@@ -35,13 +39,16 @@ async def run_command(settings: RunCommand, step: LocalStep) -> Done:
     def run(work: Work) -> dict[str, Any]:
         child.run(work, arguments)
         stdout, parsed = child.stdout.text(), None
-        if child.stdout.is_whole:
-            with suppress(Invalid):
-                parsed = jsontext.parse(stdout.removeprefix("\ufeff"))
+        if not child.stdout.is_whole:
+            # Under its usual name, a listing with its middle missing would pass for the whole.
+            work.warn(_TOO_LONG)
+            return {"exit_code": 0, "stdout_excerpt": stdout, "stderr": child.stderr.text()}
+        with suppress(Invalid):
+            parsed = jsontext.parse(stdout.removeprefix("\ufeff"))
         return {"exit_code": 0, "stdout": stdout, "stderr": child.stderr.text(), "json": parsed}
 
-    if_confirmed = {"exit_code": 0, "stdout": "", "stderr": "", "json": None}
-    return Done(await child.perform(run, (settings.command or [])[1:], if_confirmed))
+    # What it printed is lost if a person had to say that it ran.
+    return Done(await child.perform(run, (settings.command or [])[1:], if_confirmed={"exit_code": 0}))
 
 
 @runs(SCRIPT_PYTHON)
@@ -60,7 +67,7 @@ async def run_python(settings: RunPython, step: LocalStep) -> Done:
                 child.run(work, arguments, given, [returned.fileno()])
             finally:
                 for capture, level in ((child.stdout, "info"), (child.stderr, "warning")):
-                    for line in capture.text().splitlines()[-_MOST_LOG_LINES:]:
+                    for line in hider.hide(capture.text()).splitlines()[-_MOST_LOG_LINES:]:
                         work.tell(step.log, line[:2000], level)
             returned.seek(0)
             return _outputs(returned.read(_MOST_OUTPUT_BYTES + 1))

@@ -1,8 +1,6 @@
-from relay.shared.hiding import hider
+from relay.shared.hiding import MARGIN, hider
 
 LIMIT = 1 << 20
-# Extra is kept at each cut until secrets have been hidden, so that no cut leaves half of one showing.
-_MARGIN = 32 << 10
 
 
 class Capture:
@@ -19,7 +17,8 @@ class Capture:
         return self._count <= 2 * self._half
 
     def add(self, data: bytes) -> None:
-        room = self._half + _MARGIN
+        # Extra is kept at each cut, to tell whether a secret lies across it.
+        room = self._half + MARGIN
         self._count += len(data)
         self._head += data[: room - len(self._head)]
         self._tail += data
@@ -28,15 +27,16 @@ class Capture:
     def text(self) -> str:
         if self.is_whole:
             rest = self._count - len(self._head)
-            return _hidden(self._head + self._tail[len(self._tail) - rest :])
-        head, tail = _hidden(self._head)[:-_MARGIN], _hidden(self._tail)[_MARGIN:]
+            return _decoded(self._head + self._tail[len(self._tail) - rest :])
+        head = hider.head(_decoded(self._head), len(_decoded(self._head[: self._half])))
+        tail = hider.tail(_decoded(self._tail), len(_decoded(self._tail[-self._half :])))
         return f"{head}\n[… cut here; there were {self._count:,} bytes in all …]\n{tail}"
 
 
 def last_line(text: str) -> str:
-    return text.strip().rpartition("\n")[2].strip()[-300:]
+    return hider.tail(text.strip(), min(len(text.strip().rpartition("\n")[2].strip()), 300)).strip()
 
 
-def _hidden(data: bytearray) -> str:
+def _decoded(data: bytearray) -> str:
     # A file name that is not UTF-8 must come out as it went in.
-    return hider.hide(data.decode(errors="surrogateescape"))
+    return data.decode(errors="surrogateescape")

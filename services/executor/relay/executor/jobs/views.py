@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from google.protobuf import json_format
 from sqlalchemy import ColumnElement, func, literal_column, select
 
 from relay.api.v1 import jobs_pb2 as api
@@ -12,6 +13,7 @@ from relay.executor.interpreter.nesting import SIZES, live_children
 from relay.executor.interpreter.state import LOOP_ITEM, TRIGGER_VISIT, Entry, Json, Position
 from relay.executor.jobs.admission import PRODUCTION, file_key
 from relay.executor.jobs.control import job_row, state_of
+from relay.executor.jobs.held import IS_HELD
 from relay.executor.jobs.history import History
 from relay.executor.node.settings_store import Configuration
 from relay.executor.tables import history, jobs
@@ -22,6 +24,7 @@ from relay.shared.errors import Invalid
 from relay.shared.hiding import HIDDEN, hider
 from relay.shared.ids import first_id_at
 from relay.shared.jsontext import printable
+from relay.shared.steps.types.http import HTTP_REQUEST
 
 STATUSES = ("queued", "running", "waiting", "succeeded", "warning", "cancelled", "failed", "blocked")
 _LARGEST_LISTED_VALUE = 4096
@@ -78,6 +81,7 @@ class JobViews:
         return answer
 
     def _job(self, row: Row, trigger: Json | None) -> api.Job:
+        held = bool(row.held) and row.ended_at is None
         job = api.Job(
             **{
                 name: getattr(row, name) for name in ("id", "workflow", "version", "status", "reason", "mode")
@@ -90,7 +94,8 @@ class JobViews:
             created_at=rpc.stamp(row.created_at),
             started_at=rpc.stamp(row.started_at),
             ended_at=rpc.stamp(row.ended_at),
-            resumable=row.status == "failed" and row.state is not None,
+            resumable=held or (row.status == "failed" and row.state is not None),
+            held=held,
         )
         if row.submitted_at is not None and self._configuration.settings.paused:
             job.reason, job.message = (
@@ -149,6 +154,8 @@ def _conditions(request: api.ListJobsRequest) -> Iterator[ColumnElement[bool]]:
         yield jobs.c.mode.in_([printable(mode) for mode in request.modes])
         if PRODUCTION not in request.modes:
             yield jobs.c.mode != literal_column("'production'")
+    if request.held:
+        yield IS_HELD
     if request.parent_id:
         yield jobs.c.parent_id == printable(request.parent_id)
     if request.ids:
@@ -171,8 +178,8 @@ def _step(entry: Entry, position: Position | None, job_ended_at: float | None) -
         outcome=printable(entry.outcome),
         message=_text(entry.message),
         settings_json=_shown(entry.settings and _masked(entry.settings)),
-        outputs_json=_shown(entry.outputs),
-        progress=api.Progress(**entry.progress) if entry.progress else None,
+        outputs_json=_shown(entry.outputs and _masked_answer(entry)),
+        progress=_progress(entry.progress) if entry.progress else None,
         started_at=rpc.stamp(entry.started_at),
         ended_at=rpc.stamp(entry.ended_at),
         queued_seconds=entry.queued,
@@ -190,6 +197,11 @@ def _step(entry: Entry, position: Position | None, job_ended_at: float | None) -
     for line in entry.logs:
         step.logs.add(at=rpc.stamp(line["at"]), level=line["level"], message=_text(line["message"]))
     return step
+
+
+def _progress(figures: Json) -> api.Progress:
+    """A newer connectors may report more figures."""
+    return json_format.ParseDict(figures, api.Progress(), ignore_unknown_fields=True)
 
 
 def _bring_up_to_date(entry: Entry, position: Position | None, now: float) -> None:
@@ -213,6 +225,14 @@ def _masked(settings: Json) -> Json:
             name: HIDDEN if _SECRET_HEADER.search(name) else each for name, each in headers.items()
         }
     return shown
+
+
+def _masked_answer(entry: Entry) -> Json:
+    """A cookie that a server sets may sign its bearer in."""
+    outputs = entry.outputs or {}
+    if entry.type == HTTP_REQUEST.name and "set-cookie" in (outputs.get("headers") or {}):
+        return outputs | {"headers": outputs["headers"] | {"set-cookie": HIDDEN}}
+    return outputs
 
 
 def _shown(value: Any) -> str:

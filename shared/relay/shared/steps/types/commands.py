@@ -62,8 +62,9 @@ class RunCommand(ChildProcess, Command):
 
 class CommandResult(Outputs):
     exit_code: int = Field(description="0, since any other code fails the step.")
-    stdout: str = Field(description="What it printed. Past 1 MiB, the start and the end are kept.")
-    stderr: str = Field(description="What it printed as errors, capped likewise.")
+    stdout: str = Field(description="What it printed. Missing if that was more than 1 MiB.")
+    stdout_excerpt: str = Field("", description="Only then: the start and the end of what it printed.")
+    stderr: str = Field(description="What it printed as errors. Past 1 MiB, the start and the end.")
     parsed: Any = Field(None, alias="json", description="stdout as data if it is JSON, or else null.")
 
 
