@@ -4,6 +4,7 @@ import re
 from playwright.async_api import expect
 
 from tests.editor.browser import PASSWORD
+from tests.gateway.visitors import signed_in
 from tests.harness import eventually
 
 
@@ -70,6 +71,22 @@ async def test_editing_a_credential_keeps_the_secret_that_was_not_typed_again(no
     await tab.click("Verify house")
     await expect(tab.page.get_by_text("Verified", exact=True)).to_be_visible()
     assert (await node.call("ListSeats")).credentials[0].cap == 5
+
+
+async def test_a_deleted_users_tokens_are_named_and_go_with_them_unless_they_are_kept(node, tab):
+    for name in ("ines", "jon"):
+        async with signed_in(node, name, "ROLE_ADMIN") as person:
+            await person.call("CreateToken", name=f"{name}-bridge", role="ROLE_OPERATOR")
+    await tab.go("/settings/users")
+    for name in ("ines", "jon"):
+        await tab.click(f"Delete {name}")
+        await tab.sees(f"Otherwise these are revoked: {name}-bridge.")
+        if name == "jon":
+            await tab.dialog.get_by_label("Keep their tokens working").check()
+        await tab.click("Delete user")
+        await expect(tab.page.get_by_role("row", name=name)).to_have_count(0)
+    left = [token.name for token in (await node.call("ListTokens")).tokens]
+    assert ("ines-bridge" in left, "jon-bridge" in left) == (False, True)
 
 
 async def test_users_and_tokens_are_made_and_the_audit_log_says_by_whom(node, tab):

@@ -9,6 +9,7 @@ import structlog
 
 from relay.shared.config import Config
 from relay.shared.hiding import hider
+from relay.shared.signed_links import without_grants
 
 
 class _Lines:
@@ -22,6 +23,14 @@ class _Lines:
     debug = info = warning = error = critical = write
 
 
+def _without_secrets(logger: object, method: str, event: dict[str, Any]) -> dict[str, Any]:
+    """Signed links too: whoever reads the log need not be someone who may run jobs."""
+    return {
+        name: without_grants(value) if isinstance(value, str) else value
+        for name, value in zip(event, hider.hide(list(event.values())), strict=True)
+    }
+
+
 def set_up_logs(config: Config) -> None:
     as_text = config.log_format == "text" or (config.log_format is None and sys.stderr.isatty())
     before: list[Any] = [
@@ -29,7 +38,7 @@ def set_up_logs(config: Config) -> None:
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),
         structlog.processors.format_exc_info,
-        lambda logger, method, event: hider.hide(event),
+        _without_secrets,
     ]
     render: Any = structlog.dev.ConsoleRenderer() if as_text else structlog.processors.JSONRenderer()
     structlog.configure(

@@ -13,7 +13,7 @@ _GRANT = rf"{_SIGNATURE}|[\w.-]{{0,40}}?(?:secret|password|hmac|api[-_]?key|auth
 _UNGUESSABLE = r"(?=[\w%+=~.-]{0,200}?\d)(?=[\w%+=~.-]{0,200}?[a-z])(?=[\w%+=~-]{20})"
 _BY_NAME = (
     rf"{_BEFORE}(?:{_GRANT}){_EQUALS}({_VALUE})",
-    r"""://[^/\s:@"'\\]{0,256}:(?!\$\{)([^/\s@"'\\]{1,256})@""",
+    r""":\\*+/\\*+/[^/\s:@"'\\]{0,256}:(?!\$\{)([^/\s@"'\\]{1,256})@""",
 )
 _BY_SHAPE = (
     rf"{_BEFORE}[\w.-]{{1,40}}{_EQUALS}{_UNGUESSABLE}({_VALUE})",

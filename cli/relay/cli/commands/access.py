@@ -1,6 +1,6 @@
 """Commands for users, API tokens and the audit log."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -14,6 +14,9 @@ app = command_group()
 
 Role = Literal["viewer", "operator", "admin"]
 UserName = Annotated[str, typer.Argument(metavar="NAME", help="The name that they sign in with.")]
+KeepTokens = Annotated[
+    bool, typer.Option("--keep-tokens", help="Let the API tokens that they made go on working.")
+]
 
 
 @app.command()
@@ -44,11 +47,13 @@ def set_user(
     password: Annotated[
         bool, typer.Option("--password", help="Give an existing user a new password.")
     ] = False,
+    keep_tokens: KeepTokens = False,
     data: Data = None,
 ) -> None:
     """Create a user, or change a role or password.
 
     The password comes from a prompt or from standard input.
+    Lowering a role revokes the person's tokens that have a higher one.
     """
     with connect(data) as node:
         present = {each["name"]: each["role"] for each in node.call("access.ListUsers")["users"]}.get(name)
@@ -57,20 +62,33 @@ def set_user(
         secret = ask_secret("Password") if password or not present else ""
         if password and not secret:
             raise Invalid("The password is empty.")
-        node.call("access.SaveUser", name=name, role=f"ROLE_{chosen.upper()}", password=secret)
+        saved = node.call(
+            "access.SaveUser",
+            name=name,
+            role=f"ROLE_{chosen.upper()}",
+            password=secret,
+            keep_tokens=keep_tokens,
+        )
     say(f"Saved {name} ({chosen}).")
+    _say_revoked(saved)
 
 
 @users.command("delete")
-def delete_user(name: UserName, data: Data = None) -> None:
-    """Delete a user."""
-    call(data, "access.DeleteUser", name=name)
+def delete_user(name: UserName, keep_tokens: KeepTokens = False, data: Data = None) -> None:
+    """Delete a user, and revoke the API tokens that they made."""
+    deleted = call(data, "access.DeleteUser", name=name, keep_tokens=keep_tokens)
     say(f"Deleted {name}.")
+    _say_revoked(deleted)
+
+
+def _say_revoked(answer: dict[str, Any]) -> None:
+    for token in answer["revoked_tokens"]:
+        say(f"Revoked their token {token['name']} ({token['id']}).")
 
 
 def list_tokens(data: Data = None, as_json: AsJson = False) -> None:
     """List the API tokens."""
-    columns: Columns = {"id": "id", "name": "name", "role": "role", "by": "created_by"}
+    columns: Columns = {"id": "id", "name": "name", "role": "role", "by": "created_by", "owner": "owner"}
     rows = call(data, "access.ListTokens")["tokens"]
     show_rows(rows, {**columns, "created": local_time("created_at")}, as_json, "There are no tokens.")
 

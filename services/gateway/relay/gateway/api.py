@@ -12,6 +12,7 @@ from relay.gateway.access.callers import Callers, Visit, role_name
 from relay.gateway.access.servicer import AccessServicer
 from relay.gateway.forwarding import Forwarder
 from relay.gateway.methods import Method
+from relay.gateway.viewers import hide_grants
 from relay.shared.errors import Forbidden, Unauthenticated, Unavailable
 from relay.shared.service import Host
 
@@ -70,7 +71,10 @@ class Api:
         return call
 
     async def _answer(self, method: Method, request: Message, visit: Visit) -> Message:
-        if method.home != "gateway":
-            return await self._forwarder.forward(method, request, visit.name)
-        answer: Message = await getattr(self.access, method.name)(request, visit)
+        if method.home == "gateway":
+            own: Message = await getattr(self.access, method.name)(request, visit)
+            return own
+        answer = await self._forwarder.forward(method, request, visit.name)
+        if visit.caller is None or visit.caller.role < roles_pb2.ROLE_OPERATOR:
+            await asyncio.to_thread(hide_grants, method, answer)
         return answer

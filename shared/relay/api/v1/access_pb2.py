@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from relay.api.v1 import roles_pb2 as relay_dot_api_dot_v1_dot_roles__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19relay/api/v1/access.proto\x12\x0crelay.api.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18relay/api/v1/roles.proto\"f\n\x04User\x12\x0c\n\x04name\x18\x01 \x01(\t\x12 \n\x04role\x18\x02 \x01(\x0e\x32\x12.relay.api.v1.Role\x12.\n\ncreated_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"J\n\x1a\x43reateAdministratorRequest\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08password\x18\x03 \x01(\t\"?\n\x1b\x43reateAdministratorResponse\x12 \n\x04user\x18\x01 \x01(\x0b\x32\x12.relay.api.v1.User\"/\n\rSignInRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08password\x18\x02 \x01(\t\"2\n\x0eSignInResponse\x12 \n\x04user\x18\x01 \x01(\x0b\x32\x12.relay.api.v1.User\"\x10\n\x0eSignOutRequest\"\x11\n\x0fSignOutResponse\"\x13\n\x11GetSessionRequest\"K\n\x12GetSessionResponse\x12 \n\x04user\x18\x01 \x01(\x0b\x32\x12.relay.api.v1.User\x12\x13\n\x0bneeds_setup\x18\x02 \x01(\x08\"C\n\x15\x43hangePasswordRequest\x12\x14\n\x0cold_password\x18\x01 \x01(\t\x12\x14\n\x0cnew_password\x18\x02 \x01(\t\"\x18\n\x16\x43hangePasswordResponse\"\x12\n\x10ListUsersRequest\"6\n\x11ListUsersResponse\x12!\n\x05users\x18\x01 \x03(\x0b\x32\x12.relay.api.v1.User\"S\n\x0fSaveUserRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12 \n\x04role\x18\x02 \x01(\x0e\x32\x12.relay.api.v1.Role\x12\x10\n\x08password\x18\x03 \x01(\t\"4\n\x10SaveUserResponse\x12 \n\x04user\x18\x01 \x01(\x0b\x32\x12.relay.api.v1.User\"!\n\x11\x44\x65leteUserRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x14\n\x12\x44\x65leteUserResponse\"\x87\x01\n\x05Token\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12 \n\x04role\x18\x03 \x01(\x0e\x32\x12.relay.api.v1.Role\x12\x12\n\ncreated_by\x18\x04 \x01(\t\x12.\n\ncreated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x13\n\x11ListTokensRequest\"9\n\x12ListTokensResponse\x12#\n\x06tokens\x18\x01 \x03(\x0b\x32\x13.relay.api.v1.Token\"D\n\x12\x43reateTokenRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12 \n\x04role\x18\x02 \x01(\x0e\x32\x12.relay.api.v1.Role\"I\n\x13\x43reateTokenResponse\x12\"\n\x05token\x18\x01 \x01(\x0b\x32\x13.relay.api.v1.Token\x12\x0e\n\x06secret\x18\x02 \x01(\t\" \n\x12RevokeTokenRequest\x12\n\n\x02id\x18\x01 \x01(\t\"9\n\x13RevokeTokenResponse\x12\"\n\x05token\x18\x01 \x01(\x0b\x32\x13.relay.api.v1.Token\"r\n\nAuditEntry\x12&\n\x02\x61t\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0b\n\x03who\x18\x02 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x03 \x01(\t\x12\x0f\n\x07subject\x18\x04 \x01(\t\x12\x0e\n\x06result\x18\x05 \x01(\t\"9\n\x10ListAuditRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"W\n\x11ListAuditResponse\x12)\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x18.relay.api.v1.AuditEntry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\xaf\x08\n\rAccessService\x12p\n\x13\x43reateAdministrator\x12(.relay.api.v1.CreateAdministratorRequest\x1a).relay.api.v1.CreateAdministratorResponse\"\x04\xa0\xbb\x18\x01\x12I\n\x06SignIn\x12\x1b.relay.api.v1.SignInRequest\x1a\x1c.relay.api.v1.SignInResponse\"\x04\xa0\xbb\x18\x01\x12L\n\x07SignOut\x12\x1c.relay.api.v1.SignOutRequest\x1a\x1d.relay.api.v1.SignOutResponse\"\x04\xa0\xbb\x18\x02\x12U\n\nGetSession\x12\x1f.relay.api.v1.GetSessionRequest\x1a .relay.api.v1.GetSessionResponse\"\x04\xa0\xbb\x18\x01\x12\x61\n\x0e\x43hangePassword\x12#.relay.api.v1.ChangePasswordRequest\x1a$.relay.api.v1.ChangePasswordResponse\"\x04\xa0\xbb\x18\x02\x12R\n\tListUsers\x12\x1e.relay.api.v1.ListUsersRequest\x1a\x1f.relay.api.v1.ListUsersResponse\"\x04\xa0\xbb\x18\x04\x12O\n\x08SaveUser\x12\x1d.relay.api.v1.SaveUserRequest\x1a\x1e.relay.api.v1.SaveUserResponse\"\x04\xa0\xbb\x18\x04\x12U\n\nDeleteUser\x12\x1f.relay.api.v1.DeleteUserRequest\x1a .relay.api.v1.DeleteUserResponse\"\x04\xa0\xbb\x18\x04\x12U\n\nListTokens\x12\x1f.relay.api.v1.ListTokensRequest\x1a .relay.api.v1.ListTokensResponse\"\x04\xa0\xbb\x18\x04\x12X\n\x0b\x43reateToken\x12 .relay.api.v1.CreateTokenRequest\x1a!.relay.api.v1.CreateTokenResponse\"\x04\xa0\xbb\x18\x04\x12X\n\x0bRevokeToken\x12 .relay.api.v1.RevokeTokenRequest\x1a!.relay.api.v1.RevokeTokenResponse\"\x04\xa0\xbb\x18\x04\x12R\n\tListAudit\x12\x1e.relay.api.v1.ListAuditRequest\x1a\x1f.relay.api.v1.ListAuditResponse\"\x04\xa0\xbb\x18\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19relay/api/v1/access.proto\x12\x0crelay.api.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18relay/api/v1/roles.proto\"f\n\x04User\x12\x0c\n\x04name\x18\x01 \x01(\t\x12 \n\x04role\x18\x02 \x01(\x0e\x32\x12.relay.api.v1.Role\x12.\n\ncreated_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"J\n\x1a\x43reateAdministratorRequest\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08password\x18\x03 \x01(\t\"?\n\x1b\x43reateAdministratorResponse\x12 \n\x04user\x18\x01 \x01(\x0b\x32\x12.relay.api.v1.User\"/\n\rSignInRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08password\x18\x02 \x01(\t\"2\n\x0eSignInResponse\x12 \n\x04user\x18\x01 \x01(\x0b\x32\x12.relay.api.v1.User\"\x10\n\x0eSignOutRequest\"\x11\n\x0fSignOutResponse\"\x13\n\x11GetSessionRequest\"K\n\x12GetSessionResponse\x12 \n\x04user\x18\x01 \x01(\x0b\x32\x12.relay.api.v1.User\x12\x13\n\x0bneeds_setup\x18\x02 \x01(\x08\"C\n\x15\x43hangePasswordRequest\x12\x14\n\x0cold_password\x18\x01 \x01(\t\x12\x14\n\x0cnew_password\x18\x02 \x01(\t\"\x18\n\x16\x43hangePasswordResponse\"\x12\n\x10ListUsersRequest\"6\n\x11ListUsersResponse\x12!\n\x05users\x18\x01 \x03(\x0b\x32\x12.relay.api.v1.User\"h\n\x0fSaveUserRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12 \n\x04role\x18\x02 \x01(\x0e\x32\x12.relay.api.v1.Role\x12\x10\n\x08password\x18\x03 \x01(\t\x12\x13\n\x0bkeep_tokens\x18\x04 \x01(\x08\"a\n\x10SaveUserResponse\x12 \n\x04user\x18\x01 \x01(\x0b\x32\x12.relay.api.v1.User\x12+\n\x0erevoked_tokens\x18\x02 \x03(\x0b\x32\x13.relay.api.v1.Token\"6\n\x11\x44\x65leteUserRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bkeep_tokens\x18\x02 \x01(\x08\"A\n\x12\x44\x65leteUserResponse\x12+\n\x0erevoked_tokens\x18\x01 \x03(\x0b\x32\x13.relay.api.v1.Token\"\x96\x01\n\x05Token\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12 \n\x04role\x18\x03 \x01(\x0e\x32\x12.relay.api.v1.Role\x12\x12\n\ncreated_by\x18\x04 \x01(\t\x12.\n\ncreated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05owner\x18\x06 \x01(\t\"\x13\n\x11ListTokensRequest\"9\n\x12ListTokensResponse\x12#\n\x06tokens\x18\x01 \x03(\x0b\x32\x13.relay.api.v1.Token\"D\n\x12\x43reateTokenRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12 \n\x04role\x18\x02 \x01(\x0e\x32\x12.relay.api.v1.Role\"I\n\x13\x43reateTokenResponse\x12\"\n\x05token\x18\x01 \x01(\x0b\x32\x13.relay.api.v1.Token\x12\x0e\n\x06secret\x18\x02 \x01(\t\" \n\x12RevokeTokenRequest\x12\n\n\x02id\x18\x01 \x01(\t\"9\n\x13RevokeTokenResponse\x12\"\n\x05token\x18\x01 \x01(\x0b\x32\x13.relay.api.v1.Token\"r\n\nAuditEntry\x12&\n\x02\x61t\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0b\n\x03who\x18\x02 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x03 \x01(\t\x12\x0f\n\x07subject\x18\x04 \x01(\t\x12\x0e\n\x06result\x18\x05 \x01(\t\"9\n\x10ListAuditRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"W\n\x11ListAuditResponse\x12)\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x18.relay.api.v1.AuditEntry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\xaf\x08\n\rAccessService\x12p\n\x13\x43reateAdministrator\x12(.relay.api.v1.CreateAdministratorRequest\x1a).relay.api.v1.CreateAdministratorResponse\"\x04\xa0\xbb\x18\x01\x12I\n\x06SignIn\x12\x1b.relay.api.v1.SignInRequest\x1a\x1c.relay.api.v1.SignInResponse\"\x04\xa0\xbb\x18\x01\x12L\n\x07SignOut\x12\x1c.relay.api.v1.SignOutRequest\x1a\x1d.relay.api.v1.SignOutResponse\"\x04\xa0\xbb\x18\x02\x12U\n\nGetSession\x12\x1f.relay.api.v1.GetSessionRequest\x1a .relay.api.v1.GetSessionResponse\"\x04\xa0\xbb\x18\x01\x12\x61\n\x0e\x43hangePassword\x12#.relay.api.v1.ChangePasswordRequest\x1a$.relay.api.v1.ChangePasswordResponse\"\x04\xa0\xbb\x18\x02\x12R\n\tListUsers\x12\x1e.relay.api.v1.ListUsersRequest\x1a\x1f.relay.api.v1.ListUsersResponse\"\x04\xa0\xbb\x18\x04\x12O\n\x08SaveUser\x12\x1d.relay.api.v1.SaveUserRequest\x1a\x1e.relay.api.v1.SaveUserResponse\"\x04\xa0\xbb\x18\x04\x12U\n\nDeleteUser\x12\x1f.relay.api.v1.DeleteUserRequest\x1a .relay.api.v1.DeleteUserResponse\"\x04\xa0\xbb\x18\x04\x12U\n\nListTokens\x12\x1f.relay.api.v1.ListTokensRequest\x1a .relay.api.v1.ListTokensResponse\"\x04\xa0\xbb\x18\x04\x12X\n\x0b\x43reateToken\x12 .relay.api.v1.CreateTokenRequest\x1a!.relay.api.v1.CreateTokenResponse\"\x04\xa0\xbb\x18\x04\x12X\n\x0bRevokeToken\x12 .relay.api.v1.RevokeTokenRequest\x1a!.relay.api.v1.RevokeTokenResponse\"\x04\xa0\xbb\x18\x04\x12R\n\tListAudit\x12\x1e.relay.api.v1.ListAuditRequest\x1a\x1f.relay.api.v1.ListAuditResponse\"\x04\xa0\xbb\x18\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -84,33 +84,33 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTUSERSRESPONSE']._serialized_start=698
   _globals['_LISTUSERSRESPONSE']._serialized_end=752
   _globals['_SAVEUSERREQUEST']._serialized_start=754
-  _globals['_SAVEUSERREQUEST']._serialized_end=837
-  _globals['_SAVEUSERRESPONSE']._serialized_start=839
-  _globals['_SAVEUSERRESPONSE']._serialized_end=891
-  _globals['_DELETEUSERREQUEST']._serialized_start=893
-  _globals['_DELETEUSERREQUEST']._serialized_end=926
-  _globals['_DELETEUSERRESPONSE']._serialized_start=928
-  _globals['_DELETEUSERRESPONSE']._serialized_end=948
-  _globals['_TOKEN']._serialized_start=951
-  _globals['_TOKEN']._serialized_end=1086
-  _globals['_LISTTOKENSREQUEST']._serialized_start=1088
-  _globals['_LISTTOKENSREQUEST']._serialized_end=1107
-  _globals['_LISTTOKENSRESPONSE']._serialized_start=1109
-  _globals['_LISTTOKENSRESPONSE']._serialized_end=1166
-  _globals['_CREATETOKENREQUEST']._serialized_start=1168
-  _globals['_CREATETOKENREQUEST']._serialized_end=1236
-  _globals['_CREATETOKENRESPONSE']._serialized_start=1238
-  _globals['_CREATETOKENRESPONSE']._serialized_end=1311
-  _globals['_REVOKETOKENREQUEST']._serialized_start=1313
-  _globals['_REVOKETOKENREQUEST']._serialized_end=1345
-  _globals['_REVOKETOKENRESPONSE']._serialized_start=1347
-  _globals['_REVOKETOKENRESPONSE']._serialized_end=1404
-  _globals['_AUDITENTRY']._serialized_start=1406
-  _globals['_AUDITENTRY']._serialized_end=1520
-  _globals['_LISTAUDITREQUEST']._serialized_start=1522
-  _globals['_LISTAUDITREQUEST']._serialized_end=1579
-  _globals['_LISTAUDITRESPONSE']._serialized_start=1581
-  _globals['_LISTAUDITRESPONSE']._serialized_end=1668
-  _globals['_ACCESSSERVICE']._serialized_start=1671
-  _globals['_ACCESSSERVICE']._serialized_end=2742
+  _globals['_SAVEUSERREQUEST']._serialized_end=858
+  _globals['_SAVEUSERRESPONSE']._serialized_start=860
+  _globals['_SAVEUSERRESPONSE']._serialized_end=957
+  _globals['_DELETEUSERREQUEST']._serialized_start=959
+  _globals['_DELETEUSERREQUEST']._serialized_end=1013
+  _globals['_DELETEUSERRESPONSE']._serialized_start=1015
+  _globals['_DELETEUSERRESPONSE']._serialized_end=1080
+  _globals['_TOKEN']._serialized_start=1083
+  _globals['_TOKEN']._serialized_end=1233
+  _globals['_LISTTOKENSREQUEST']._serialized_start=1235
+  _globals['_LISTTOKENSREQUEST']._serialized_end=1254
+  _globals['_LISTTOKENSRESPONSE']._serialized_start=1256
+  _globals['_LISTTOKENSRESPONSE']._serialized_end=1313
+  _globals['_CREATETOKENREQUEST']._serialized_start=1315
+  _globals['_CREATETOKENREQUEST']._serialized_end=1383
+  _globals['_CREATETOKENRESPONSE']._serialized_start=1385
+  _globals['_CREATETOKENRESPONSE']._serialized_end=1458
+  _globals['_REVOKETOKENREQUEST']._serialized_start=1460
+  _globals['_REVOKETOKENREQUEST']._serialized_end=1492
+  _globals['_REVOKETOKENRESPONSE']._serialized_start=1494
+  _globals['_REVOKETOKENRESPONSE']._serialized_end=1551
+  _globals['_AUDITENTRY']._serialized_start=1553
+  _globals['_AUDITENTRY']._serialized_end=1667
+  _globals['_LISTAUDITREQUEST']._serialized_start=1669
+  _globals['_LISTAUDITREQUEST']._serialized_end=1726
+  _globals['_LISTAUDITRESPONSE']._serialized_start=1728
+  _globals['_LISTAUDITRESPONSE']._serialized_end=1815
+  _globals['_ACCESSSERVICE']._serialized_start=1818
+  _globals['_ACCESSSERVICE']._serialized_end=2889
 # @@protoc_insertion_point(module_scope)

@@ -143,13 +143,15 @@ class AccessServiceServicer:
 
     def SaveUser(self, request, context):
         """Creates or changes one. The last administrator cannot be demoted or deleted.
+        Lowering a role revokes the tokens that the person owns and that have a higher one.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DeleteUser(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Also revokes the tokens that the person owns.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')

@@ -27,8 +27,11 @@ class AccessServiceStub:
     """The caller's own."""
     ListUsers: _aio.UnaryUnaryMultiCallable[_access_pb2.ListUsersRequest, _access_pb2.ListUsersResponse]
     SaveUser: _aio.UnaryUnaryMultiCallable[_access_pb2.SaveUserRequest, _access_pb2.SaveUserResponse]
-    """Creates or changes one. The last administrator cannot be demoted or deleted."""
+    """Creates or changes one. The last administrator cannot be demoted or deleted.
+    Lowering a role revokes the tokens that the person owns and that have a higher one.
+    """
     DeleteUser: _aio.UnaryUnaryMultiCallable[_access_pb2.DeleteUserRequest, _access_pb2.DeleteUserResponse]
+    """Also revokes the tokens that the person owns."""
     ListTokens: _aio.UnaryUnaryMultiCallable[_access_pb2.ListTokensRequest, _access_pb2.ListTokensResponse]
     CreateToken: _aio.UnaryUnaryMultiCallable[_access_pb2.CreateTokenRequest, _access_pb2.CreateTokenResponse]
     RevokeToken: _aio.UnaryUnaryMultiCallable[_access_pb2.RevokeTokenRequest, _access_pb2.RevokeTokenResponse]
@@ -90,14 +93,17 @@ class AccessServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _access_pb2.SaveUserRequest,
         context: _aio.ServicerContext[_access_pb2.SaveUserRequest, _abc.Awaitable[_access_pb2.SaveUserResponse]],
     ) -> _abc.Awaitable[_access_pb2.SaveUserResponse]:
-        """Creates or changes one. The last administrator cannot be demoted or deleted."""
+        """Creates or changes one. The last administrator cannot be demoted or deleted.
+        Lowering a role revokes the tokens that the person owns and that have a higher one.
+        """
 
     @_abc_1.abstractmethod
     def DeleteUser(
         self,
         request: _access_pb2.DeleteUserRequest,
         context: _aio.ServicerContext[_access_pb2.DeleteUserRequest, _abc.Awaitable[_access_pb2.DeleteUserResponse]],
-    ) -> _abc.Awaitable[_access_pb2.DeleteUserResponse]: ...
+    ) -> _abc.Awaitable[_access_pb2.DeleteUserResponse]:
+        """Also revokes the tokens that the person owns."""
 
     @_abc_1.abstractmethod
     def ListTokens(

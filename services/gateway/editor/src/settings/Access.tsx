@@ -1,5 +1,5 @@
 import { useQuery } from "@connectrpc/connect-query";
-import { Button, Modal, PasswordInput, Select, Stack, Text, TextInput } from "@mantine/core";
+import { Button, Checkbox, Modal, PasswordInput, Select, Stack, Text, TextInput } from "@mantine/core";
 import { IconHistory, IconKey, IconUsers } from "@tabler/icons-react";
 import { useState } from "react";
 import { ROLE_NAMES } from "../access/session";
@@ -48,14 +48,56 @@ const HOLDER_COLUMNS = [
   { title: "Created", wide: true, cell: ({ createdAt }: User | Token) => <When at={createdAt} /> },
 ];
 
+interface KeepTokensProps {
+  user: User;
+  /** Only tokens with a higher role are at stake. */
+  above: Role;
+  keep: boolean;
+  onChange(keep: boolean): void;
+}
+
+/** Names the tokens that a change would revoke, and offers to keep them. */
+function KeepTokens({ user, above, keep, onChange }: KeepTokensProps) {
+  const list = useQuery(rpc.listTokens, {}, { refetchOnMount: "always" });
+  const names = (list.data?.tokens ?? [])
+    .filter(({ owner, role }) => owner === user.name && role > above)
+    .map(({ name }) => name);
+  return (
+    names.length > 0 && (
+      <Checkbox
+        label="Keep their tokens working"
+        description={`Otherwise these are revoked: ${names.join(", ")}.`}
+        checked={keep}
+        onChange={(event) => onChange(event.target.checked)}
+      />
+    )
+  );
+}
+
+function DeleteUserDialog({ user, onClose }: { user: User; onClose(): void }) {
+  const [keepTokens, setKeepTokens] = useState(false);
+  return (
+    <FormDialog
+      title="Delete user"
+      submit="Delete user"
+      onSubmit={() => api.access.deleteUser({ name: user.name, keepTokens })}
+      onClose={onClose}
+    >
+      <Text size="sm">Delete {user.name}? They can no longer sign in.</Text>
+      <KeepTokens user={user} above={Role.ANYONE} keep={keepTokens} onChange={setKeepTokens} />
+    </FormDialog>
+  );
+}
+
 function UserDialog({ original, taken, onClose }: { original?: User; taken: string[]; onClose(): void }) {
   const [name, setName] = useState(original?.name ?? "");
   const [role, setRole] = useState(original?.role ?? Role.OPERATOR);
   const [password, setPassword] = useState("");
+  const [keepTokens, setKeepTokens] = useState(false);
   const save = async () => {
     if (!original && taken.includes(name.trim().toLowerCase()))
       throw new Error(`There is a user named ${name} already.`);
-    await api.access.saveUser({ name, role, password });
+    await api.access.saveUser({ name, role, password, keepTokens });
   };
   return (
     <FormDialog title={original ? `Edit ${original.name}` : "New user"} onSubmit={save} onClose={onClose}>
@@ -69,6 +111,9 @@ function UserDialog({ original, taken, onClose }: { original?: User; taken: stri
         onChange={(event) => setName(event.target.value)}
       />
       <RoleSelect role={role} onChange={setRole} />
+      {original && role < original.role && (
+        <KeepTokens user={original} above={role} keep={keepTokens} onChange={setKeepTokens} />
+      )}
       <PasswordInput
         label="Password"
         autoComplete="new-password"
@@ -83,12 +128,12 @@ function UserDialog({ original, taken, onClose }: { original?: User; taken: stri
 export function Users() {
   const list = useQuery(rpc.listUsers, {});
   const [editing, setEditing] = useState<User | "new">();
+  const [deleting, setDeleting] = useState<User>();
   const changes = useChangeColumn<User>({
     noun: "user",
     name: ({ name }) => name,
     edit: setEditing,
-    remove: ({ name }) => api.access.deleteUser({ name }),
-    warning: "They can no longer sign in.",
+    askToRemove: setDeleting,
   });
   return (
     <Section
@@ -106,6 +151,7 @@ export function Users() {
           />
         )}
       </Loaded>
+      {deleting && <DeleteUserDialog user={deleting} onClose={() => setDeleting(undefined)} />}
       {editing && (
         <UserDialog
           original={editing === "new" ? undefined : editing}
@@ -167,7 +213,12 @@ export function Tokens() {
               title: "No tokens yet",
               hint: "The relay command on another machine takes one as RELAY_TOKEN.",
             }}
-            columns={[...HOLDER_COLUMNS, { title: "By", cell: ({ createdBy }) => createdBy }, changes]}
+            columns={[
+              ...HOLDER_COLUMNS,
+              { title: "By", cell: ({ createdBy }) => createdBy },
+              { title: "Owner", wide: true, cell: ({ owner }) => owner },
+              changes,
+            ]}
           />
         )}
       </Loaded>

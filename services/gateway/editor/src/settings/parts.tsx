@@ -21,24 +21,35 @@ interface Changes<Row> {
   noun: string;
   name(row: Row): string;
   edit?(row: Row): void;
-  remove(row: Row): Promise<unknown>;
-  /** What follows from removing one. */
-  warning: string;
   verb?: string;
   more?(row: Row): ReactNode;
 }
+
+type Removal<Row> =
+  | {
+      remove(row: Row): Promise<unknown>;
+      /** What follows from removing one. */
+      warning: string;
+    }
+  | {
+      /** Opens a dialog of its own, where there is more to ask than yes or no. */
+      askToRemove(row: Row): void;
+    };
 
 /** The last column of a settings table: Edit and Delete, for administrators. */
 export function useChangeColumn<Row>({
   noun,
   name,
   edit,
-  remove,
-  warning,
   verb = "Delete",
   more,
-}: Changes<Row>): Column<Row> | false {
-  const removing = useAction(remove);
+  ...removal
+}: Changes<Row> & Removal<Row>): Column<Row> | false {
+  const removing = useAction(async (row: Row) => "remove" in removal && removal.remove(row));
+  const ask = (row: Row) =>
+    "remove" in removal
+      ? confirmThen(`${verb} ${noun}`, `${verb} ${name(row)}? ${removal.warning}`, () => removing.run(row))
+      : removal.askToRemove(row);
   return (
     useRole().isAdmin && {
       title: "Actions",
@@ -47,13 +58,7 @@ export function useChangeColumn<Row>({
         <Group gap={4} justify="flex-end" wrap="nowrap">
           {more?.(row)}
           {edit && <IconButton label={`Edit ${name(row)}`} icon={IconPencil} onClick={() => edit(row)} />}
-          <IconButton
-            label={`${verb} ${name(row)}`}
-            icon={IconTrash}
-            onClick={() =>
-              confirmThen(`${verb} ${noun}`, `${verb} ${name(row)}? ${warning}`, () => removing.run(row))
-            }
-          />
+          <IconButton label={`${verb} ${name(row)}`} icon={IconTrash} onClick={() => ask(row)} />
         </Group>
       ),
     }

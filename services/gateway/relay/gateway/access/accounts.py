@@ -8,8 +8,9 @@ from sqlalchemy import Row, delete, exists, insert, select, update
 
 from relay.api.v1 import roles_pb2
 from relay.gateway.access.attempts import forgive_attempts
-from relay.gateway.access.callers import digest
+from relay.gateway.access.callers import Visit, digest
 from relay.gateway.access.tables import sessions, setup_codes, users
+from relay.gateway.access.tokens import Token, revoke_tokens_of
 from relay.shared import clock
 from relay.shared.database import Tx, lock
 from relay.shared.errors import Forbidden, Invalid, NotFound, NotNow
@@ -96,13 +97,27 @@ def set_password(tx: Tx, key: str, password_hash: str, keep_session: str) -> Non
     forgive_attempts(tx, key)
 
 
-def delete_user(tx: Tx, name: str) -> None:
+def change_user(
+    tx: Tx, name: str, role: int, password_hash: str | None, by: Visit, keep_tokens: bool
+) -> tuple[User, list[Token]]:
+    """Creates or changes one. Returns them, and the tokens that went because their role was lowered."""
+    lock(tx, "users")
+    before = find_user(tx, key_of(name))
+    user = save_user(tx, name, role, password_hash, by.session)
+    lowered = before is not None and role < before.role
+    return user, revoke_tokens_of(tx, user.name, role, by.name) if lowered and not keep_tokens else []
+
+
+def delete_user(tx: Tx, name: str, by: Visit, keep_tokens: bool) -> list[Token]:
+    """Returns the tokens that went with them."""
     lock(tx, "users")
     if not (user := find_user(tx, key_of(name))):
         raise NotFound(f"There is no user '{name}'.")
     _keep_an_administrator(tx, user)
+    revoked = [] if keep_tokens else revoke_tokens_of(tx, user.name, roles_pb2.ROLE_ANYONE, by.name)
     tx.execute(delete(users).where(users.c.key == user.key))
     tx.execute(delete(sessions).where(sessions.c.user_key == user.key))
+    return revoked
 
 
 def open_session(tx: Tx, user: User) -> str:

@@ -11,7 +11,7 @@ from sqlalchemy import Row, insert, select, update
 from relay.gateway.access.callers import role_name
 from relay.gateway.access.tables import audit
 from relay.shared import clock, rpc
-from relay.shared.database import Database
+from relay.shared.database import Database, Tx
 from relay.shared.errors import RelayError, Unavailable
 from relay.shared.ids import new_id
 from relay.shared.jsontext import printable
@@ -21,7 +21,8 @@ log = structlog.get_logger()
 # Only fields that name a thing or a decision are recorded, so no secret or payload can get in,
 # whatever is added to the API later.
 _IDENTIFIERS = ("id", "ids", "name", "new_id", "workflow", "job_id", "job_type", "collection", "slug")
-_ASKED = (*_IDENTIFIERS, "version", "kind", "role", "fields", "replay_job_id", "rehearse", "forget")
+_OPTIONS = ("rehearse", "forget", "keep_tokens")
+_ASKED = (*_IDENTIFIERS, "version", "kind", "role", "fields", "replay_job_id", *_OPTIONS)
 _DECISIONS = ("enabled", "approved", "applied")
 _ANSWERED = ("id", "name", "workflow", "job_id", "version")
 _LONGEST_VALUE = 200
@@ -32,10 +33,7 @@ class AuditLog:
         self._database = database
 
     async def note(self, who: str, action: str, subject: str, result: str) -> str:
-        row = {"id": new_id(), "at": clock.now(), "who": who, "action": action}
-        entry = insert(audit).values(**row, subject=subject, result=result)
-        await self._database.write(lambda tx: tx.execute(entry).close())
-        return str(row["id"])
+        return await self._database.write(lambda tx: write_entry(tx, who, action, subject, result))
 
     async def recording(
         self, who: str, action: str, request: Message, change: Callable[[], Awaitable[Message]]
@@ -65,6 +63,13 @@ class AuditLog:
             await self._database.write(lambda tx: tx.execute(ending).close())
         except Unavailable:
             log.warning("An audit entry keeps the result 'unknown'", entry=entry_id, result=result)
+
+
+def write_entry(tx: Tx, who: str, action: str, subject: str, result: str) -> str:
+    """Returns its id."""
+    row = {"id": new_id(), "at": clock.now(), "who": who, "action": action}
+    tx.execute(insert(audit).values(**row, subject=subject, result=result))
+    return str(row["id"])
 
 
 def _facts(

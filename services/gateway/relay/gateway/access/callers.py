@@ -12,7 +12,9 @@ from relay.gateway.access.tables import sessions, tokens, users
 from relay.shared import clock
 from relay.shared.database import Database
 
-_BY_TOKEN = select(("token:" + tokens.c.name).label("name"), tokens.c.role, null().label("key")).where(
+# A token's name as a caller starts with this, which no person's can.
+TOKEN_PREFIX = "token:"
+_BY_TOKEN = select((TOKEN_PREFIX + tokens.c.name).label("name"), tokens.c.role, null().label("key")).where(
     tokens.c.digest == bindparam("digest")
 )
 _BY_SESSION = (
@@ -47,7 +49,7 @@ class Visit:
         return self.caller.name if self.caller else ""
 
 
-_NODE_TOKEN = Caller("token:admin", roles_pb2.ROLE_ADMIN)
+NODE_TOKEN = Caller(f"{TOKEN_PREFIX}admin", roles_pb2.ROLE_ADMIN)
 
 
 class Callers:
@@ -62,7 +64,7 @@ class Callers:
             return None
         values = {"digest": digest(shown), "now": clock.now()}
         if visit.token and hmac.compare_digest(digest(shown), self._admin_digest):
-            return _NODE_TOKEN
+            return NODE_TOKEN
         query: Any = _BY_TOKEN if visit.token else _BY_SESSION
         row = await self._database.read(lambda tx: tx.execute(query, values).first())
         return Caller(row.name, row.role, row.key) if row else None

@@ -77,21 +77,26 @@ class AccessServicer:
     async def SaveUser(self, request: pb.SaveUserRequest, visit: Visit) -> pb.SaveUserResponse:
         name, role = accounts.checked_name(request.name), _checked_role(request.role)
         password_hash = await self._passwords.hash(request.password) if request.password else None
-        user = await self._database.write(
-            lambda tx: accounts.save_user(tx, name, role, password_hash, visit.session)
+        user, revoked = await self._database.write(
+            lambda tx: accounts.change_user(tx, name, role, password_hash, visit, request.keep_tokens)
         )
-        return pb.SaveUserResponse(user=_user(user))
+        return pb.SaveUserResponse(user=_user(user), revoked_tokens=map(_token, revoked))
 
     async def DeleteUser(self, request: pb.DeleteUserRequest, visit: Visit) -> pb.DeleteUserResponse:
-        await self._database.write(lambda tx: accounts.delete_user(tx, request.name))
-        return pb.DeleteUserResponse()
+        revoked = await self._database.write(
+            lambda tx: accounts.delete_user(tx, request.name, visit, request.keep_tokens)
+        )
+        return pb.DeleteUserResponse(revoked_tokens=map(_token, revoked))
 
     async def ListTokens(self, request: pb.ListTokensRequest, visit: Visit) -> pb.ListTokensResponse:
-        return pb.ListTokensResponse(tokens=map(_token, await self._database.read(tokens.all_tokens)))
+        rows, owners = await self._database.read(lambda tx: (tokens.all_tokens(tx), tokens.owners(tx)))
+        return pb.ListTokensResponse(tokens=[_token(row, owners.get(row.id, "")) for row in rows])
 
     async def CreateToken(self, request: pb.CreateTokenRequest, visit: Visit) -> pb.CreateTokenResponse:
         name, role = accounts.checked_name(request.name), _checked_role(request.role)
-        token, secret = await self._database.write(lambda tx: tokens.create_token(tx, name, role, visit.name))
+        maker = visit.caller
+        assert maker is not None
+        token, secret = await self._database.write(lambda tx: tokens.create_token(tx, name, role, maker))
         return pb.CreateTokenResponse(token=_token(token), secret=secret)
 
     async def RevokeToken(self, request: pb.RevokeTokenRequest, visit: Visit) -> pb.RevokeTokenResponse:
@@ -134,11 +139,12 @@ def _user(row: accounts.User) -> pb.User:
     return pb.User(name=row.name, role=row.role, created_at=rpc.stamp(row.created_at))
 
 
-def _token(row: tokens.Token) -> pb.Token:
+def _token(row: tokens.Token, owner: str = "") -> pb.Token:
     return pb.Token(
         id=row.id,
         name=row.name,
         role=row.role,
         created_by=row.created_by,
+        owner=owner,
         created_at=rpc.stamp(row.created_at),
     )
