@@ -13,6 +13,14 @@ TOKEN = "token"
 ADDRESSES = "node.json"
 LOCK = "node.lock"
 
+# Where `relay service install` keeps the node's variables, which may hold its keys and tokens.
+SYSTEMD_VARIABLES = Path("/etc/systemd/system/relay.env")
+LAUNCHD_PLIST = Path("/Library/LaunchDaemons/local.relay.plist")
+
+
+def service_variable_files() -> list[Path]:
+    return [SYSTEMD_VARIABLES, LAUNCHD_PLIST]
+
 
 def default_data_folder() -> Path:
     return user_data_path("relay")

@@ -18,6 +18,7 @@ from relay.shared import jsontext
 from relay.shared.database import Database, Tx, change_often, insert_new, run_often, upsert
 from relay.shared.encryption import Keyring
 from relay.shared.errors import ErrorKind, NotNow, StepFailed, Superseded
+from relay.shared.hiding import hider
 from relay.shared.presence import Presence
 
 log = structlog.get_logger()
@@ -249,7 +250,7 @@ class Ledger:
         return row
 
     async def _transmit(self, send: Send, ticket: str, abandoned: asyncio.Event) -> Any:
-        async def record(state: State, answer: object = None) -> None:
+        async def record(state: State, answer: dict[str, Any] | None = None) -> None:
             sealed = None if answer is None else self._seal(answer)
             values = {"own": ticket, "state": state, "answer": sealed, "sender": None, "ticket": None}
             await self._database.write_patiently(
@@ -286,16 +287,24 @@ class Ledger:
         statement = self._get.with_for_update(of=self._sends) if for_update else self._get
         return tx.execute(statement, _where(key)).first()
 
-    def _seal(self, answer: object) -> str:
-        return self._keys.seal(jsontext.dumps(answer))
+    def _seal(self, answer: dict[str, Any]) -> str:
+        text = jsontext.dumps(answer)
+        # Whoever reads it back may not have met an access token that it holds.
+        if found := hider.found_in(text):
+            text = jsontext.dumps(answer | {"secrets": found})
+        return self._keys.seal(text)
 
     def _open(self, row: Row[Any]) -> Any:
         answer = jsontext.loads(self._keys.open(row.answer))
+        for secret in answer.get("secrets", ()):
+            hider.add_passing(secret)
         if "confirmed" in answer:
             return Confirmed(answer["confirmed"])
         if "failure" in answer:
             kind, message, details, maybe_applied = answer["failure"]
-            return StepFailed(ErrorKind(kind), message, details, maybe_applied=maybe_applied)
+            # A newer replica may know more kinds.
+            known = next((each for each in ErrorKind if each == kind), ErrorKind.BAD_RESPONSE)
+            return StepFailed(known, message, details, maybe_applied=maybe_applied)
         return answer["value"]
 
 

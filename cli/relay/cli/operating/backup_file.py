@@ -15,6 +15,7 @@ from relay.shared.database import Tx
 from relay.shared.database.postgres import connection_info, postgres_engine
 from relay.shared.database.schema import upgrade_to
 from relay.shared.errors import NotNow
+from relay.shared.files.removal import rename_new
 from relay.shared.files.syscalls import sync_path
 
 # The one table that a backup adds: `keys` (or nothing), and a `proof` that only the right key opens.
@@ -44,8 +45,9 @@ def draft_in(folder: Path) -> Iterator[Path]:
 
 
 def move_into_place(draft: Path, file: Path) -> None:
+    """Raises FileExistsError rather than replace a file, such as another backup of the same second."""
     sync_path(str(draft))
-    draft.replace(file)
+    rename_new(str(draft), str(file))
     sync_path(str(file.parent))
 
 

@@ -19,6 +19,7 @@ from relay.shared.database.schema import known_revisions, migrate, revision_of
 from relay.shared.database.sqlite import sqlite_engine
 from relay.shared.encryption import Keyring, write_private
 from relay.shared.errors import Invalid, NotNow
+from relay.shared.files.removal import rename_new
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,7 @@ def _set_aside(database: Path) -> Path | None:
     # A killed node leaves its latest commits in the log, which must not be applied to the restored file.
     for ending in ("", "-wal", "-shm"):
         if (part := Path(f"{database}{ending}")).exists():
-            part.rename(f"{aside}{ending}")
+            rename_new(str(part), f"{aside}{ending}")
     return aside if existed else None
 
 

@@ -16,8 +16,10 @@ from relay.cli.operating.service_files import (
     systemd_unit,
     systemd_variables,
 )
+from relay.shared.data_folder import LAUNCHD_PLIST, SYSTEMD_VARIABLES
 from relay.shared.encryption import write_private
 from relay.shared.errors import NotFound, NotNow
+from relay.shared.files.removal import remove_own
 
 
 class ServiceManager(ABC):
@@ -52,7 +54,7 @@ class ServiceManager(ABC):
         self._stop()
         with _changing(self.folder):
             for file in files:
-                file.unlink(missing_ok=True)
+                remove_own(file)
         return files
 
     def start_by_hand(self) -> str:
@@ -79,8 +81,8 @@ class ServiceManager(ABC):
 
 class Systemd(ServiceManager):
     program = "systemctl"
-    folder = Path("/etc/systemd/system")
-    file_names = ("relay.service", "relay.env")
+    folder = SYSTEMD_VARIABLES.parent
+    file_names = ("relay.service", SYSTEMD_VARIABLES.name)
 
     def log(self, plan: Plan) -> str:
         return "journalctl -u relay"
@@ -100,8 +102,8 @@ class Systemd(ServiceManager):
 
 class Launchd(ServiceManager):
     program = "launchctl"
-    folder = Path("/Library/LaunchDaemons")
-    file_names = (f"{LAUNCHD_LABEL}.plist",)
+    folder = LAUNCHD_PLIST.parent
+    file_names = (LAUNCHD_PLIST.name,)
 
     def log(self, plan: Plan) -> str:
         return str(plan.launchd_log)

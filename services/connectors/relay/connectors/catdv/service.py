@@ -21,7 +21,6 @@ from relay.shared import clock, jsontext, rpc
 from relay.shared.credential_kinds import CatdvValues
 from relay.shared.database import upsert
 from relay.shared.errors import Invalid, NotFound, NotNow, StepFailed
-from relay.shared.hiding import hider
 from relay.shared.steps.perform import describe_invalid
 from relay.shared.steps.types.catdv import MOST_CLIPS, CatdvQuery
 
@@ -99,7 +98,7 @@ class CatdvServicer(catdv_pb2_grpc.CatdvServiceServicer):
                 clips, more = await search.find(session, wanted, MOST_CLIPS)
         if more:
             raise NotNow(f"The search finds more than {MOST_CLIPS:,} clips. Narrow it.")
-        values = ((clip["ID"], jsontext.dumps(hider.hide(publish(clip)))) for clip in clips)
+        values = ((clip["ID"], jsontext.dumps(publish(clip))) for clip in clips)
         return pb.PollClipsResponse(clips=[pb.PolledClip(id=id_, values_json=text) for id_, text in values])
 
     async def _seat(self, seat_id: str) -> Seat | None:

@@ -9,6 +9,7 @@ from relay.executor.parts import Parts
 from relay.executor.tables import attention
 from relay.shared import clock, jsontext
 from relay.shared.database import Row, Tx, lock
+from relay.shared.hiding import hider
 from relay.shared.ledger import SendKey
 
 # An answer can be late only by as long as its sender keeps waiting for it.
@@ -48,7 +49,7 @@ class Concerns:
             actions_pb2.ListConcernsRequest(unknown_sends=asked)
         )
         await self._close([remote[SendKey(key.job_id, key.visit, key.name)] for key in answer.answered])
-        if {(each.id, each.message) for each in answer.entries} != listed:
+        if {(each.id, hider.hide(each.message)) for each in answer.entries} != listed:
             await self._database.write(lambda tx: set_entries(tx, CONNECTORS, answer.entries))
 
     async def announce_storage(self, name: str, problem: str) -> None:

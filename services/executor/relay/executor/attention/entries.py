@@ -11,6 +11,7 @@ from relay.executor.attention.news import post_news
 from relay.executor.tables import attention
 from relay.shared import clock, jsontext
 from relay.shared.database import Row, Tx, insert_new, lock
+from relay.shared.hiding import hider
 from relay.shared.jsontext import printable
 
 UNKNOWN_OUTCOME = "outcome_unknown"
@@ -31,7 +32,7 @@ def raise_entry(
     announce: bool = True,
 ) -> None:
     """Does nothing if the entry is there already, open or closed."""
-    texts = {name: printable(getattr(entry, name)) for name in ("id", "kind", "message", "advice")}
+    texts = {name: printable(getattr(entry, name)) for name in ("id", "kind")} | _shown(entry)
     place = {"workflow": entry.workflow, "job_id": entry.job_id, "visit": visit, "step": entry.step}
     rest = {"source": source, "since": clock.now(), "facts": jsontext.dumps(facts or {}), "closed": False}
     if insert_new(tx, attention, texts | place | rest) and announce:
@@ -53,9 +54,12 @@ def set_entries(tx: Tx, source: str, entries: Sequence[attention_pb2.AttentionEn
         if entry_id not in present:
             # Triggers and storages have news of their own.
             raise_entry(tx, entry, source=source, announce=entry.kind not in ("trigger", "storage"))
-        elif present[entry_id].message != printable(entry.message):
-            changed = {"message": printable(entry.message), "advice": printable(entry.advice)}
+        elif (changed := _shown(entry))["message"] != present[entry_id].message:
             tx.execute(update(attention).where(attention.c.id == entry_id).values(changed))
+
+
+def _shown(entry: attention_pb2.AttentionEntry) -> dict[str, str]:
+    return {name: printable(hider.hide(getattr(entry, name))) for name in ("message", "advice")}
 
 
 def count_open(tx: Tx) -> int:

@@ -6,6 +6,7 @@ from relay.api.v1 import intake_pb2
 from relay.executor.tables import news
 from relay.shared import clock, rpc
 from relay.shared.database import Tx, lock
+from relay.shared.hiding import hider
 from relay.shared.jsontext import printable
 
 
@@ -14,7 +15,7 @@ def post_news(tx: Tx, kind: str, message: str, workflow: str = "", job_id: str =
     lock(tx, "news")
     row = {
         "kind": kind,
-        "message": printable(message),
+        "message": printable(hider.hide(message)),
         "workflow": workflow,
         "job_id": job_id,
         "at": clock.now(),

@@ -17,6 +17,7 @@ from relay.executor.tables import attention
 from relay.shared import clock, jsontext, rpc
 from relay.shared.database import Row, Tx
 from relay.shared.errors import Invalid, NotFound, NotNow
+from relay.shared.hiding import hider
 from relay.shared.ledger import SendKey
 from relay.shared.rpc import Context
 
@@ -37,9 +38,12 @@ class AttentionServicer(attention_pb2_grpc.AttentionServiceServicer):
                 select(attention).where(OPEN).order_by(attention.c.since, attention.c.id).limit(_MOST_LISTED)
             )
             for row in tx.execute(oldest).all():
-                texts = ("id", "kind", "message", "advice", "workflow", "job_id", "step")
+                texts = ("id", "kind", "workflow", "job_id", "step")
                 answer.entries.add(
                     **{name: getattr(row, name) for name in texts},
+                    # A credential may be newer than the entry.
+                    message=hider.hide(row.message),
+                    advice=hider.hide(row.advice),
                     since=rpc.stamp(row.since),
                     needs=_needs(tx, row),
                 )

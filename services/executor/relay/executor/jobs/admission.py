@@ -23,6 +23,7 @@ from relay.executor.workflows.definitions import current_blocks, is_runnable, pl
 from relay.shared import clock, jsontext
 from relay.shared.database import Database, Tx, insert_new, is_postgres, lock, upsert
 from relay.shared.errors import Full
+from relay.shared.hiding import hider
 from relay.shared.ids import new_id
 from relay.shared.jsontext import printable
 
@@ -103,7 +104,7 @@ class Admission:
             "blocks": jsontext.dumps(current_blocks(tx, plan)) if plan and plan.blocks else None,
             "status": status,
             "reason": reason,
-            "message": printable(message),
+            "message": printable(hider.hide(message)),
             "file_name": name,
             "file_key": name and file_key(name),
             "parent_id": new.parent_id,

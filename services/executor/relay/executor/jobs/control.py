@@ -6,8 +6,9 @@ from sqlalchemy import select, update
 
 from relay.executor.attention.entries import unknown_visits
 from relay.executor.interpreter.state import JobState, Phase
-from relay.executor.job_format import is_too_new
+from relay.executor.job_format import JOB_FORMAT, is_too_new
 from relay.executor.jobs.held import HELD, update_attention
+from relay.executor.jobs.history import History
 from relay.executor.jobs.waking import Waker
 from relay.executor.tables import jobs
 from relay.shared import jsontext
@@ -25,15 +26,16 @@ def job_row(tx: Tx, job_id: str, for_update: bool = False) -> Row:
 
 
 def state_of(job: Row) -> JobState | None:
-    """None also if a newer release wrote it, since this one may misread it and must not write it back."""
+    """Where the job stands, with secrets hidden. None also if a newer release wrote it."""
     if not job.state or is_too_new(job.format):
         return None
     return JobState.from_json(jsontext.loads(job.state))
 
 
 class Control:
-    def __init__(self, waker: Waker) -> None:
+    def __init__(self, waker: Waker, history: History = None) -> None:
         self._waker = waker
+        self._history = history
         # Runs a job here and now, whatever the cap: ending a cancelled one takes no time.
         self.run_here: Callable[[str], object] = lambda job_id: None
 
@@ -90,8 +92,11 @@ class Control:
                 f"Job {job_id} stopped at a write with an unknown outcome. "
                 "Say in the attention list whether it was applied, and the job goes on."
             )
+        if self._history:
+            state = JobState.from_json(self._history.state_json(tx, job.state))
         state.resume()
-        changes = {"state": jsontext.dumps(state.to_json()), "ended_at": None, "outputs": None}
+        text = self._history.state_text(state.to_json()) if self._history else jsontext.dumps(state.to_json())
+        changes = {"state": text, "format": JOB_FORMAT, "ended_at": None, "outputs": None}
         # A cancel that came too late for the step must not strike its next try.
         changes["cancelled_visits"] = None
         if job.held:

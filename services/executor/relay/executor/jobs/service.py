@@ -14,6 +14,7 @@ from relay.executor.workflows.store import existing
 from relay.shared import rpc
 from relay.shared.database import Row, Tx
 from relay.shared.errors import Invalid, NotFound, NotNow
+from relay.shared.files.private import PrivateFiles
 from relay.shared.jsontext import printable
 from relay.shared.rpc import Context
 from relay.shared.steps.types.basics import TRIGGER_MANUAL
@@ -29,7 +30,8 @@ class JobServicer(jobs_pb2_grpc.JobServiceServicer):
         self._trials = trials
 
     async def StartJob(self, request: api.StartJobRequest, context: Context) -> api.StartJobResponse:
-        by_hand = await ByHand.read(request.payload_json, request.file, rpc.caller(context))
+        private = PrivateFiles.of(self._parts.config)
+        by_hand = await ByHand.read(request.payload_json, request.file, rpc.caller(context), private)
         key = request.request_id and f"manual:{request.workflow}:{request.request_id}"
 
         def start(tx: Tx) -> str:

@@ -13,7 +13,7 @@ from relay.executor.interpreter.state import TRIGGER_VISIT, Chore, Entry, JobSta
 from relay.executor.job_format import JOB_FORMAT, TooNew, Unreadable, require_known_format
 from relay.executor.jobs.admission import CAPPED, PRODUCTION, REHEARSAL
 from relay.executor.jobs.claims import Claimed, Owned, Signals
-from relay.executor.jobs.control import Control, job_row, state_of
+from relay.executor.jobs.control import Control, job_row
 from relay.executor.jobs.history import History
 from relay.executor.jobs.long_loops import Kept
 from relay.executor.jobs.outbox import Outbox
@@ -119,10 +119,10 @@ class JobStore:
         require_known_format(row.format)
         digests = {"": row.definition} | (jsontext.loads(row.blocks) or {})
         plans = {name: runnable_plan(tx, digest) for name, digest in digests.items()}
-        state = _known_state(row)
-        visits = state.visits_needed() if state else {TRIGGER_VISIT}
-        entries = kept.still_true(state) if kept and state else {}
         try:
+            state = _known_state(self._history.state_json(tx, row.state)) if row.state else None
+            visits = state.visits_needed() if state else {TRIGGER_VISIT}
+            entries = kept.still_true(state) if kept and state else {}
             entries |= self._history.entries(tx, row.id, visits - entries.keys())
         except NotNow as error:
             raise Unreadable(f"Waiting for an executor that can decrypt the job's values. {error}") from None
@@ -229,11 +229,11 @@ class JobStore:
             post_failure(tx, job.workflow, job.id, job.file_name, columns["message"])
 
 
-def _known_state(row: Row) -> JobState | None:
+def _known_state(stored: Json) -> JobState:
+    """Keys that only a newer release knows are ignored."""
     try:
-        state = state_of(row)
-        positions = state.root.walk() if state else ()
-        if all(each.phase in _PHASES and each.chore in _CHORES for each in positions):
+        state = JobState.from_json(stored)
+        if all(each.phase in _PHASES and each.chore in _CHORES for each in state.root.walk()):
             return state
     except (KeyError, TypeError):
         pass

@@ -7,6 +7,7 @@ from relay.executor.jobs.slots import POOL
 from relay.executor.node.settings_store import store_settings, stored_settings
 from relay.executor.node.stats import read_stats
 from relay.executor.parts import Parts
+from relay.executor.storages.mounts import forget_mount, remember_mounts
 from relay.shared.database import Tx
 from relay.shared.errors import Invalid
 from relay.shared.node_settings import NodeSettings
@@ -40,9 +41,14 @@ class NodeServicer(node_pb2_grpc.NodeServiceServicer):
             self._parts.slots.advance_all(tx, POOL)
             return settings
 
-        return api.UpdateSettingsResponse(
-            settings=(await self._parts.configuration.change(update)).to_proto()
-        )
+        settings = await self._parts.configuration.change(update)
+        if "storages" in changes:
+            await remember_mounts(self._parts.configuration)
+        return api.UpdateSettingsResponse(settings=settings.to_proto())
+
+    async def ForgetMount(self, request: api.ForgetMountRequest, context: Context) -> api.ForgetMountResponse:
+        await forget_mount(self._parts.configuration, request.storage)
+        return api.ForgetMountResponse()
 
     async def GetStats(self, request: api.GetStatsRequest, context: Context) -> api.GetStatsResponse:
         if not 0 <= request.hours <= 24 * 36_500:

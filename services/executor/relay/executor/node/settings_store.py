@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 from sqlalchemy import bindparam, select
 
+from relay.executor.storages.remembered import Mounts, stored_mounts, with_mounts
 from relay.executor.tables import node_values
 from relay.shared import jsontext
 from relay.shared.database import Database, Tx, lock, run_often, upsert
@@ -38,7 +39,9 @@ def _unknown(stored: dict[str, Any], model: type[BaseModel]) -> dict[str, Any]:
 
 class Configuration:
     def __init__(self, database: Database) -> None:
+        # As steps get them, with each storage's remembered mount filled in. Never store these.
         self.settings = NodeSettings()
+        self.mounts: Mounts = {}
         # Set, and replaced, at each change.
         self.changed = asyncio.Event()
         self.on_change: Callable[[], object] = lambda: None
@@ -68,13 +71,14 @@ class Configuration:
         upsert(tx, node_values, {"name": "revision", "value": new_id()})
 
     async def refresh(self) -> None:
-        def read(tx: Tx) -> tuple[str, NodeSettings] | None:
+        def read(tx: Tx) -> tuple[str, NodeSettings, Mounts] | None:
             revision = self.revision(tx)
-            return None if revision == self._revision else (revision, stored_settings(tx))
+            return None if revision == self._revision else (revision, stored_settings(tx), stored_mounts(tx))
 
         async with self._refreshing:
             if fresh := await self._database.read(read):
-                self._revision, self.settings = fresh
+                self._revision, stored, self.mounts = fresh
+                self.settings = with_mounts(stored, self.mounts)
                 self.on_change()
                 changed, self.changed = self.changed, asyncio.Event()
                 changed.set()

@@ -26,6 +26,7 @@ class WorkflowServicer(workflows_pb2_grpc.WorkflowServiceServicer):
         self._database = parts.database
         self._change = parts.configuration.change
         self._checker = checker
+        self._keys = parts.keys
         self._store = store.WorkflowStore(parts.slots)
         # A check is true only until the next change, so changes take turns.
         self._changing = asyncio.Lock()
@@ -84,7 +85,7 @@ class WorkflowServicer(workflows_pb2_grpc.WorkflowServiceServicer):
                 return api.ApplyResponse(
                     kind="collection", result="refused", problems=problem_messages(problems)
                 )
-            result = await self._database.write(lambda tx: save_collection(tx, collection))
+            result = await self._database.write(lambda tx: save_collection(tx, collection, self._keys))
             return api.ApplyResponse(kind="collection", id=collection.collection, result=result)
         async with self._changing:
             checked = await self._checker.check_fully(source)
