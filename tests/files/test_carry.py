@@ -1,4 +1,7 @@
+import threading
 from dataclasses import replace
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
@@ -40,3 +43,16 @@ async def test_a_by_product_of_a_step_with_no_carry_setting_is_never_carried(nod
     }
     await node.run(steps, file=put(tmp_path / "a.mov"))
     assert names(tmp_path / "out") == ["a.mov"]
+
+
+@pytest.mark.parametrize(("carry", "moved"), [(True, "fetched.txt"), (False, "a.mov")])
+async def test_a_step_that_connectors_runs_honours_carry_too(node, tmp_path, carry, moved):
+    put(tmp_path / "site/a.txt")
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / "site")
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/a.txt"
+        fetch = action("http.request", url=url, save_to=tmp_path / "fetched.txt", carry=carry)
+        steps = report_then_move(tmp_path) | {"report": fetch | {"next": "move"}}
+        job = await node.run(steps, file=put(tmp_path / "a.mov"))
+    assert (job.status, names(tmp_path / "out")) == ("succeeded", [moved])

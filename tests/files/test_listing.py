@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from relay.shared.files.aside import aside_name
 from tests.files.bench import action, contents, fails, put, succeeds
 
 
@@ -73,3 +74,9 @@ async def test_a_glob_for_the_top_alone_hides_no_folder_that_holds_the_same_name
 async def test_a_glob_from_a_payload_cannot_stand_for_millions(node, tmp_path):
     error = await fails(node, "configuration", "file.list", source=tmp_path, ignore=["${'{1..9999999}'}"])
     assert "ignore: the braces stand for more than 1,000 globs" in str(error)
+
+
+async def test_a_file_that_was_set_aside_is_not_listed(node, tmp_path):
+    put(tmp_path / aside_name("a.mov", "0123456789ab"))
+    put(tmp_path / "b.mov")
+    assert (await succeeds(node, "file.list", source=tmp_path))["paths"] == [f"{tmp_path}/b.mov"]
