@@ -2,7 +2,7 @@ import asyncio
 import os
 import shutil
 
-from relay.executor.files import removal
+from relay.executor.files import clearing
 from tests.files.bench import Gate, action, begin, card, contents, custody, fails, names, put, succeeds, xxh64
 
 
@@ -58,7 +58,7 @@ async def test_a_folder_goes_only_when_every_file_of_it_is_proven(node, tmp_path
 
 async def test_two_jobs_that_are_each_others_proof_leave_a_copy(node, tmp_path, monkeypatch):
     one, other = put(tmp_path / "one.mov"), put(tmp_path / "other.mov")
-    gate = Gate(monkeypatch, removal, "remove")
+    gate = Gate(monkeypatch, clearing, "names_aside")
     jobs = [
         await begin(node, action("file.delete", source=source, proof=proof), id=source.stem)
         for source, proof in ((one, other), (other, one))

@@ -38,6 +38,7 @@ class Config(BaseSettings):
 
     lease_seconds: float = Field(15, gt=0, description="A process silent for this long counts as dead.")
     grace_seconds: float = Field(20, ge=0, description="How long running steps get after SIGTERM.")
+    encodes: int | None = Field(None, ge=1, description="Encodes at once. Default: from cores and memory.")
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least shown.")
     log_format: Literal["json", "text"] | None = Field(None, description="Default: text on a terminal.")
     arm_triggers: bool = Field(True, description="False leaves every trigger unarmed.")

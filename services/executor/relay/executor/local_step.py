@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from relay.api.v1 import actions_pb2_grpc
+from relay.executor.files.asides import Asides
+from relay.executor.files.scratch import ScratchFolders
 from relay.shared.config import Config
 from relay.shared.credential_cache import CredentialCache
 from relay.shared.database import Database
@@ -17,6 +19,8 @@ class LocalStep(StepRun):
     config: Config
     database: Database
     connectors: actions_pb2_grpc.ActionServiceStub
+    asides: Asides
+    scratch_folders: ScratchFolders
     credentials: CredentialCache
     # The job's values, as expressions see them: trigger, item, steps, vars and the rest.
     scope: Callable[[], dict[str, object]]

@@ -4,17 +4,22 @@ from relay.api.v1 import actions_pb2_grpc, credentials_pb2_grpc
 from relay.executor import tables
 from relay.executor.dispatch.dispatcher import Dispatcher
 from relay.executor.dispatch.in_memory import InMemoryDispatcher
+from relay.executor.files.asides import Asides
+from relay.executor.files.scratch import ScratchFolders
 from relay.executor.jobs.admission import Admission
 from relay.executor.jobs.alarms import Alarms
 from relay.executor.jobs.control import Control
+from relay.executor.jobs.encodes import Encodes
 from relay.executor.jobs.history import History
 from relay.executor.jobs.long_loops import LongLoops
 from relay.executor.jobs.outbox import Outbox
 from relay.executor.jobs.slots import Slots
 from relay.executor.jobs.store import JobStore
 from relay.executor.jobs.waking import Waker
+from relay.executor.node.scratch_keeper import ScratchKeeper
 from relay.executor.node.settings_store import Configuration
 from relay.executor.running.remote import RemoteActions
+from relay.shared import capacity
 from relay.shared.credential_cache import CredentialCache
 from relay.shared.ledger import Ledger
 from relay.shared.service import Host
@@ -23,11 +28,14 @@ from relay.shared.service import Host
 class Parts:
     def __init__(self, host: Host) -> None:
         self.config = host.config
-        self.scratch = str(host.config.scratch_folder)
+        self.keys = host.keys
         self.database = host.database
         self.presence = host.presence(tables.executors)
         self.ledger = Ledger(host.database, tables.ledger, self.presence, host.keys)
         self.configuration = Configuration(host.database)
+        self.asides = Asides(host.database, self.presence)
+        self.scratch_folders = ScratchFolders(str(host.config.scratch_folder))
+        self.scratch_keeper = ScratchKeeper(host.database, self.scratch_folders)
 
         self.connectors = actions_pb2_grpc.ActionServiceStub(host.channel("connectors"))
         self.credential_service = credentials_pb2_grpc.CredentialServiceStub(host.channel("connectors"))
@@ -39,7 +47,9 @@ class Parts:
         self.long_loops = LongLoops()
         self.waker = Waker(self.dispatcher)
         self.alarms = Alarms(host.database, self.waker)
-        self.slots = Slots(self.waker)
+        encodes = host.config.encodes or capacity.encodes_at_once(*capacity.usable())
+        self.encodes = Encodes(self.waker, self.presence.id, encodes)
+        self.slots = Slots(self.waker, self.encodes)
         self.control = Control(self.waker)
         self.outbox = Outbox(host.database, self.presence, self.slots, self.connectors)
         self.admission = Admission(self.configuration, self.history, self.waker, self.slots)

@@ -60,12 +60,15 @@ class Executor(Service):
         attention_pb2_grpc.add_AttentionServiceServicer_to_server(AttentionServicer(parts), server)
         node_pb2_grpc.add_NodeServiceServicer_to_server(NodeServicer(parts), server)
         collections_pb2_grpc.add_CollectionServiceServicer_to_server(
-            CollectionServicer(parts.database), server
+            CollectionServicer(parts.database, parts.keys), server
         )
         files = FileServicer(parts.database, lambda: parts.configuration.settings)
         files_pb2_grpc.add_FileServiceServicer_to_server(files, server)
         subjects = ("Workflow", "Job", "Intake", "Attention", "Node", "Collection", "File")
         return [f"relay.api.v1.{subject}Service" for subject in subjects]
+
+    async def prepare(self) -> None:
+        await self.parts.history.secrets.follow(self.host, self.parts.credentials)
 
     async def start(self) -> None:
         parts, engine, loops = self.parts, self._engine, self.host.loops
@@ -81,6 +84,7 @@ class Executor(Service):
         loops.start("alarms", parts.alarms.run())
         loops.every(_REPLICA_SECONDS if parts.database.shared else 5, "own jobs", engine.watch_own_jobs)
         loops.every(1, "seats", engine.ask_for_seats)
+        loops.every(1, "encodes", engine.offer_encodes)
         loops.every(1, "outbox", parts.outbox.deliver, sooner=parts.outbox.filled)
         self._start_housekeeping()
 
@@ -95,6 +99,8 @@ class Executor(Service):
         concerns, retention = Concerns(parts), Retention(parts)
         loops.every(1, "concerns", concerns.catch_up)
         loops.every(1, "tests", self._trials.expire)
+        loops.every(5, "asides", parts.asides.put_back_abandoned, sooner=parts.asides.left)
+        loops.every(5, "scratch", parts.scratch_keeper.review, sooner=parts.scratch_keeper.kept)
         loops.every(1, "retention", retention.prune_if_due)
         loops.start(
             "storages", watch_storages(lambda: parts.configuration.settings, concerns.announce_storage)

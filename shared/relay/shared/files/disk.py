@@ -9,9 +9,14 @@ from relay.shared.files.work import Work
 from relay.shared.node_settings import NodeSettings
 
 
+def storage_mode(node: NodeSettings, path: str) -> str:
+    """The `file_mode` that holds for the path, or blank."""
+    return next((each.file_mode for each in storages_of(node, path) if each.file_mode), "")
+
+
 def apply_mode(node: NodeSettings, path: str, is_folder: bool = False) -> None:
     """Gives something new the permissions that its storage asks for."""
-    if written := next((each.file_mode for each in storages_of(node, path) if each.file_mode), ""):
+    if written := storage_mode(node, path):
         mode = int(written, 8)
         if is_folder:
             # Whoever may read may enter, and a group that is handed down stays so.

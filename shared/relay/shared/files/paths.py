@@ -3,7 +3,6 @@
 import os
 
 from relay.shared.errors import ErrorKind, StepFailed
-from relay.shared.files.aside import numbered as numbered
 from relay.shared.files.storages import lies_in
 from relay.shared.steps.run import StepContext
 

@@ -6,12 +6,12 @@ import stat
 from dataclasses import dataclass, field
 
 from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.files.aliases import Spellings, is_same_file
 from relay.shared.files.aside import numbered
 from relay.shared.files.checksums import holds
 from relay.shared.files.paths import refuse_links
 from relay.shared.files.removal import overwrite, rename_new
-from relay.shared.files.sources import SourceFile, Tree, scan
-from relay.shared.files.syscalls import naming
+from relay.shared.files.sources import SourceFile, Stamp, Tree, refuse_aside, scan
 from relay.shared.files.work import Work
 
 
@@ -23,18 +23,20 @@ class Placement:
     # By name: those whose place holds other content.
     replaced: set[str] = field(default_factory=set)
     skipped: set[str] = field(default_factory=set)
+    # By name: the stamps of the places that hold the same content, from before they were read.
+    found: dict[str, Stamp] = field(default_factory=dict)
 
     def put(self, file: SourceFile, staged: str, place: str) -> None:
         """Raises FileExistsError if someone else has taken the name since it was chosen."""
-        with naming(place):
-            (overwrite if file.name in self.replaced else rename_new)(staged, place)
+        (overwrite if file.name in self.replaced else rename_new)(staged, place)
 
 
 def choose(work: Work, tree: Tree, wanted: str, if_exists: str, algorithm: str) -> Placement:
     """Looks, and writes nothing. A place that has the same content is never in the way."""
     renames = (numbered(wanted, number, tree.is_folder) for number in itertools.count(2))
     for final in itertools.chain([wanted], renames):
-        missing, differing, obstacle = _compare(work, tree, final, algorithm)
+        found: dict[str, Stamp] = {}
+        missing, differing, obstacle = _compare(work, tree, final, algorithm, found)
         if if_exists == "rename" and (
             obstacle or differing or (missing and _holds_others(work, tree, final))
         ):
@@ -45,12 +47,11 @@ def choose(work: Work, tree: Tree, wanted: str, if_exists: str, algorithm: str) 
         if obstacle:
             raise StepFailed(ErrorKind.CONFLICT, obstacle)
         if if_exists == "skip" or not differing:
-            return Placement(final, missing, skipped=names)
+            return Placement(final, missing, skipped=names, found=found)
         if if_exists == "overwrite":
-            wanted_names = names | {file.name for file in missing}
-            return Placement(
-                final, [file for file in tree.files if file.name in wanted_names], replaced=names
-            )
+            _refuse_other_spellings(tree, final, differing)
+            needed = [file for file in tree.files if file.name not in found]
+            return Placement(final, needed, replaced=names, found=found)
         break
     raise StepFailed(
         ErrorKind.CONFLICT,
@@ -59,16 +60,27 @@ def choose(work: Work, tree: Tree, wanted: str, if_exists: str, algorithm: str) 
     )
 
 
-def is_same_file(one: os.stat_result, other: os.stat_result) -> bool:
-    """A share that is mounted twice shows one file on two devices, so the device alone cannot tell."""
-    times = [(each.st_mtime_ns, each.st_ctime_ns) for each in (one, other)]
-    return one.st_ino == other.st_ino and (one.st_dev == other.st_dev or times[0] == times[1])
+def _refuse_other_spellings(tree: Tree, final: str, replaced: list[SourceFile]) -> None:
+    """Told to overwrite A.mov, a step was not told to overwrite a.mov, which may be another take."""
+    spellings, seen = Spellings(), {os.path.dirname(final)}
+    for file in replaced:
+        path = tree.place(file, final)
+        while path not in seen:
+            if other := spellings.other_than(path):
+                raise StepFailed(
+                    ErrorKind.CONFLICT,
+                    f"{path} and {other} are one name on that volume, so {tree.place(file, final)} was not "
+                    "overwritten. Spell `to` as the name is stored, or set if_exists to rename.",
+                )
+            seen.add(path)
+            path = os.path.dirname(path)
 
 
 def _compare(
-    work: Work, tree: Tree, final: str, algorithm: str
+    work: Work, tree: Tree, final: str, algorithm: str, found: dict[str, Stamp]
 ) -> tuple[list[SourceFile], list[SourceFile], str]:
-    """The files that are not there, those that differ, and what no setting could get past."""
+    """The files that are not there, those that differ, and what no setting could get past. Fills `found`."""
+    refuse_aside(final)
     refuse_links(work.step.context, final)
     if tree.is_folder and not os.path.lexists(final):
         return list(tree.files), [], ""
@@ -78,6 +90,8 @@ def _compare(
             refuse_links(work.step.context, folder)
         if os.path.lexists(folder) and not os.path.isdir(folder):
             return [], [], f"{folder} is a file, so a folder cannot go there."
+        if os.path.isdir(folder):
+            work.private.refuse_entry(folder, os.lstat(folder))
     missing, differing = [], []
     for file in tree.files:
         work.check()
@@ -91,11 +105,19 @@ def _compare(
             refuse_links(work.step.context, place)
         if not stat.S_ISREG(status.st_mode):
             return [], [], f"{place} exists and is not a file. To write into a folder, end `to` with a /."
+        work.private.refuse_entry(place, status)
         if is_same_file(status, os.lstat(file.path)):
-            raise StepFailed(ErrorKind.INVALID_REQUEST, f"{place} is the source itself, not another copy.")
-        if not holds(work, place, file, algorithm):
+            raise onto_itself(place)
+        if holds(work, place, file, algorithm):
+            found[file.name] = Stamp.of(status)
+        else:
             differing.append(file)
     return missing, differing, ""
+
+
+def onto_itself(place: str) -> StepFailed:
+    message = f"{place} is the source itself, not another copy. Set `to` to another place."
+    return StepFailed(ErrorKind.INVALID_REQUEST, message)
 
 
 def _holds_others(work: Work, tree: Tree, final: str) -> bool:

@@ -104,7 +104,7 @@ class _Draft:
             work.ask(work.step.remember(hidden_name(work, self.final), [path, *file.stamp[:2]]))
             work.produces([(path, file.size, file.stamp.modified_ns)])
             work.require_storages()
-            with suppress(FileExistsError):
+            with suppress(FileExistsError), naming(path):
                 placement.put(file, file.path, path)
                 sync_path(os.path.dirname(path))
                 return Produced(path, file.size, skipped=False)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.files.aside import is_aside
 from relay.shared.files.staging import is_temporary
 from relay.shared.files.work import Work
 
@@ -89,15 +90,31 @@ def source_file(path: str, name: str = "") -> SourceFile:
     return SourceFile(path, name or os.path.basename(path), Stamp.of(file_status(path)))
 
 
+def found_file(work: Work, path: str, name: str) -> SourceFile:
+    """For a file that no setting names, and that has therefore not been guarded."""
+    work.private.refuse_entry(path, status := file_status(path))
+    return SourceFile(path, name, Stamp.of(status))
+
+
 def is_real_folder(path: str) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
 
 
 def scan(work: Work, path: str, allow_empty: bool = False) -> Tree:
+    refuse_aside(path)
     tree = _scan_folder(work, path) if is_real_folder(path) else Tree(path, False, [source_file(path)])
     if not allow_empty and not tree.size:
         raise empty_source(path)
     return tree
+
+
+def refuse_aside(path: str) -> None:
+    if is_aside(os.path.basename(path)):
+        raise StepFailed(
+            ErrorKind.CONFLICT,
+            f"{path} has been set aside by a move or a delete, and may be the only copy. Try again once "
+            "that step has ended. If no job is working on it, give it its own name back.",
+        )
 
 
 def empty_source(path: str) -> StepFailed:
@@ -110,14 +127,16 @@ def _scan_folder(work: Work, top: str) -> Tree:
     while pending:
         below = pending.pop()
         folder = os.path.join(top, below)
-        tree.folders[below] = os.lstat(folder).st_mtime_ns
+        work.private.refuse_entry(folder, status := os.lstat(folder))
+        tree.folders[below] = status.st_mtime_ns
         with os.scandir(folder) as listing:
             entries = [entry for entry in listing if not is_temporary(entry.name)]
         for entry in entries:
             work.check()
             name = os.path.join(below, entry.name)
+            refuse_aside(entry.path)
             if not entry.is_dir(follow_symlinks=False):
-                tree.files.append(file := source_file(entry.path, name))
+                tree.files.append(file := found_file(work, entry.path, name))
                 if entry.path.endswith(f"/{MHL_CHAIN}"):
                     names = (each.name for each in entries if not each.name.startswith("."))
                     file.hash_lists = tuple(each for each in names if each.endswith(".mhl"))

@@ -48,12 +48,12 @@ class Stage:
         for leftover in self._older():
             discard_temporary(leftover, self.path)
 
-    def create_file(self) -> None:
+    def create_file(self, mode: int = 0o666) -> None:
         """The storage's permissions are left for when it has been written, as they may forbid writing."""
-        self._create(lambda: os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)))
+        self._create(lambda: os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)))
 
-    def create_folder(self) -> None:
-        self._create(lambda: os.mkdir(self.path))
+    def create_folder(self, mode: int = 0o777) -> None:
+        self._create(lambda: os.mkdir(self.path, mode))
         apply_mode(self._work.node, self.path, is_folder=True)
 
     def discard(self) -> None:

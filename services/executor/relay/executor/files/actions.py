@@ -48,7 +48,7 @@ async def delete(settings: files.Delete, step: LocalStep) -> files.Deleted:
             "To delete that whole folder without proof, leave out the final /.",
         )
     if isinstance(settings.proof, dict):
-        await guard_paths(step.context.node, proof_paths(settings.proof), [], [], step.context.scratch)
+        await guard_paths(step.context.node, proof_paths(settings.proof), [], [], [step.context.scratch])
     return await in_thread(step, lambda work: Deleter(work, step, settings).run(absolute(written)))
 
 

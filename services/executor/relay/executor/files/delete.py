@@ -1,18 +1,32 @@
 """file.delete. Every file is proven before the first one goes."""
 
 import os
+from collections import defaultdict
 from typing import Any
 
-from relay.executor.custody import store
-from relay.executor.files import removal
+from relay.executor.files import clearing
+from relay.executor.files.journal import pack_tree, unpack_tree
+from relay.executor.files.last_look import Witness, require_resource_fork
+from relay.executor.files.upload_proof import UploadProof
 from relay.executor.local_step import LocalStep
 from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.files import removal
+from relay.shared.files.aliases import is_same_file
+from relay.shared.files.aside import is_aside
 from relay.shared.files.checksums import holds, source_checksum
 from relay.shared.files.paths import absolute
-from relay.shared.files.placing import is_same_file
-from relay.shared.files.sources import SourceFile, Stamp, Tree, is_real_folder, scan, source_file
+from relay.shared.files.sources import (
+    SourceFile,
+    Stamp,
+    Tree,
+    is_real_folder,
+    refuse_aside,
+    scan,
+    source_file,
+)
+from relay.shared.files.staging import is_temporary
 from relay.shared.files.storages import lies_in
-from relay.shared.files.syscalls import sync_path
+from relay.shared.files.syscalls import exists, sync_path
 from relay.shared.files.work import Work
 from relay.shared.steps.types.files import Delete, Deleted
 
@@ -33,14 +47,16 @@ class Deleter:
         self._algorithm = "xxh64"
         # By name: where each file's content is, and the copies to look at again as it goes.
         self._kept_at: dict[str, str] = {}
-        self._witnesses: dict[str, list[removal.Witness]] = {}
+        self._witnesses: defaultdict[str, list[Witness]] = defaultdict(list)
+        self._upload: UploadProof | None = None
 
     def run(self, source: str) -> Deleted:
         work, settings = self._work, self._settings
         work.uses(source, *proof_paths(settings.proof))
-        removal.refuse_storage_removal(work, source)
+        clearing.refuse_storage_removal(work, source)
         if journal := work.ask(self._step.recall(_JOURNAL)):
-            tree = removal.unpack_tree(journal["tree"])
+            tree = unpack_tree(journal["tree"])
+            clearing.undo_interrupted(work, self._step, tree)
             self._algorithm, self._kept_at = journal["algorithm"], journal["kept_at"]
             left = [file for file in tree.files if self._is_still_there(file)]
         else:
@@ -52,17 +68,14 @@ class Deleter:
             left = tree.files
         if not settings.without_proof:
             self._prove(tree, [file for file in left if not file.is_disposable])
-        noted = {"tree": removal.pack_tree(tree), "algorithm": self._algorithm, "kept_at": self._kept_at}
+        noted = {"tree": pack_tree(tree), "algorithm": self._algorithm, "kept_at": self._kept_at}
         work.ask(self._step.remember(_JOURNAL, noted))
-        work.require_storages()
-        work.ask(self._step.confirm_owner())
         self._delete(tree, left)
         return Deleted(path=source, size=tree.size, count=len(tree.files))
 
     def _is_still_there(self, file: SourceFile) -> bool:
         """After a crash, a name may have been taken by a new file that this step never looked at."""
-        removal.bring_back(self._work, file)
-        if not os.path.lexists(file.path):
+        if not exists(file.path):
             return False
         if Stamp.of(os.lstat(file.path))[:2] == file.stamp[:2]:
             return True
@@ -71,19 +84,24 @@ class Deleter:
 
     def _delete(self, tree: Tree, left: list[SourceFile]) -> None:
         work = self._work
-        remaining = {file.name for file in left}
+        gone = {file.name for file in tree.files} - {file.name for file in left}
         try:
-            for file in left:
-                work.check()
-                if self._settings.without_proof:
-                    os.unlink(file.path)
-                else:
-                    removal.remove(work, file, self._witnesses.get(file.name, ()), self._algorithm)
-                remaining.remove(file.name)
-            removal.remove_folders(work, tree)
+            work.require_storages()
+            if self._settings.without_proof:
+                work.ask(self._step.confirm_owner())
+                for file in left:
+                    work.check()
+                    removal.remove_as_told(file.path)
+                    gone.add(file.name)
+            else:
+                ask = self._upload.look_again if self._upload else lambda files: None
+                clearing.remove_proven(
+                    work, self._step, left, self._witnesses, self._algorithm, ask, removed=gone
+                )
+            clearing.remove_folders(work, tree)
         finally:
             for file in tree.files:
-                if file.name not in remaining and not file.is_disposable:
+                if file.name in gone and not file.is_disposable:
                     algorithm = self._algorithm if file.checksum else ""
                     facts = {"algorithm": algorithm, "checksum": file.checksum, "size": file.size}
                     work.tell(
@@ -98,52 +116,45 @@ class Deleter:
                 copy = os.path.join(path, os.path.basename(tree.path)) if path.endswith("/") else path
                 self._prove_by_copy(tree, files, copy)
         elif isinstance(proof, dict) and isinstance(proof.get("location"), str):
-            self._work.expect(sum(file.size for file in files))
-            self._prove_by_upload(tree, files, proof)
+            for file in files:
+                require_resource_fork(file.path, "", file, proof["location"])
+            self._upload = UploadProof(self._work, self._step, proof)
+            self._kept_at |= self._upload.prove(tree, files)
         else:
             raise _no_proof(tree.path, "the proof is neither a path nor an upload's outputs")
         for file in files:
-            removal.require_removable(self._work, file, self._algorithm)
+            clearing.require_removable(self._work, file, self._algorithm)
 
     def _prove_by_copy(self, tree: Tree, files: list[SourceFile], copy: str) -> None:
         if os.path.islink(copy):
             raise _no_proof(tree.path, f"the proof {copy} is a symbolic link, not a copy")
         source = os.path.realpath(tree.path)
+        folders = {os.path.dirname(tree.place(file, copy)) for file in files}
+        if any(map(self._work.private.scratch_owner, folders)):
+            raise _no_proof(tree.path, f"the proof {copy} lies in a job's scratch folder, which Relay clears")
+        self._work.private.refuse(copy)
+        if any(is_temporary(name) or is_aside(name) for name in copy.split("/")):
+            raise _no_proof(tree.path, f"the proof {copy} is a temporary file of another step")
         for file in files:
             place = tree.place(file, copy)
-            if not os.path.lexists(place):
+            if not exists(place):
                 raise _no_proof(tree.path, f"the proof {place} does not exist")
-            if lies_in(os.path.realpath(place), source) or is_same_file(os.lstat(place), os.lstat(file.path)):
+            status = os.lstat(place)
+            if lies_in(os.path.realpath(place), source) or is_same_file(status, os.lstat(file.path)):
                 raise _no_proof(tree.path, f"the proof {place} is the source itself, not another copy")
-            seen = removal.witness(place)
             if not holds(self._work, place, file, self._algorithm):
                 raise _no_proof(tree.path, f"the proof {place} does not have the content of {file.path}")
+            require_resource_fork(file.path, place, file, place)
             source_checksum(self._work, file, self._algorithm)
-            self._witnesses.setdefault(file.name, []).append(seen)
+            self._witnesses[file.name].append(Witness(place, Stamp.of(status)))
             self._kept_at.setdefault(file.name, place)
-        for folder in {os.path.dirname(tree.place(file, copy)) for file in files}:
+        for folder in folders:
             sync_path(folder)
-
-    def _prove_by_upload(self, tree: Tree, files: list[SourceFile], proof: dict[str, Any]) -> None:
-        """Outputs could have been typed or sent by anyone, so the custody record decides."""
-        location = proof["location"]
-        places = [f"{location.rstrip('/')}/{file.name}" if tree.is_folder else location for file in files]
-        uploads = self._work.ask(self._step.database.read(lambda tx: store.last_uploads(tx, places)))
-        for file, place, upload in zip(files, places, uploads, strict=True):
-            if upload is None or proof.get("verified") is False:
-                raise _no_proof(tree.path, f"the custody record has no verified upload to {place}")
-            if upload.algorithm != self._algorithm:
-                self._algorithm, file.checksum = upload.algorithm, ""
-            if (upload.size, upload.checksum) != (
-                file.size,
-                source_checksum(self._work, file, upload.algorithm),
-            ):
-                raise _no_proof(tree.path, f"what was last uploaded to {place} is not what {file.path} holds")
-            self._kept_at[file.name] = place
 
 
 def _everything_in(work: Work, path: str) -> Tree:
     """Unlike a scan, this takes links and the like, which are deleted and never followed."""
+    refuse_aside(path)
     if not is_real_folder(path):
         return Tree(path, False, [source_file(path)])
     if os.path.ismount(path):
@@ -159,8 +170,11 @@ def _everything_in(work: Work, path: str) -> Tree:
             work.check()
             relative = os.path.join(below, name)
             inside = os.path.join(path, relative)
+            work.private.refuse_entry(inside, status := os.lstat(inside))
+            if is_aside(name):
+                continue
             if not is_real_folder(inside):
-                tree.files.append(SourceFile(inside, relative, Stamp.of(os.lstat(inside))))
+                tree.files.append(SourceFile(inside, relative, Stamp.of(status)))
             elif os.path.ismount(inside):
                 raise StepFailed(
                     ErrorKind.PERMISSION, f"A volume is mounted at {inside}, so nothing was deleted."
@@ -171,4 +185,5 @@ def _everything_in(work: Work, path: str) -> Tree:
 
 
 def _no_proof(path: str, cause: str) -> StepFailed:
-    return StepFailed(ErrorKind.VERIFICATION_FAILED, f"{path} was not deleted: {cause}.")
+    message = f"{path} was not deleted: {cause}. Copy it to a lasting place, and give that copy as proof."
+    return StepFailed(ErrorKind.VERIFICATION_FAILED, message)

@@ -154,6 +154,7 @@ class _Survey:
     def _walk(self) -> Iterator[tuple[str, list[tuple[str, bool]]]]:
         for level in post_order_lexicographic(self._folder, self._ignored):
             self._work.check()
+            self._work.private.refuse_entry(level[0], os.lstat(level[0]))
             yield level
 
     def _original(self, path: str) -> Any:
@@ -168,6 +169,7 @@ class _Survey:
         checksums = {self._algorithm: self._known[path]} if path in self._known else {}
         if hashers := {name: new_hasher_for_hash_type(name) for name in formats if name not in checksums}:
             with open_source(path) as file:
+                self._work.private.refuse_entry(path, os.fstat(file.fileno()))
                 for chunk in chunks(self._work, file):
                     for hasher in hashers.values():
                         hasher.update(chunk)

@@ -4,7 +4,8 @@ import os
 import re
 
 from relay.shared.errors import ErrorKind, StepFailed
-from relay.shared.files.sources import SourceFile, source_file
+from relay.shared.files.sources import SourceFile, found_file
+from relay.shared.files.work import Work
 
 # A clip of the same name is footage in its own right, and may have a job of its own.
 _FOOTAGE = {
@@ -13,7 +14,9 @@ _FOOTAGE = {
 }
 
 
-def find_sidecars(path: str, wanted: bool | list[str], from_trigger: list[str]) -> list[SourceFile]:
+def find_sidecars(
+    work: Work, path: str, wanted: bool | list[str], from_trigger: list[str]
+) -> list[SourceFile]:
     """`wanted` is true for every file of the same name, or a list of names like {basename}.xml."""
     if not wanted:
         return []
@@ -32,7 +35,7 @@ def find_sidecars(path: str, wanted: bool | list[str], from_trigger: list[str]) 
         names = {_filled(template, name, stem).casefold() for template in wanted}
         found = [each for each in siblings if each.casefold() in names]
     paths = [os.path.join(folder, each) for each in found]
-    return [source_file(each) for each in paths if not os.path.isdir(each)]
+    return [found_file(work, each, os.path.basename(each)) for each in paths if not os.path.isdir(each)]
 
 
 def _filled(template: str, name: str, stem: str) -> str:

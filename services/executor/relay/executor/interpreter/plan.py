@@ -48,6 +48,7 @@ class Plan:
         self.triggers = [step for step in self.steps.values() if step.type.role is Role.TRIGGER]
         self.blocks = {str(each.step.with_["block"]) for each in self._of_type("flow.block")}
         self.pools = {each.step.pool for each in self.steps.values() if each.step.pool}
+        self.encodes = any(each.type.encodes and not each.step.pool for each in self.steps.values())
         self.watches_folders = bool(self._of_type("trigger.watch_folder"))
 
     def trigger_of_type(self, name: str) -> PlannedStep | None:

@@ -1,6 +1,5 @@
 """A job's input when no event brings one: given by hand, or taken from a past job."""
 
-import asyncio
 import os
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -11,8 +10,10 @@ from relay.executor.interpreter.plan import Plan, PlannedStep
 from relay.executor.interpreter.state import Entry, Json
 from relay.shared import clock, jsontext
 from relay.shared.errors import Invalid, NotNow, StepFailed
+from relay.shared.files.private import PrivateFiles
 from relay.shared.schedule import time_zone
 from relay.shared.steps.item import item_of
+from relay.shared.threads import start_thread
 
 _LARGEST_PAYLOAD = 1 << 20
 
@@ -32,11 +33,14 @@ class ByHand:
     caller: str
 
     @classmethod
-    async def read(cls, payload_json: str, file: bytes, caller: str) -> "ByHand":
+    async def read(
+        cls, payload_json: str, file: bytes, caller: str, private: PrivateFiles | None = None
+    ) -> "ByHand":
         if len(payload_json.encode()) > _LARGEST_PAYLOAD:
             raise Invalid(f"The payload is over the limit of {_LARGEST_PAYLOAD >> 20} MiB.")
         payload = jsontext.parse(payload_json, "The payload") if payload_json.strip() else {}
-        return cls(payload, await asyncio.to_thread(_item, os.fsdecode(file)) if file else None, caller)
+        item = await start_thread(lambda: _item(os.fsdecode(file), private)) if file else None
+        return cls(payload, item, caller)
 
     def as_input(self, trigger: PlannedStep) -> Input:
         """In the shape that this trigger's own events have."""
@@ -101,11 +105,15 @@ def trigger_like(plan: Plan, past: Entry) -> PlannedStep:
     )
 
 
-def _item(path: str) -> Json:
+def _item(path: str, private: PrivateFiles | None) -> Json:
     if not os.path.isabs(path):
         raise Invalid(f"The file must be given by its whole path on the node, which {path} is not.")
     try:
+        if private:
+            private.refuse(path)
         os.lstat(path)
+    except StepFailed as refusal:
+        raise Invalid(refusal.message) from None
     except (OSError, ValueError) as error:
         raise Invalid(f"The node cannot find {path}: {getattr(error, 'strerror', error)}.") from None
     return item_of(os.path.normpath(path))

@@ -1,4 +1,4 @@
-"""Lines that jobs wait in: for a pool, for one of a workflow's `concurrent_jobs`, or for a seat.
+"""Lines that jobs wait in: for a pool, one of a workflow's `concurrent_jobs`, a seat or a turn to encode.
 
 A pool or a cap is held here. Seats are granted by connectors, so their lines only keep the order.
 """
@@ -7,6 +7,7 @@ import sys
 
 from sqlalchemy import ColumnElement, delete, false, func, select, true, update
 
+from relay.executor.jobs.encodes import ENCODE, Encodes
 from relay.executor.jobs.waking import Waker
 from relay.executor.node.settings_store import stored_settings
 from relay.executor.tables import slots
@@ -22,11 +23,14 @@ _IN_ORDER = (slots.c.since, slots.c.job_id, slots.c.visit)
 
 
 class Slots:
-    def __init__(self, waker: Waker) -> None:
+    def __init__(self, waker: Waker, encodes: Encodes) -> None:
         self._waker = waker
+        self._encodes = encodes
 
     def take(self, tx: Tx, line: str, job_id: str, visit: int, since: float) -> bool:
         """Joins the line if need be, and says whether the slot is held."""
+        if line == ENCODE:
+            return self._encodes.take(tx, job_id, visit, since)
         lock(tx, line)
         self.join(tx, line, job_id, visit, since)
         self.advance(tx, line, asking=(job_id, visit))
@@ -43,8 +47,9 @@ class Slots:
         if visit is not None:
             which &= slots.c.visit == visit
         if line is not None:
-            which &= slots.c.line == line
-        lines = sorted(set(tx.scalars(select(slots.c.line).where(which))))
+            which &= slots.c.line.startswith(ENCODE) if line == ENCODE else slots.c.line == line
+        found = tx.scalars(select(slots.c.line).where(which))
+        lines = sorted({ENCODE if each.startswith(ENCODE) else each for each in found})
         for each in lines:
             lock(tx, each)
         if lines:
@@ -54,6 +59,9 @@ class Slots:
 
     def advance(self, tx: Tx, line: str, asking: tuple[str, int] | None = None) -> None:
         """Hands free slots to the first in line, and wakes them."""
+        if line.startswith(ENCODE):
+            self._encodes.advance(tx, asking)
+            return
         if line.startswith(SEAT):
             if first := self.first_in(tx, line):
                 self._waker.wake(tx, first)

@@ -1,13 +1,12 @@
 """Prunes history in small batches, so that the database stops growing under steady load."""
 
-import asyncio
-import shutil
 from typing import Any
 
 from sqlalchemy import Column, ColumnElement, delete, exists, false, select, update
 
 from relay.api.v1 import actions_pb2
 from relay.executor.attention.entries import UNKNOWN_OUTCOME
+from relay.executor.node.scratch_keeper import KEPT_IN_SCRATCH
 from relay.executor.parts import Parts
 from relay.executor.tables import (
     attention,
@@ -25,15 +24,18 @@ from relay.executor.tables import (
 from relay.shared import clock, jsontext
 from relay.shared.database import Tx
 from relay.shared.ids import first_id_at
+from relay.shared.threads import start_thread
 
 _BATCH = 200
 _DAY = 86400
 # However short retention is, a watcher or a trigger.event may be this far behind.
 _SHORTEST_MEMORY = 3600
-_parent = jobs.alias("parent")
+_parent, _child, _grandchild = (jobs.alias(name) for name in ("parent", "child", "grandchild"))
 _STILL_NEEDED = (
     exists().where(
-        attention.c.job_id == jobs.c.id, attention.c.kind == UNKNOWN_OUTCOME, attention.c.closed == false()
+        attention.c.job_id == jobs.c.id,
+        attention.c.kind.in_([UNKNOWN_OUTCOME, KEPT_IN_SCRATCH]),
+        attention.c.closed == false(),
     )
     | exists().where(outbox.c.job_id == jobs.c.id)
     | exists().where(
@@ -71,7 +73,11 @@ class Retention:
         return self._parts.configuration.settings.retention_days * _DAY
 
     async def _prune_jobs(self, cutoff: float) -> None:
-        old = (jobs.c.id < first_id_at(cutoff)) & (jobs.c.ended_at < cutoff) & ~_STILL_NEEDED
+        # Its descendants may use its working folder, so they go first, or with it.
+        has_children = exists().where(_grandchild.c.parent_id == _child.c.id)
+        recent = _child.c.ended_at.is_(None) | (_child.c.ended_at >= cutoff)
+        has_heirs = exists().where(_child.c.parent_id == jobs.c.id, recent | has_children)
+        old = (jobs.c.id < first_id_at(cutoff)) & (jobs.c.ended_at < cutoff) & ~_STILL_NEEDED & ~has_heirs
         after = ""
 
         def pick(tx: Tx) -> list[str]:
@@ -90,7 +96,7 @@ class Retention:
     async def _forget(self, job_ids: list[str]) -> None:
         def remove_working_folders() -> None:
             for job_id in job_ids:
-                shutil.rmtree(f"{self._parts.scratch}/{job_id}", ignore_errors=True)
+                self._parts.scratch_folders.clear(job_id)
 
         def forget(tx: Tx) -> None:
             self._parts.ledger.forget(tx, job_ids)
@@ -99,7 +105,7 @@ class Retention:
                 tx.execute(delete(column.table).where(column.in_(job_ids)))
 
         await self._parts.connectors.ForgetJobs(actions_pb2.ForgetJobsRequest(job_ids=job_ids))
-        await asyncio.to_thread(remove_working_folders)
+        await start_thread(remove_working_folders)
         await self._database.write(forget)
 
     async def _delete(self, key: Column[Any], which: ColumnElement[bool]) -> None:

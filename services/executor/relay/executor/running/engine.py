@@ -34,6 +34,8 @@ class Engine:
         self._strays: set[tuple[str, int]] = set()
         parts.waker.signal_here = self._signal
         parts.control.run_here = self._launch
+        if parts.database.shared:
+            parts.encodes.take_up = self._take_up
         parts.configuration.on_change = self._follow_cap
         RUNNING.set_function(lambda: len(self._runs))
 
@@ -88,6 +90,17 @@ class Engine:
         if await database.read(lambda tx: slots.lines(tx, SEAT)):
             await database.write(lambda tx: slots.advance_all(tx, SEAT))
 
+    async def offer_encodes(self) -> None:
+        """Turns also come free unannounced: at a start, or when a job goes on at another executor."""
+        encodes, database = self._parts.encodes, self._parts.database
+        if await database.read(encodes.next_in_line):
+            await database.write(encodes.advance)
+
+    def _take_up(self, job_id: str) -> None:
+        """The dispatcher would give the job to any executor."""
+        if job_id not in self._runs and self._parts.dispatcher.room > 0:
+            self._launch(job_id)
+
     async def _free_strays(self, rows: Sequence[Row]) -> None:
         # Only on a second sighting: the first may be of a job that ended while the rows were being read.
         seen, self._strays = self._strays, {(row.id, row.claim) for row in rows}
@@ -102,7 +115,8 @@ class Engine:
 
     def _follow_cap(self) -> None:
         settings = self._parts.configuration.settings
-        self._parts.dispatcher.set_cap(0 if self._draining or settings.paused else settings.job_cap)
+        self._parts.encodes.open = is_open = not (self._draining or settings.paused)
+        self._parts.dispatcher.set_cap(settings.job_cap if is_open else 0)
 
     def _signal(self, job_id: str) -> None:
         if run := self._runs.get(job_id):

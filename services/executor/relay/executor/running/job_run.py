@@ -1,8 +1,8 @@
 """One job, for as long as this executor owns it: interpret, commit, work, and again."""
 
 import asyncio
-import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import structlog
@@ -14,6 +14,7 @@ from relay.executor.interpreter.job import Job, first_state
 from relay.executor.interpreter.state import TRIGGER_VISIT, Chore, Json, Phase, Position
 from relay.executor.jobs.admission import PRODUCTION, REHEARSAL
 from relay.executor.jobs.claims import Claimed, Signals
+from relay.executor.jobs.encodes import ENCODE
 from relay.executor.jobs.slots import POOL
 from relay.executor.jobs.store import Commit, record_reports
 from relay.executor.parts import Parts
@@ -21,10 +22,13 @@ from relay.executor.running.loose_ends import doubts_to_raise, remove_hidden_fil
 from relay.executor.running.standing import Standing, standing_of
 from relay.executor.running.step_paths import PayloadTexts
 from relay.executor.running.work import Work
-from relay.shared import clock, jsontext
+from relay.shared import clock
 from relay.shared.database import Tx, lock
-from relay.shared.errors import Superseded
+from relay.shared.errors import Superseded, Unavailable
+from relay.shared.hiding import HIDDEN, hider
 from relay.shared.jsontext import printable
+from relay.shared.ledger import SendKey
+from relay.shared.signed_links import without_grants
 from relay.shared.steps.result import Done, Result, Stale, Waiting
 
 log = structlog.get_logger()
@@ -50,14 +54,16 @@ class JobRun:
             "workflow": row.workflow,
             "started_at": clock.iso(row.started_at),
             "url": f"{parts.config.editor_url}/jobs/{row.id}",
-            "scratch": f"{parts.scratch}/{row.id}",
+            "scratch": parts.scratch_folders.of(row.id),
         }
         storages = [storage.model_dump() for storage in parts.configuration.settings.storages]
         state = claimed.state or first_state(trigger)
         self._job = Job(claimed.plans, state, claimed.entries, facts, storages, row.mode == REHEARSAL)
         self._interpreter = Interpreter(self._job, clock.now())
         self._texts = PayloadTexts(trigger.outputs or {}, self._job.given.get("item"))
-        self._pools = sorted({POOL + name for plan in claimed.plans.values() for name in plan.pools})
+        plans = claimed.plans.values()
+        pools = {POOL + name for plan in plans for name in plan.pools}
+        self._pools = sorted(pools | {ENCODE for plan in plans if plan.encodes})
         self._working: dict[Position, Work] = {}
         self._also: list[Callable[[Tx], object]] = []
         self._stirred = asyncio.Event()
@@ -258,8 +264,15 @@ class JobRun:
         for work in self._working.values():
             self._keep_reports(work)
         self._also += doubts_to_raise(job, row, self._parts.ledger, self._inherited)
-        state_text = jsontext.dumps(state.to_json())
-        message = printable(standing.message[:_LONGEST_MESSAGE])
+        state_text = self._parts.history.state_text(state.to_json())
+        message = printable(hider.hide(standing.message)[:_LONGEST_MESSAGE])
+        if state.ended and row.parent_visit is not None and HIDDEN in message:
+            # The column is only ever shown. The parent's error path reads the true words.
+            key, words = (
+                SendKey(row.id, TRIGGER_VISIT, "message"),
+                hider.head(standing.message, _LONGEST_MESSAGE),
+            )
+            self._also.append(partial(self._parts.ledger.store, key=key, value=words))
         columns: Json = {
             "status": standing.status,
             "reason": standing.reason,
@@ -304,7 +317,7 @@ class JobRun:
             job_id=self.row.id,
             claim=self.row.claim,
             status=standing.status,
-            message=message,
+            message=without_grants(message),
             ended=state.ended,
             resting=resting,
             steps_done=state.runs if state.ended else state.runs - 1,
@@ -329,5 +342,7 @@ class JobRun:
             )
         ENDED.labels(standing.status).inc()
         DURATION.observe(clock.now() - self.row.created_at)
-        if standing.status == "succeeded" and state.used_scratch:
-            await asyncio.to_thread(shutil.rmtree, self._job.facts["scratch"], ignore_errors=True)
+        if state.used_scratch or self.row.parent_id:
+            # Whatever is left here goes with the job's history.
+            with suppress(Unavailable):
+                await self._parts.scratch_keeper.job_ended(self.row.id, is_child=bool(self.row.parent_id))

@@ -2,11 +2,12 @@
 
 import os
 from dataclasses import dataclass, field
+from typing import Any
 
 from relay.executor.interpreter.plan import PlannedStep
 from relay.executor.interpreter.state import Json
 from relay.shared.expressions import Mode
-from relay.shared.steps.declare import Settings, setting_modes
+from relay.shared.steps.declare import Settings, setting_marks, setting_modes
 
 
 @dataclass
@@ -22,8 +23,10 @@ def step_paths(
     paths = StepPaths()
     model: type[Settings] = step.type.settings
     for name, mode in setting_modes(model).items():
-        # A mapping is a step's outputs, given as proof. file.delete guards the paths among them.
-        if mode is not Mode.PATH or name not in settings or isinstance(settings[name], dict):
+        if mode is not Mode.PATH or name not in settings:
+            continue
+        # A mapping of anything is a step's outputs, given as proof. file.delete guards the paths among them.
+        if isinstance(settings[name], dict) and Any in setting_marks(model)[name]:
             continue
         found = _texts(settings[name])
         (paths.writes if name in step.type.destinations else paths.reads).extend(found)

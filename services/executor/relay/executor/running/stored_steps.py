@@ -9,7 +9,7 @@ from relay.api.v1 import attention_pb2
 from relay.executor.attention.entries import APPROVAL, entry_row, raise_entry
 from relay.executor.interpreter.interpreter import check_size
 from relay.executor.interpreter.nesting import item_results
-from relay.executor.interpreter.state import Entry, Json
+from relay.executor.interpreter.state import TRIGGER_VISIT, Entry, Json
 from relay.executor.jobs.admission import PRODUCTION, NewJob
 from relay.executor.jobs.claims import Owned
 from relay.executor.jobs.control import job_row, state_of
@@ -21,6 +21,7 @@ from relay.executor.workflows.definitions import plan_of, workflow_row
 from relay.shared import clock, jsontext
 from relay.shared.database import Tx
 from relay.shared.errors import ErrorKind, NotFound, NotNow, StepFailed
+from relay.shared.hiding import hider
 from relay.shared.ledger import SendKey
 from relay.shared.steps.catalog import catalog
 from relay.shared.steps.declare import Effect
@@ -85,7 +86,7 @@ class StoredStep:
 def _record(tx: Tx, step: StoredStep, settings: Any) -> Result:
     entry = step.entry
     outputs, outcome = step.once(
-        tx, f"record:{step.round}", lambda: run_record_step(tx, entry.type, settings)
+        tx, f"record:{step.round}", lambda: run_record_step(tx, entry.type, settings, step.parts.keys)
     )
     would = "Later steps see this change. It is not saved." if step.rehearsal and step.writes else None
     return Done(outputs, outcome, would=would)
@@ -111,7 +112,7 @@ def _approval(tx: Tx, step: StoredStep, settings: Approval) -> Result:
     )
     facts = {"expires": expires}
     raise_entry(tx, question, source="job", visit=entry.visit, facts=facts, announce=job.mode == PRODUCTION)
-    return Waiting("approval", f"Waiting for approval: {settings.question[:200]}", expires)
+    return Waiting("approval", f"Waiting for approval: {hider.head(settings.question, 200)}", expires)
 
 
 def _start_workflow(tx: Tx, step: StoredStep, settings: StartWorkflow) -> Result:
@@ -129,11 +130,13 @@ def _start_workflow(tx: Tx, step: StoredStep, settings: StartWorkflow) -> Result
         raise StepFailed(ErrorKind.CHILD_FAILED, f"The history of job {child_id} has been pruned.") from None
     if child.ended_at is None:
         return Waiting("child", f"Waiting for job {child_id} of {child.workflow}.")
+    step.parts.history.secrets.load(tx)
     if child.status == "cancelled":
         return Cancelled(f"Job {child_id} of {child.workflow} was cancelled.")
     if child.status == "failed":
         details = {"child": {"run_id": child_id, "reason": child.reason}}
-        message, state = f"Job {child_id} of {child.workflow} failed. {child.message}", state_of(child)
+        why = step.parts.ledger.stored(tx, SendKey(child_id, TRIGGER_VISIT, "message")) or child.message
+        message, state = f"Job {child_id} of {child.workflow} failed. {why}", state_of(child)
         # This step's `retry` resumes the child, which would send that write again with nobody asked.
         maybe_applied = bool(state and any(each.maybe_applied for each in state.root.walk()))
         return Failed(ErrorKind.CHILD_FAILED, message, details, maybe_applied)

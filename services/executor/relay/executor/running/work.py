@@ -1,7 +1,6 @@
 """One piece of work for a position, from the commit before it to its result."""
 
 import asyncio
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -10,22 +9,25 @@ import structlog
 from relay.api.v1 import actions_pb2
 from relay.executor.interpreter.job import Job
 from relay.executor.interpreter.nesting import path_of
+from relay.executor.interpreter.plan import PlannedStep
 from relay.executor.interpreter.state import Chore, Entry, Position
 from relay.executor.jobs.claims import Owned
+from relay.executor.jobs.encodes import ENCODE
 from relay.executor.jobs.slots import POOL, SEAT
 from relay.executor.jobs.store import record_reports
 from relay.executor.local_step import LocalStep, actions
 from relay.executor.parts import Parts
+from relay.executor.running.preparation import prepare_paths
 from relay.executor.running.source_check import check_source
 from relay.executor.running.step_paths import PayloadTexts, step_paths
 from relay.executor.running.stored_steps import STORED_STEPS, StoredStep
-from relay.executor.storages.guard import guard_paths
 from relay.shared import clock, jsontext
 from relay.shared.database import Tx
-from relay.shared.errors import ErrorKind, StepFailed, StepWaits, Superseded
-from relay.shared.hiding import hider
+from relay.shared.errors import StepFailed, StepWaits, Superseded
+from relay.shared.hiding import hidden_report
 from relay.shared.steps.item import item_of
-from relay.shared.steps.result import Cancelled, Done, Failed, Result, Waiting
+from relay.shared.steps.perform import validated
+from relay.shared.steps.result import Cancelled, Done, Failed, Result, Waiting, awaiting_upgrade
 from relay.shared.steps.run import Report, StepContext
 from relay.shared.steps.types.basics import WORKFLOW_START
 from relay.shared.steps.types.flow import FLOW_APPROVAL
@@ -35,8 +37,6 @@ log = structlog.get_logger()
 _FIRST_LINES, _LAST_LINES = 100, 400
 _LONGEST_LINE = 8000
 _MOST_STAGED = 100
-# Their paths must stay as they are, even where a folder is named like a password.
-_HOLD_PATHS = ("produces", "custody", "staged")
 
 
 class Work:
@@ -62,8 +62,7 @@ class Work:
         self._stopping = False
         self._local: LocalStep | None = None
         self._first_in_line = True
-        pooled = self.chore == Chore.STEP and self.step.step.pool and not job.rehearsal
-        self.pool = POOL + str(self.step.step.pool) if pooled else None
+        self.pool = _pool_of(self.step) if self.chore == Chore.STEP and not job.rehearsal else None
         if self.entry and (self.pool or self.step.type in (FLOW_APPROVAL, WORKFLOW_START)):
             job.touch(self.entry).tied = True
 
@@ -73,6 +72,8 @@ class Work:
             return None
         slots, position = self._parts.slots, self.position
         if self.pool and not slots.take(tx, self.pool, self._row.id, self.entry.visit, clock.now()):
+            if self.pool == ENCODE:
+                return Waiting("pool", "Waiting for a turn to encode: each executor runs a few at once.")
             return Waiting("pool", f"Waiting for a place in the pool {self.step.step.pool}.")
         if self.chore == Chore.GATHER_RESULTS or self.step.type.name in STORED_STEPS:
             stored = StoredStep(
@@ -108,7 +109,8 @@ class Work:
             settings = self.entry.settings or {}
             if self.chore == Chore.MEASURE_ITEMS:
                 return Done({"sizes": await asyncio.to_thread(_sizes, settings["items"])})
-            await self._prepare_paths(settings)
+            paths = step_paths(self.step, settings, self.position.item, self._texts)
+            await prepare_paths(self._parts, self._job, self.step, paths)
             await self._parts.presence.until_fresh()
             return await (self._run_remote if self.step.type.remote else self._run_local)(
                 self.entry, settings
@@ -124,22 +126,6 @@ class Work:
         except Exception as error:
             log.error("A step failed unexpectedly", job=self._row.id, step=self.step.slug, exc_info=error)
             return Failed.internal(error)
-
-    async def _prepare_paths(self, settings: dict[str, Any]) -> None:
-        node, scratch = self._parts.configuration.settings, self._job.facts["scratch"]
-        paths = step_paths(self.step, settings, self.position.item, self._texts)
-        named = any(path.startswith(scratch) for path in paths.reads + paths.writes)
-        if self.step.uses_scratch or named:
-            self._job.state.used_scratch = True
-            try:
-                await asyncio.to_thread(os.makedirs, scratch, exist_ok=True)
-            except OSError as error:
-                message = f"The job's working folder {scratch} cannot be made: {error.strerror}."
-                raise StepFailed(ErrorKind.CONFIGURATION, message) from None
-        if paths.from_payload or (
-            (paths.reads or paths.writes) and (node.storages or node.confine_to_storages)
-        ):
-            await guard_paths(node, paths.reads, paths.writes, paths.from_payload, scratch)
 
     def _context(self) -> dict[str, Any]:
         return {
@@ -165,8 +151,14 @@ class Work:
             claim=self._row.claim,
             settings_json=jsontext.dumps(settings),
             context_json=jsontext.dumps(self._context() | ({"node": node} if node else {})),
+            hides_secrets=True,
         )
-        return await self._parts.remote_actions.run(call, self._report, lambda: self._stopping)
+        result = await self._parts.remote_actions.run(call, self._report, lambda: self._stopping)
+        if isinstance(result, Failed) and result.unreadable:
+            # Settings that are sound here were refused by an older replica, before it did anything.
+            validated(self.step.type, settings)
+            return awaiting_upgrade("connectors")
+        return result
 
     async def _run_local(self, entry: Entry, settings: dict[str, Any]) -> Result:
         parts, row = self._parts, self._row
@@ -179,20 +171,17 @@ class Work:
             claim=row.claim,
             context=StepContext(**self._context(), node=parts.configuration.settings),
             ledger=parts.ledger,
-            report=lambda report: self._report(
-                report if report["kind"] in _HOLD_PATHS else hider.hide(report)
-            ),
+            report=lambda report: self._report(hidden_report(report)),
             config=parts.config,
             database=parts.database,
             connectors=parts.connectors,
+            asides=parts.asides,
+            scratch_folders=parts.scratch_folders,
             credentials=parts.credentials,
             scope=lambda: self._job.scope(self.position),
             confirm_owner=self._confirm_owner,
         )
-        result = await actions.perform(self.step.type, settings, self._local)
-        if isinstance(result, Failed):
-            result.message, result.details = hider.hide(result.message), hider.hide(result.details)
-        return result
+        return await actions.perform(self.step.type, settings, self._local)
 
     async def _confirm_owner(self) -> None:
         reports, visit = list(self.to_record), self.position.visit or 0
@@ -225,6 +214,9 @@ class Work:
                 entry.doubts.pop(facts["name"], None)
             case "staged":
                 entry.staged = [*entry.staged, facts["path"]][-_MOST_STAGED:]
+            case "secrets":
+                self._parts.history.secrets.note(facts["secrets"])
+                return
             case "seated" if not entry.tied:
                 return
             case "seated":
@@ -236,6 +228,12 @@ class Work:
         self._job.touch(entry)
         # A remote step cannot wait for its `produces` to be committed, and the watcher is close behind.
         self._on_report(report["kind"] in ("produces", "seated"))
+
+
+def _pool_of(step: PlannedStep) -> str | None:
+    if step.step.pool:
+        return POOL + step.step.pool
+    return ENCODE if step.type.encodes else None
 
 
 def _sizes(items: list[Any]) -> list[int]:

@@ -10,9 +10,12 @@ from relay.shared.threads import start_thread
 
 
 async def guard_paths(
-    node: NodeSettings, reads: list[str], writes: list[str], from_payload: list[str], scratch: str
+    node: NodeSettings, reads: list[str], writes: list[str], from_payload: list[str], scratch: list[str]
 ) -> None:
-    """Raises StepWaits while a storage is away, and StepFailed for a path that is not allowed."""
+    """Raises StepWaits while a storage is away, and StepFailed for a path that is not allowed.
+
+    `scratch` are the working folders that the job may use: its own, and its ancestors'.
+    """
     paths = [path for path in dict.fromkeys([*reads, *writes, *from_payload]) if "\0" not in path]
     # By name first, as following links into a share that hangs would hang too.
     await _require_usable(node, paths, writes)
@@ -27,7 +30,7 @@ async def guard_paths(
             continue
         if path in from_payload:
             rule = "A path that comes from a payload must lie in one of the node's storages"
-        elif node.confine_to_storages and not (scratch and lies_in(real[path], real_scratch)):
+        elif node.confine_to_storages and not any(lies_in(real[path], each) for each in real_scratch):
             rule = "This node confines file actions to its storages"
         elif holders := storages_of(node, path):
             rule = f"A symbolic link leads out of storage '{holders[0].name}'"
@@ -52,8 +55,8 @@ async def _require(storage: Storage, written: bool) -> None:
 
 
 def _resolve(
-    node: NodeSettings, paths: list[str], scratch: str
-) -> tuple[list[tuple[Storage, str]], str, dict[str, str]]:
+    node: NodeSettings, paths: list[str], scratch: list[str]
+) -> tuple[list[tuple[Storage, str]], list[str], dict[str, str]]:
     # Actions tidy a path by name before they use it, so this must too.
     real = {path: os.path.realpath(os.path.abspath(path)) for path in paths}
     # A storage that this step does not name may be hanging, so it is looked at only when it must be.
@@ -62,4 +65,4 @@ def _resolve(
     if not all(any(lies_in(path, folder) for folder in folders.values()) for path in real.values()):
         folders = {each.name: os.path.realpath(each.path) for each in node.storages} | folders
     storages = [(each, folders[each.name]) for each in node.storages if each.name in folders]
-    return storages, os.path.realpath(scratch), real
+    return storages, [os.path.realpath(folder) for folder in scratch], real
