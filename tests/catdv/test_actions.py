@@ -162,6 +162,14 @@ async def test_find_clips_reads_every_page_and_says_when_its_limit_cut_the_list(
     )
 
 
+async def test_find_clips_with_no_limit_gives_all_or_fails(house, monkeypatch):
+    ids = [house.catdv.library.add_clip({"name": "Take", "bin": "Many"})["ID"] for _ in range(1001)]
+    find = action("find_clips", where=[{"field": "bin", "value": "Many"}])
+    assert (await house.do(find)).outputs["ids"] == ids
+    monkeypatch.setattr("relay.shared.steps.types.catdv.MOST_CLIPS", 5)
+    assert fault_of(await house.do(find)) == ("configuration", "configuration", "")
+
+
 async def test_find_clips_misses_none_when_the_result_shrinks_between_pages(house):
     library = house.catdv.library
     ids = [library.add_clip({"name": "Take", "bin": "Many"})["ID"] for _ in range(8)]

@@ -96,6 +96,21 @@ async def test_an_upload_onto_the_source_itself_harms_nothing_and_is_no_proof(no
     assert error(job).kind == "verification_failed" and contents(sshfs.served) == before
 
 
+async def test_an_upload_onto_the_source_in_another_letter_case_is_no_proof(node, openssh, exfat):
+    await connect(node, openssh)
+    content = clip(exfat.path / "a.mov").read_bytes()
+    steps = upload_and_delete(to=exfat.path / "A.MOV", if_exists="overwrite")
+    assert error(await node.run(steps, file=exfat.path / "a.mov")).kind == "verification_failed"
+    assert contents(exfat.path) == {"a.mov": content}
+
+
+async def test_an_upload_onto_the_disk_behind_the_sources_share_is_no_proof(node, openssh, samba):
+    await connect(node, openssh)
+    content = clip(samba.served / "a.mov").read_bytes()
+    job = await node.run(upload_and_delete(to=f"{samba.served}/"), file=samba.path / "a.mov")
+    assert error(job).kind == "verification_failed" and contents(samba.served) == {"a.mov": content}
+
+
 @pytest.mark.parametrize("mounted", [False, True])
 async def test_an_upload_into_its_own_folder_replaces_none_of_its_sources(node, sshfs, mounted):
     await connect(node, sshfs.server)

@@ -96,6 +96,20 @@ async def test_search_reads_all_pages_and_says_when_it_cut_the_list(run, iconik)
     assert "cut at 8" in job.step["it"].logs[0].message
 
 
+@pytest.mark.parametrize("action", ["search", "list_collection", "expand_selection"])
+async def test_a_listing_with_no_limit_fails_where_it_would_be_cut(run, iconik, monkeypatch, action):
+    for number in range(4):
+        iconik.add_asset(f"More {number}", collection=COLLECTION_ID)
+    where = (
+        {"collection_ids": [COLLECTION_ID]}
+        if action == "expand_selection"
+        else {"collection_id": COLLECTION_ID}
+    )
+    assert not outputs(await run(action, **where))["truncated"]
+    monkeypatch.setattr("relay.connectors.iconik.library.MAX_LIMIT", 4)
+    assert error(await run(action, **where)).kind == "invalid_request"
+
+
 async def test_search_looks_in_a_collection_at_any_depth_and_by_external_id(run, iconik):
     wanted = iconik.add_asset("Outside", external_id="tape-7")
     assert outputs(await run("search", collection_id=COLLECTION_ID))["count"] == 4

@@ -95,7 +95,9 @@ class ActionServicer(actions_pb2_grpc.ActionServiceServicer):
         await self._database.write(lambda tx: self._core.ledger.forget(tx, job_ids))
         return pb.ForgetJobsResponse()
 
-    async def CheckUploads(self, request: pb.CheckUploadsRequest, context: rpc.Context) -> None:
+    async def CheckUploads(  # type: ignore[override]  # gRPC also takes a handler that writes its stream.
+        self, request: pb.CheckUploadsRequest, context: rpc.Context
+    ) -> None:
         await self._started.wait()
         await check_uploads(self._core, request, context.write)
 

@@ -41,7 +41,12 @@ async def update_clip(settings: types.UpdateClip, step: RemoteStep) -> types.Upd
 @runs(types.CATDV_FIND_CLIPS)
 async def find_clips(settings: types.FindClips, step: RemoteStep) -> Done:
     async with _session(settings, step) as session:
-        clips, truncated = await search.find(session, settings, settings.limit)
+        clips, truncated = await search.find(session, settings, settings.limit or types.MOST_CLIPS)
+        if truncated and settings.limit is None:
+            message = (
+                f"More than {len(clips):,} clips match. Narrow the search, or set `limit` to take a part."
+            )
+            raise StepFailed(ErrorKind.CONFIGURATION, message)
     if truncated:
         step.log(f"More than {settings.limit:,} clips match. The rest are left out.", "warning")
     found = {"clips": [publish(clip) for clip in clips], "ids": [clip["ID"] for clip in clips]}

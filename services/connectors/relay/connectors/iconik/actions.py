@@ -60,7 +60,7 @@ def _values(value: Any) -> list[Any]:
 @runs(declared.SEARCH)
 async def search(settings: declared.Search, step: RemoteStep) -> declared.Assets:
     api, listing = await StepApi.of(step, settings), Listing(settings.limit)
-    size = min(settings.limit + 1, PAGE_SIZE)
+    size = min(listing.limit + 1, PAGE_SIZE)
     query = {"per_page": size, "generate_signed_url": "false", "save_search_history": "false"}
     body = {
         "doc_types": ["assets"],
@@ -119,7 +119,7 @@ async def expand_selection(settings: declared.ExpandSelection, step: RemoteStep)
     asset_ids = [*_clicked(click, "asset_ids"), *settings.asset_ids]
     collection_ids = [*_clicked(click, "collection_ids"), *settings.collection_ids]
     api, listing = await StepApi.of(step, settings), Listing(settings.limit)
-    for asset_id in list(dict.fromkeys(asset_ids))[: settings.limit + 1]:
+    for asset_id in list(dict.fromkeys(asset_ids))[: listing.limit + 1]:
         listing.add(await library.read_asset(api, asset_id) | {"id": asset_id})
     await listing.add_collections(api, collection_ids, recursive=True)
     return declared.Assets(**listing.outputs(api))

@@ -89,16 +89,17 @@ def given(**values: Any) -> Json:
 class Listing:
     """Gathers assets up to a limit. It is `truncated` once one more has been offered."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int | None) -> None:
         self.assets: dict[str, Asset] = {}
         self.collections: dict[str, Collection] = {}
         self.truncated = False
-        self._limit = limit
+        self.limit = limit or MAX_LIMIT
+        self._may_cut = limit is not None
 
     def add(self, found: Json) -> None:
         if is_deleted(found) or found["id"] in self.assets:
             return
-        if len(self.assets) < self._limit:
+        if len(self.assets) < self.limit:
             self.assets[found["id"]] = asset_of(found)
         else:
             self.truncated = True
@@ -135,9 +136,12 @@ class Listing:
 
     def outputs(self, api: StepApi) -> Json:
         assets = list(self.assets.values())
-        if self.truncated:
-            api.step.log(
-                f"The list was cut at {len(assets):,} assets; `limit` is {self._limit:,}.", "warning"
+        if self.truncated and not self._may_cut:
+            message = (
+                f"Relay lists at most {MAX_LIMIT:,} assets. Ask for fewer, or set `limit` to take a part."
             )
+            raise StepFailed(ErrorKind.INVALID_REQUEST, message)
+        if self.truncated:
+            api.step.log(f"The list was cut at {len(assets):,} assets; `limit` is {self.limit:,}.", "warning")
         ids = list(self.assets)
         return {"assets": assets, "asset_ids": ids, "count": len(ids), "truncated": self.truncated}

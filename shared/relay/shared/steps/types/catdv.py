@@ -198,7 +198,12 @@ class Search(Settings):
 
 
 class FindClips(CatdvSettings, Search):
-    limit: int = Field(1000, ge=1, le=MOST_CLIPS, description="The most clips to publish.")
+    limit: int | None = Field(
+        None,
+        ge=1,
+        le=MOST_CLIPS,
+        description="Cuts the list. Default: all, and more than 10,000 is an error.",
+    )
 
 
 class Found(Outputs):

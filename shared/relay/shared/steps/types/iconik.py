@@ -46,7 +46,8 @@ AssetId = Annotated[Id, Field(description="The asset's id.")]
 ViewId = Annotated[Id, widget("iconik_view"), Field(title="View", description="The metadata view's id.")]
 FieldValues = Annotated[dict[str, Any], AfterValidator(_field_values)]
 Limit = Annotated[
-    int, Field(ge=1, le=MAX_LIMIT, description="The most to return. `truncated` tells of more.")
+    int | None,
+    Field(ge=1, le=MAX_LIMIT, description="Cuts the list. Default: all, and more than 10,000 is an error."),
 ]
 ExternalId = Annotated[str | None, Field(description="Your own id for it, which Iconik can search by.")]
 
@@ -151,7 +152,7 @@ class Search(IconikSettings):
     filter: dict[str, Any] | None = Field(
         None, description="A further filter in Iconik's own form.", json_schema_extra=ADVANCED
     )
-    limit: Limit = 1000
+    limit: Limit = None
 
 
 SEARCH = _step("iconik.search", "Search", "Finds assets, oldest first.", Search, Assets, effect=Effect.READ)
@@ -160,7 +161,7 @@ SEARCH = _step("iconik.search", "Search", "Finds assets, oldest first.", Search,
 class ListCollection(IconikSettings):
     collection_id: Id = Field(description="The collection's id.")
     recursive: bool = Field(False, description="Includes the collections inside it, at any depth.")
-    limit: Limit = 1000
+    limit: Limit = None
 
 
 class Contents(Assets):
@@ -183,7 +184,7 @@ class ExpandSelection(IconikSettings):
     )
     asset_ids: Ids = Field([], description="Assets, beside those of the click.")
     collection_ids: Ids = Field([], description="Collections, beside those of the click.")
-    limit: Limit = 1000
+    limit: Limit = None
 
 
 EXPAND_SELECTION = _step(
