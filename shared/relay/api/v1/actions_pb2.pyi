@@ -35,6 +35,7 @@ class ActionCall(_message.Message):
     SETTINGS_JSON_FIELD_NUMBER: _builtins.int
     CONTEXT_JSON_FIELD_NUMBER: _builtins.int
     HIDES_SECRETS_FIELD_NUMBER: _builtins.int
+    SECRETS_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     """Unique in the stream."""
     job_id: _builtins.str
@@ -53,6 +54,12 @@ class ActionCall(_message.Message):
     """The executor hides secrets wherever it shows a result, and wants the result as it is. A report of the
     kind "secrets" then names those in it. Unset, they are hidden before the result is sent.
     """
+    @_builtins.property
+    def secrets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The secrets that the settings hold. Another replica may have got one, such as an access token that a
+        server echoed, and this one must keep it out of messages and logs too.
+        """
+
     def __init__(
         self,
         *,
@@ -67,10 +74,11 @@ class ActionCall(_message.Message):
         settings_json: _builtins.str = ...,
         context_json: _builtins.str = ...,
         hides_secrets: _builtins.bool = ...,
+        secrets: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["claim", b"claim", "context_json", b"context_json", "hides_secrets", b"hides_secrets", "id", b"id", "job_id", b"job_id", "round", b"round", "settings_json", b"settings_json", "slug", b"slug", "type", b"type", "visit", b"visit", "workflow", b"workflow"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["claim", b"claim", "context_json", b"context_json", "hides_secrets", b"hides_secrets", "id", b"id", "job_id", b"job_id", "round", b"round", "secrets", b"secrets", "settings_json", b"settings_json", "slug", b"slug", "type", b"type", "visit", b"visit", "workflow", b"workflow"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
