@@ -162,3 +162,16 @@ async def test_connectors_notices_a_mount_that_goes_after_the_executor_has_looke
         job_id = await begin(sqlite_relay, step)
         job = await sqlite_relay.until(job_id, lambda job: job.status not in ("queued", "running"))
     assert "storage" in job.message and not names(sshfs.path)
+
+
+async def test_a_step_waits_for_a_share_whose_server_is_down(sqlite_relay, share, tmp_path):
+    await declare(sqlite_relay, share.path)
+    share.server.stop()
+    source = put(tmp_path / "a.mov")
+    job_id = await begin(sqlite_relay, action("file.move", source=source, to=f"{share.path}/"))
+    job = await sqlite_relay.until(job_id, lambda job: job.status not in ("queued", "running"))
+    assert job.status == "waiting" and "cannot be read" in job.message, job.message
+    share.server.start()
+    clock.advance(10)
+    assert (await sqlite_relay.finished(job_id)).status == "succeeded"
+    assert contents(share.served) == {"a.mov": b"footage"}

@@ -1,17 +1,20 @@
 """Which storage a path lies in, and whether that storage is there."""
 
 import os
+import secrets
 import shlex
 import shutil
+import time
 from collections.abc import Iterable
 
 from relay.shared import clock
 from relay.shared.errors import ErrorKind, StepFailed, StepWaits
-from relay.shared.mounts import MountTable, resolved
+from relay.shared.mounts import MountTable, mount_of, resolved
 from relay.shared.node_settings import NodeSettings, Storage
 
 GB = 10**9
 LOOK_AGAIN_SECONDS = 2
+_RECOVERY_SECONDS = 0.05
 # The type of the placeholder that stands where a volume is mounted on demand.
 AUTOMOUNTER = "autofs"
 
@@ -40,11 +43,30 @@ def _is_mounted(folder: str) -> bool:
     return mount.type != AUTOMOUNTER and (mount.point == real or os.path.ismount(real))
 
 
+def _server_error(folder: str) -> str:
+    """A share whose server is down still answers from its cache, so this asks for a name that none holds."""
+    if mount_of(folder).kind == "local":
+        return ""
+    # A client may fail once, just after its server has come back or refused something else.
+    for pause in (0, _RECOVERY_SECONDS):
+        time.sleep(pause)
+        try:
+            os.lstat(os.path.join(folder, f".relay-{secrets.token_hex(8)}"))
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            break
+        except OSError as error:
+            if pause:
+                return error.strerror or str(error)
+    return ""
+
+
 def absence(storage: Storage) -> str:
     """Why the storage cannot be trusted to be mounted, or blank if it can. It may block."""
     if storage.mount_point and not _is_mounted(storage.mount_point):
         command = f"relay storages forget-mount {shlex.quote(storage.name)}"
         return f"nothing is mounted at {storage.mount_point} (if the folder is now local, run `{command}`)"
+    if (storage.marker or storage.mount_point) and (error := _server_error(storage.path)):
+        return f"{storage.path} cannot be read ({error})"
     if not os.path.isdir(storage.path):
         return f"the folder {storage.path} is missing"
     if storage.marker and not os.path.exists(marker := os.path.join(storage.path, storage.marker)):
