@@ -28,3 +28,10 @@ def command(capsys):
 def sink():
     with LoopbackServer(JSONResponse({})) as server:
         yield server
+
+
+@pytest.fixture
+def new_url(postgres):
+    url = postgres.new_database(migrated=False)
+    yield url
+    postgres.drop(url)

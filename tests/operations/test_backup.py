@@ -19,13 +19,6 @@ WITH_SECRET = {"X-Relay-Secret": SECRET}
 
 
 @pytest.fixture
-def new_url(postgres):
-    url = postgres.new_database(migrated=False)
-    yield url
-    postgres.drop(url)
-
-
-@pytest.fixture
 async def guarded(sqlite_relay):
     await sqlite_relay.credential("hook", "webhook_secret", secret=SECRET)
     await sqlite_relay.apply(hooked(credential="hook"))

@@ -1,0 +1,3 @@
+from tests.operations.conftest import command, new_url, sink
+
+__all__ = ["command", "new_url", "sink"]
