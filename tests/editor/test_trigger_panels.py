@@ -1,6 +1,7 @@
 import json
 import re
 
+import pytest
 from playwright.async_api import expect
 
 from tests.harness import eventually, workflow
@@ -161,3 +162,30 @@ async def test_an_iconik_job_is_registered_and_its_workflow_picks_fields_from_a_
         await tab.sees("No problems")
         assert f"view_id: {view}" in (exported := await tab.export())
         assert 'seen_by: "007"' in exported
+
+
+@pytest.mark.parametrize("how", ["a reload", "another test"])
+async def test_a_test_that_can_no_longer_be_seen_stops_listening(node, tab, how):
+    await open_trigger(node, tab, OPEN_WEBHOOK)
+    await tab.click("Test")
+    await tab.sees("The event starts no normal job")
+    async with tab.page.expect_response("**/StartTest") as started:
+        await tab.click("Start listening")
+    test_id = (await (await started.value).json())["test"]["id"]
+    await tab.sees("for the next event")
+    if how == "a reload":
+        await tab.page.reload()
+    else:
+        await tab.click("Test")
+        await tab.page.get_by_text("Type an input").click()
+        await tab.click("Start")
+
+    async def is_cancelled():
+        return (await node.call("GetTest", id=test_id)).test.state == "cancelled"
+
+    await eventually(is_cancelled)
+
+
+async def test_a_watch_folder_shows_the_mode_that_was_chosen_for_it(node, tab, sshfs):
+    await open_trigger(node, tab, {"type": "trigger.watch_folder", "with": {"path": str(sshfs.path)}})
+    await tab.sees("in network mode (auto: fuse.sshfs is a network share); files start once still for 30s")

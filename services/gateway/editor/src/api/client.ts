@@ -30,6 +30,15 @@ export const api = {
   workflows: createClient(WorkflowService, transport),
 };
 
+/** For calls that must still be sent while the page is closed or reloaded. */
+export const partingJobs = createClient(
+  JobService,
+  createConnectTransport({
+    baseUrl: "/api",
+    fetch: (input, init) => fetch(input, { ...init, keepalive: true }),
+  }),
+);
+
 /** For reads: `useQuery(rpc.listJobs, { workflow })`. */
 export const rpc = {
   ...AccessService.method,

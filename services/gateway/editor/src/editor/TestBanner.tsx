@@ -1,8 +1,8 @@
 import { useQuery } from "@connectrpc/connect-query";
 import { Button, CloseButton, Text } from "@mantine/core";
-import { useEffect, useEffectEvent } from "react";
+import { useEffect } from "react";
 import { useSearchParams } from "react-router";
-import { api, rpc } from "../api/client";
+import { api, partingJobs, rpc } from "../api/client";
 import { useAction } from "../api/queries";
 import type { Test } from "../gen/relay/api/v1/jobs_pb";
 import { isUnderWay, useJob, useJobActions } from "../jobs/job";
@@ -41,10 +41,17 @@ export function TestBanner({ started }: { started: Test | undefined }) {
   const stop = useAction(() => api.jobs.cancelTest({ id: test?.id }));
   const { cancel } = useJobActions();
   // A test left listening would take a real event with nobody watching.
-  const stopOnLeaving = useEffectEvent(
-    () => void (isListening && api.jobs.cancelTest({ id: test?.id }).catch(console.warn)),
-  );
-  useEffect(() => () => stopOnLeaving(), []);
+  // Cancelling one that has had its event changes nothing.
+  const listenerId = started?.state === "listening" ? started.id : undefined;
+  useEffect(() => {
+    if (!listenerId) return;
+    const stopListening = () => void partingJobs.cancelTest({ id: listenerId }).catch(console.warn);
+    window.addEventListener("pagehide", stopListening);
+    return () => {
+      window.removeEventListener("pagehide", stopListening);
+      stopListening();
+    };
+  }, [listenerId]);
 
   const job = shown ? record.data?.job : undefined;
   const trouble = follow.error ?? record.error;

@@ -120,6 +120,7 @@ export function TestDialog({ kind, plan, onPlan, onStarted, onClose }: Props) {
   const replayJobId = kind === "Replay" ? (pickedJob ?? recent.data?.jobs[0]?.id) : undefined;
   const canListen = !NO_OUTSIDE_EVENT.includes(steps.get(trigger)?.type ?? "");
   const immediate = kind !== "Replay" && (plan.typed || !canListen);
+  const listens = kind !== "Replay" && !immediate;
 
   const start = async () => {
     if (kind === "Replay" && !replayJobId)
@@ -141,17 +142,19 @@ export function TestDialog({ kind, plan, onPlan, onStarted, onClose }: Props) {
     <FormDialog
       title={`${kind} the draft`}
       size="540px"
-      submit={kind !== "Replay" && !immediate ? "Start listening" : "Start"}
+      submit={listens ? "Start listening" : "Start"}
       onSubmit={start}
       onClose={onClose}
     >
       {rehearse ? (
         <Notice tone="green">
           Only steps that read will run. The others change nothing, and report what they were about to do.
+          {listens && " The event is only copied, so the saved workflow still gets it."}
         </Notice>
       ) : (
         <Notice tone="amber">
           This does real work: files are written, requests are sent and commands are run.
+          {listens && " The event starts no normal job."}
         </Notice>
       )}
       {kind === "Replay" ? (
