@@ -80,6 +80,7 @@ async def test_a_backup_taken_under_load_restores_to_a_working_node_that_starts_
         await node.settings(paused=False)
         (question,) = [each for each in await node.attention() if each.kind == "approval"]
         await node.call("DecideApproval", id=question.id, approved=True)
+        await node.call("ResumeJobs", ids=[job.id for job in await node.jobs(held=True)])
         await node.idle()
         assert [(await node.job(each)).status for each in (fresh, asking)] == ["succeeded"] * 2
         # A send that was under way at that moment is not made again: it is a question for a person.
@@ -113,6 +114,7 @@ async def test_a_write_under_way_during_the_backup_is_a_question_and_is_not_sent
     assert "1 unfinished job" in (await command("restore", tmp_path / "b", "--data", tmp_path / "new")).out
     async with InProcess(tmp_path / "new") as node:
         await node.settings(paused=False)
+        await node.call("ResumeJobs", ids=[job_id])
         (entry,) = await eventually(node.attention)
         assert (entry.kind, entry.job_id, posted(sink)) == ("outcome_unknown", job_id, ["once"])
 
@@ -131,6 +133,15 @@ async def test_a_backup_without_the_key_says_so_and_restores_with_that_key(guard
     assert (await command("restore", file, "--data", new, "--key", tmp_path / "mailed.key")).status == 0
     async with InProcess(new) as node:
         assert (await node.http.post("/hooks/flow", headers=WITH_SECRET)).status_code == 202
+
+
+async def test_on_a_volume_with_no_permissions_the_key_goes_in_only_when_asked(guarded, command, exfat):
+    key = (guarded.data / data_folder.KEYS).read_bytes().strip()
+    made = await command("backup", exfat.path / "default", "--data", guarded.data)
+    assert "other users can read the files on that volume" in made.out, made
+    await command("backup", exfat.path / "asked", "--with-key", "--data", guarded.data)
+    holds_key = {file.name: key in file.read_bytes() for file in exfat.path.iterdir()}
+    assert holds_key == {"default": False, "asked": True}
 
 
 async def test_keys_given_in_a_variable_stay_out_of_the_backup(data, command, tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""Has a release make a data folder with a job in every kind of wait, and keeps it in `made/`.
+"""Has a release make a data folder and a backup with a job in every kind of wait, to keep in `made/`.
 
     python -m tests.releases.make 0.2.0 COMMIT
 
@@ -9,6 +9,7 @@ import asyncio
 import json
 import os
 import sqlite3
+import subprocess
 import sys
 import tarfile
 import tempfile
@@ -19,6 +20,7 @@ from pathlib import Path
 from tests.catdv.house import in_turn, read, update
 from tests.gateway.visitors import PASSWORD
 from tests.harness import NodeProcess, workflow
+from tests.harness.processes import RELAY, clean_environment
 from tests.hooks.hooked import SECRET, hooked
 from tests.releases.fixed_site import CARD, MEDIA, ROOT, release_site
 from tests.releases.released_code import MADE, check_out
@@ -106,7 +108,7 @@ async def park_every_kind(relay, site, frozen):
     items = in_turn(post=request("POST", "/item/${loop.value}"), both=branches)
     loop = {"items": ["a", "b", "c"], "concurrency": 2}
     each = {"type": "flow.for_each", "with": loop, "first": "post", "steps": items}
-    await jobs.park("nested", {"each": each}, lambda: len(web.received("POST", "/item/*")) == 2)
+    await jobs.park("nested", {"each": each}, "approval")
 
     web.fail("POST", "/unanswered", Drop(after=True))
     await jobs.park("unknown", {"post": request("POST", "/unanswered")}, "outcome_unknown")
@@ -153,16 +155,19 @@ def keep(version, description):
         return member
 
     with tarfile.open(MADE / f"{version}.tar.xz", "w:xz") as archive:
-        for name in ("data", "media"):
+        for name in ("data", "media", "relay.backup"):
             archive.add(ROOT / name, name, filter=anonymous)
     (MADE / f"{version}.json").write_text(json.dumps(description, indent=2) + "\n")
 
 
 async def make(version, commit):
     with tempfile.TemporaryDirectory() as code, release_site() as site:
-        async with NodeProcess(ROOT, **check_out(commit, Path(code), _FREEZER)) as node:
+        released = check_out(commit, Path(code), _FREEZER)
+        async with NodeProcess(ROOT, **released) as node:
             await furnish(node.client)
             jobs = await park_every_kind(node.client, site, Path(code, "frozen"))
+            back_up = [RELAY, "backup", ROOT / "relay.backup", "--data", node.data]
+            await asyncio.to_thread(subprocess.run, back_up, env=clean_environment() | released, check=True)
         writes = sorted(request.path for request in site.web.received("POST"))
         facts = {"version": version, "commit": commit, "made_at": time.time()}
         keep(version, facts | {"jobs": jobs, "writes": writes})

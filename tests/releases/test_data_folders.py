@@ -78,13 +78,12 @@ async def test_a_releases_folder_opens_whole_and_its_jobs_end_from_every_kind_of
 
 
 @pytest.mark.parametrize("to_postgres", [False, True], ids=["to sqlite", "to postgres"])
-async def test_restored_from_a_releases_database_every_kind_of_job_waits_for_a_person(
+async def test_restored_from_a_releases_backup_every_kind_of_job_waits_for_a_person(
     left, to_postgres, request, command, tmp_path, monkeypatch
 ):
     url = request.getfixturevalue("new_url") if to_postgres else ""
     monkeypatch.setenv("RELAY_DATABASE_URL", url)
-    key = ROOT / "data/secret.key"
-    restored = await command("restore", ROOT / "data/relay.db", "--key", key, "--data", tmp_path / "new")
+    restored = await command("restore", ROOT / "relay.backup", "--data", tmp_path / "new")
     assert restored.status == 0, restored.err
     async with InProcess(tmp_path / "new", url) as relay:
         (MEDIA / "nas/.mounted").touch()

@@ -85,8 +85,12 @@ def backup(
         Path, typer.Argument(metavar="[FILE|DIR]", help="In a folder, the file is named after the time.")
     ] = Path(),
     with_key: Annotated[
-        bool, typer.Option("--with-key/--without-key", help="Whether the encryption key goes in too.")
-    ] = True,
+        bool | None,
+        typer.Option(
+            "--with-key/--without-key",
+            help="Whether the encryption key goes in too. Default: if the volume keeps files private.",
+        ),
+    ] = None,
     data: Data = None,
 ) -> None:
     """Copy the whole database to one file, even while the node runs."""
@@ -117,6 +121,8 @@ def restore(
     if done.set_aside:
         say(f"The database that was there is now {done.set_aside}.")
     say(done.about_the_key)
+    if done.still_removed:
+        say(f"Removed after the backup was made, and not brought back: {', '.join(done.still_removed)}.")
     say(
         f"The node will start paused, with {count(done.unfinished, 'unfinished job')} held. Make sure that "
         "the old node is stopped, then run: relay settings set paused=false\n"

@@ -21,7 +21,8 @@ class Backup:
     about_the_key: str
 
 
-def back_up(config: Config, file: Path, with_key: bool) -> Backup:
+def back_up(config: Config, file: Path, with_key: bool | None) -> Backup:
+    """With no `with_key`, the key goes in only where the volume keeps the file from other users."""
     require_same_database(config)
     with backup_file.explained(f"back up to {file}"):
         if file.is_dir():
@@ -32,7 +33,8 @@ def back_up(config: Config, file: Path, with_key: bool) -> Backup:
             _copy_database(config, draft)
             # Read after the copy, so that a key added meanwhile is among them.
             keys = stored_keys(config)
-            included = keys if with_key and not config.secret_keys else []
+            exposed = with_key is None and bool(draft.stat().st_mode & 0o077)
+            included = [] if exposed or with_key is False or config.secret_keys else keys
             notes = {"keys": "\n".join(included), "proof": Keyring(keys).seal("relay") if keys else ""}
             with backup_file.on_file(draft) as tx:
                 tx.execute(text(f"CREATE TABLE {backup_file.NOTES} (keys TEXT, proof TEXT)"))
@@ -45,9 +47,10 @@ def back_up(config: Config, file: Path, with_key: bool) -> Backup:
             "Keep it private, or use --without-key.",
         )
     place = config.data / data_folder.KEYS if keys and not config.secret_keys else "RELAY_SECRET_KEYS"
+    why = ", since other users can read the files on that volume" if exposed else ""
     return Backup(
         file,
-        f"It does not hold the encryption key. Keep a copy of {place} elsewhere: "
+        f"It does not hold the encryption key{why}. Keep a copy of {place} elsewhere: "
         "without it, the credentials in this backup cannot be opened.",
     )
 

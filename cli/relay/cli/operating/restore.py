@@ -11,6 +11,7 @@ from sqlalchemy.exc import DatabaseError
 
 from relay.cli.hosting.local import claimed_data_folder, stored_keys
 from relay.cli.operating import backup_file
+from relay.cli.operating.later_access import apply_later_access
 from relay.cli.operating.restored_state import prepare_restored
 from relay.shared import data_folder
 from relay.shared.config import Config
@@ -28,6 +29,8 @@ class Restored:
     set_aside: Path | None
     about_the_key: str
     unfinished: int
+    # The users and tokens that the backup has, and the replaced database had not.
+    still_removed: list[str]
 
 
 def restore_backup(config: Config, file: Path, key_file: Path | None, replace: bool) -> Restored:
@@ -50,14 +53,14 @@ def restore_backup(config: Config, file: Path, key_file: Path | None, replace: b
         keys = key_file.read_text(encoding="utf-8-sig", errors="replace").split() if key_file else included
         if key_file and not _opens(keys, proof):
             raise Invalid(f"{key_file} does not hold the key that this backup was encrypted with.")
-        unfinished = _upgrade_and_hold(draft)
+        unfinished, still_removed = _upgrade_and_hold(draft, database)
         about_the_key = _install_keys(config, keys, proof)
         if config.database_url:
             _fill_postgres(config, draft)
-            return Restored("PostgreSQL", None, about_the_key, unfinished)
+            return Restored("PostgreSQL", None, about_the_key, unfinished, still_removed)
         set_aside = _set_aside(database)
         backup_file.move_into_place(draft, database)
-        return Restored(str(config.data), set_aside, about_the_key, unfinished)
+        return Restored(str(config.data), set_aside, about_the_key, unfinished, still_removed)
 
 
 def _take_notes(draft: Path, file: Path) -> tuple[list[str], str]:
@@ -84,12 +87,12 @@ def _take_notes(draft: Path, file: Path) -> tuple[list[str], str]:
         raise
 
 
-def _upgrade_and_hold(draft: Path) -> int:
+def _upgrade_and_hold(draft: Path, present_database: Path) -> tuple[int, list[str]]:
     engine = sqlite_engine(draft)
     try:
         migrate(engine)
         with engine.begin() as tx:
-            return prepare_restored(tx)
+            return prepare_restored(tx), apply_later_access(tx, present_database)
     finally:
         engine.dispose()
 

@@ -31,15 +31,27 @@ function Actions({ job }: { job: Job }) {
   const { cancel, resume } = useJobActions();
   const again = useAction(async () => navigate(`/jobs/${(await api.jobs.runAgain({ id: job.id })).jobId}`));
   if (!canOperate) return null;
+  const resumeButton = job.resumable && (
+    <Button
+      leftSection={<IconPlayerPlay size={16} />}
+      loading={resume.busy}
+      onClick={() => resume.run([job.id])}
+    >
+      Resume
+    </Button>
+  );
   if (isUnderWay(job)) {
     const ask = () =>
       confirmThen("Cancel job", "Stop this job, and the children that it waits for? This is final.", () =>
         cancel.run([job.id]),
       );
     return (
-      <Button variant="default" leftSection={<IconBan size={16} />} loading={cancel.busy} onClick={ask}>
-        Cancel
-      </Button>
+      <>
+        <Button variant="default" leftSection={<IconBan size={16} />} loading={cancel.busy} onClick={ask}>
+          Cancel
+        </Button>
+        {resumeButton}
+      </>
     );
   }
   return (
@@ -57,15 +69,7 @@ function Actions({ job }: { job: Job }) {
       >
         Run again
       </Button>
-      {job.resumable && (
-        <Button
-          leftSection={<IconPlayerPlay size={16} />}
-          loading={resume.busy}
-          onClick={() => resume.run([job.id])}
-        >
-          Resume
-        </Button>
-      )}
+      {resumeButton}
     </>
   );
 }
@@ -180,7 +184,8 @@ function JobView({ id }: { id: string }) {
             {/* The timeline shows what is running, and an attention entry about a step says the same with buttons. */}
             {job.message &&
               job.status !== "running" &&
-              !attention?.some(({ kind }) => kind === "approval" || kind === "outcome_unknown") && (
+              (job.held ||
+                !attention?.some(({ kind }) => kind === "approval" || kind === "outcome_unknown")) && (
                 <Notice tone={statusTone(job.status)}>
                   {job.reason && !isUnderWay(job) && <b>{words(job.reason)}. </b>}
                   {job.message}

@@ -54,7 +54,13 @@ function useFilters() {
     get,
     set,
     key: params.toString(),
-    request: { workflow: get("workflow"), fileName: get("file"), statuses, ...span },
+    request: {
+      workflow: get("workflow"),
+      fileName: get("file"),
+      statuses,
+      held: Boolean(get("held")),
+      ...span,
+    },
   };
 }
 
@@ -158,6 +164,9 @@ export function JobsPage() {
           value={get("time") || null}
           onChange={(span) => set("time", span ?? "")}
         />
+        {request.held && (
+          <Checkbox label="Only jobs held after a restore" checked onChange={() => set("held", "")} />
+        )}
         {get("time") === "range" &&
           ["from", "to"].map((end) => (
             <TextInput

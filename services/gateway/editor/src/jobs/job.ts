@@ -20,6 +20,9 @@ export const JOB_STATUSES = [
   "blocked",
 ];
 
+const HELD_NOW =
+  "A job is held now: it may have been resumed after the restored backup was made. If its work is not done, resume it again.";
+
 export function isUnderWay({ status }: { status: string }): boolean {
   return ["queued", "running", "waiting", "retrying"].includes(status);
 }
@@ -106,8 +109,9 @@ export function useJobActions(onDone?: () => void) {
     cancel: useAction(async (ids: string[]) =>
       report("Cancelled", ids, (await api.jobs.cancelJobs({ ids })).refused),
     ),
-    resume: useAction(async (ids: string[]) =>
-      report("Resumed", ids, (await api.jobs.resumeJobs({ ids })).refused),
-    ),
+    resume: useAction(async (ids: string[]) => {
+      const { refused, heldIds } = await api.jobs.resumeJobs({ ids });
+      report("Resumed", ids, [...refused, ...heldIds.map(() => ({ message: HELD_NOW }))]);
+    }),
   };
 }

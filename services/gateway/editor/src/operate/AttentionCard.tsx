@@ -6,6 +6,7 @@ import {
   IconDatabaseOff,
   IconFileAlert,
   IconHelpHexagon,
+  IconHistory,
   IconPhotoVideo,
   IconUserCheck,
 } from "@tabler/icons-react";
@@ -15,8 +16,8 @@ import { useRole } from "../access/session";
 import { api } from "../api/client";
 import { useAction } from "../api/queries";
 import type { AttentionEntry } from "../gen/relay/api/v1/attention_pb";
-import { confirmThen, FormDialog, tell } from "../ui/dialogs";
-import { words } from "../ui/format";
+import { complain, confirmThen, FormDialog, tell } from "../ui/dialogs";
+import { count, words } from "../ui/format";
 import { JobLink, WorkflowLink } from "../ui/links";
 import { Tile } from "../ui/marks";
 import { When } from "../ui/When";
@@ -30,6 +31,9 @@ const KINDS = {
   job_chain: { title: "Chain of jobs", icon: IconFileAlert, tone: "amber" },
   seat: { title: "Seat not signed out", icon: IconArmchair, tone: "amber" },
   iconik_report: { title: "Iconik not told", icon: IconPhotoVideo, tone: "amber" },
+  held_jobs: { title: "Held jobs", icon: IconHistory, tone: "amber" },
+  kept_in_scratch: { title: "Kept in a working folder", icon: IconFileAlert, tone: "amber" },
+  left_aside: { title: "File set aside", icon: IconFileAlert, tone: "amber" },
   storage: { title: "Storage away", icon: IconDatabaseOff, tone: "red" },
 } as const;
 
@@ -133,6 +137,46 @@ function Seat({ entry }: Props) {
   );
 }
 
+/** Acts on every held job, a page at a time, and says how many it reached. */
+async function forAllHeld(verb: string, act: (ids: string[]) => Promise<{ refused: { message: string }[] }>) {
+  let [done, pageToken] = [0, ""];
+  do {
+    const page = await api.jobs.listJobs({ held: true, pageSize: 1000, pageToken });
+    const ids = page.jobs.filter((job) => job.held).map((job) => job.id);
+    const { refused } = await act(ids);
+    for (const message of new Set(refused.map((job) => job.message))) complain(message);
+    done += ids.length - refused.length;
+    pageToken = page.nextPageToken;
+  } while (pageToken);
+  tell(`${verb} ${count(done, "job")}.`);
+}
+
+function HeldJobs() {
+  const cancel = useAction(() => forAllHeld("Cancelled", (ids) => api.jobs.cancelJobs({ ids })));
+  const resume = useAction(() => forAllHeld("Resumed", (ids) => api.jobs.resumeJobs({ ids })));
+  const askToCancel = () =>
+    confirmThen("Cancel held jobs", "Cancel every held job? This is final.", () => cancel.run());
+  const askToResume = () =>
+    confirmThen(
+      "Resume held jobs",
+      "A job that went on after the backup was made will do those steps again, and send their writes again.",
+      () => resume.run(),
+    );
+  return (
+    <>
+      <Button size="xs" variant="default" loading={cancel.busy} onClick={askToCancel}>
+        Cancel all
+      </Button>
+      <Button size="xs" variant="default" loading={resume.busy} onClick={askToResume}>
+        Resume all
+      </Button>
+      <Button size="xs" component={Link} to="/jobs?held=1">
+        Choose jobs
+      </Button>
+    </>
+  );
+}
+
 function Other({ entry }: Props) {
   const dismiss = useAction(() => api.attention.dismissAttention({ id: entry.id }));
   const isStorage = entry.kind === "storage";
@@ -165,7 +209,8 @@ export function AttentionCard({ entry }: Props) {
   const [headline, ...rest] =
     entry.kind === "approval" ? [entry.message] : entry.message.split(/(?<=\.) (?=[A-Z])/);
   const details = rest.filter((sentence) => !entry.advice.includes(sentence)).join(" ");
-  const Buttons = { outcome_unknown: Outcome, approval: Approval, seat: Seat }[entry.kind] ?? Other;
+  const Buttons =
+    { outcome_unknown: Outcome, approval: Approval, seat: Seat, held_jobs: HeldJobs }[entry.kind] ?? Other;
   return (
     <Group component="article" aria-label={title} className="card" p="md" align="flex-start">
       <Tile {...look} size={36} />
