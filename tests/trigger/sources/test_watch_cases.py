@@ -12,7 +12,7 @@ import pytest
 from relay.shared import clock
 from tests.harness.processes import NodeProcess
 from tests.harness.waiting import eventually
-from tests.trigger.sources.driving import jobs_of, put, state_when, watching, why_when
+from tests.trigger.sources.driving import NOTE, jobs_of, put, state_when, watching, why_when
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it rests on Linux's kernel")
 both_modes = pytest.mark.parametrize("mode", ["local", "network"])
@@ -149,3 +149,25 @@ async def test_a_script_that_feeds_its_own_folder_unseen_is_stopped_and_flagged(
     assert "began with 'x.mov'" in (await eventually(sqlite_relay.attention))[0].message
     await why_when(sqlite_relay, folder / "x_proxy_proxy_proxy.mov", "job_chain")
     await jobs_of(sqlite_relay, 3)
+
+
+async def test_files_that_reach_a_frozen_and_then_killed_server_are_each_archived_once(tmp_path, share):
+    keep = {"keep": {"type": "file.copy", "with": {"to": f"{tmp_path}/archive/"}}}
+    async with NodeProcess(tmp_path) as node:
+        relay = node.client
+        await relay.apply(watching(share.path, keep))
+        await why_when(relay, put(share.path / "before.mov"), "started")
+        await relay.idle()
+        share.server.freeze()
+        put(share.served / "during.mov")
+        assert (await relay.run(NOTE, id="other")).status == "succeeded"
+        share.server.stop()
+        share.unmount()
+        await why_when(relay, share.path / "during.mov", "missing")
+        share.server.start()
+        await node.restart()
+        share.mount()
+        await why_when(relay, put(share.path / "after.mov"), "started")
+        await jobs_of(relay, 3)
+        await relay.idle()
+    assert sorted(os.listdir(tmp_path / "archive")) == ["after.mov", "before.mov", "during.mov"]

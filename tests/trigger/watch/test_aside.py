@@ -6,6 +6,7 @@ import time
 import pytest
 
 from relay.shared.files.aside import aside_name
+from relay.shared.files.removal import Aside, put_back
 from tests.trigger.watch.bench import until
 
 
@@ -65,13 +66,16 @@ def test_a_new_delivery_starts_while_its_namesake_lies_aside(watch):
     assert bench.started == ["a.mov", "a.mov"]
 
 
-def test_events_alone_tell_a_source_that_was_put_back_from_one_that_left(run, folder, tmp_path):
+@pytest.mark.parametrize("by", ["a rename", "a link"])
+def test_events_alone_tell_a_source_put_back_from_one_that_left(run, folder, tmp_path, monkeypatch, by):
+    if by == "a link":
+        monkeypatch.setattr("relay.shared.system.rename_if_free", lambda old, new: False)
     _, started = run(folder, poll=3600)
     kept, moved = folder / "kept.mov", folder / "moved.mov"
     for clip in (kept, moved):
         clip.write_bytes(b"clip")
     until(lambda: len(started()) == 2)
-    set_aside(kept).rename(kept)
+    put_back(Aside(str(kept), str(set_aside(kept))))
     set_aside(moved).rename(tmp_path / "moved.mov")
     (tmp_path / "moved.mov").rename(moved)
     until(lambda: started().count("moved.mov") == 2)

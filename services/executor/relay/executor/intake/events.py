@@ -49,7 +49,8 @@ class Events:
         test, copy_id = _test_waiting_for(armed, event), ""
         # A draft's own trigger may come to an event just after the saved one has, and it is new all the same.
         if test and test.rehearse and (event.test_only or not earlier):
-            test, copy_id = None, self._copy_for_rehearsal(tx, test, event)
+            copy_id = self._copy_for_rehearsal(tx, test, event)
+            test = None
         if earlier:
             return api.EventResult(admission=api.ADMISSION_REPEATED, job_id=earlier, rehearsal_job_id=copy_id)
         result = self._admit(tx, armed, event, test)

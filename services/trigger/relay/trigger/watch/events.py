@@ -56,6 +56,8 @@ class Listener(events.FileSystemEventHandler):
         self.failure: str | None = None
         self.has_overflowed = False
         self._failed_at = 0.0
+        # The paths that are aside, and whether each has appeared again: some volumes put back by a link.
+        self._aside: dict[str, bool] = {}
 
     @property
     def is_listening(self) -> bool:
@@ -116,10 +118,14 @@ class Listener(events.FileSystemEventHandler):
             self._on_loss()
             return
         if _lies_aside(destination):
+            self._aside[_before_aside(destination)] = False
             return  # It has not left until that name has gone too.
+        if isinstance(event, events.FileCreatedEvent) and source in self._aside:
+            self._aside[source] = True
         if _lies_aside(source):
             source = _before_aside(source)
-            if source == destination or not isinstance(event, _LEAVING):
+            is_back = isinstance(event, _LEAVING) and self._aside.pop(source, False)
+            if is_back or source == destination or not isinstance(event, _LEAVING):
                 self._on_hints(Hints(touched={source}))
                 return
         paths = {source, destination} - {""}
