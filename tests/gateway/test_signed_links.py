@@ -111,8 +111,13 @@ async def test_a_viewer_sees_no_presigned_link_wherever_it_flows_and_an_operator
 
 
 async def test_a_workflow_with_a_signed_link_typed_in_is_still_a_workflow_to_a_viewer(sqlite_relay):
-    steps = f"  start: {{type: trigger.manual, next: get}}\n  get: {{type: http.request, with: {{url: {LINKS['Azure']}}}}}"
-    source = f"format: 1\nid: flow\nsteps:\n{steps}\n"
+    source = f"""
+format: 1
+id: flow
+steps:
+  start: {{type: trigger.manual, next: get}}
+  get: {{type: http.request, with: {{url: {LINKS["Azure"]}}}}}
+"""
     await sqlite_relay.apply(source)
     token = (await sqlite_relay.call("CreateToken", name="wall", role="ROLE_VIEWER")).secret
     async with program(sqlite_relay, token) as viewer:

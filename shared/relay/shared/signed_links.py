@@ -5,8 +5,8 @@ import re
 # What stands before a parameter, and its equals sign: plain, percent-encoded, or escaped for JSON or HTML.
 _BEFORE = r"(?:[?&#](?:amp;|#38;|#x26;)?|%(?:25)?(?:3f|26)|\\u0026)"
 _EQUALS = r"(?:=|%(?:25)?3d|\\u003d)"
-# Takes escapes whole, so that JSON stays valid at any depth. `${` opens an expression in a workflow file.
-_VALUE = r"""(?!\$\{|\[hidden\])(?:[^\s&"'<>\\]|\\++/|\\++u(?!0026)[0-9a-f]{4})++"""
+# Takes escapes whole, so that JSON stays valid at any depth, and leaves a workflow's YAML and expressions.
+_VALUE = r"""(?:(?!\$\{|,[\s\\])[^\s&"'<>\\{}[\]]|\[hidden\]|\\++/|\\++u(?!0026)[0-9a-f]{4})++"""
 _SIGNATURE = r"[\w.-]{0,40}?(?:signature|token)|sig"
 _GRANT = rf"{_SIGNATURE}|[\w.-]{{0,40}}?(?:secret|password|hmac|api[-_]?key|authorization)|auth|jwt|hdnts"
 # A scheme that is not known by name still needs a value that nobody can guess.

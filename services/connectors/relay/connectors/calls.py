@@ -105,6 +105,8 @@ class Calls:
         if any(other.request.claim > request.claim for other in run):
             stream.end(ActionEvent(id=request.id, result_json=encode_result(Stale())))
             return
+        for secret in request.secrets:
+            hider.add_passing(secret)
         step = RemoteStep(
             job_id=request.job_id,
             workflow=request.workflow,

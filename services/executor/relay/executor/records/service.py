@@ -14,7 +14,7 @@ from relay.shared.rpc import Context, page_size
 
 
 class CollectionServicer(collections_pb2_grpc.CollectionServiceServicer):
-    def __init__(self, database: Database, keys: Keyring = None) -> None:
+    def __init__(self, database: Database, keys: Keyring) -> None:
         self._database = database
         self._keys = keys
 

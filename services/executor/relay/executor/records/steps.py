@@ -99,7 +99,7 @@ _OPERATIONS: dict[str, Callable[[Collection, Any], Values]] = {
 RECORD_STEPS = [f"record.{name}" for name in (*_OPERATIONS, "transaction") if name != "increment"]
 
 
-def run_record_step(tx: Tx, type_name: str, settings: Any, keys: Keyring = None) -> tuple[Values, str]:
+def run_record_step(tx: Tx, type_name: str, settings: Any, keys: Keyring) -> tuple[Values, str]:
     """Its outputs and outcome."""
     try:
         if isinstance(settings, declared.Transaction):

@@ -140,7 +140,7 @@ def all_collections(tx: Tx) -> dict[str, dict[str, CollectionField]]:
     return {row.name: _fields(row.fields) for row in tx.execute(real)}
 
 
-def save_collection(tx: Tx, file: CollectionFile, keys: Keyring = None) -> str:
+def save_collection(tx: Tx, file: CollectionFile, keys: Keyring) -> str:
     """Says whether it was created, updated or unchanged. Existing records must fit, and lose nothing."""
     name = file.collection
     lock_collection(tx, name)
