@@ -63,7 +63,7 @@ def median_timings(*calls):
 
 
 def time_scan_and_find(root):
-    rules = Rules(str(root), local=False)
+    rules = Rules(str(root), mode="network")
     arrivals = Arrivals(rules, Memory(rules, DictStore()), time.monotonic)
     for path, stamp in arrivals.read(scan(rules, arrivals).differing):
         arrivals.conclude(path, Remembered(stamp, Origin.EXISTING))

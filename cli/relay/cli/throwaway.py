@@ -1,7 +1,9 @@
 """A node that lasts for one command, on free ports and with no trigger armed."""
 
 import asyncio
+import os
 import signal
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -15,7 +17,10 @@ import uvloop
 from relay.cli.client import Client
 from relay.cli.configuring import read_config
 from relay.cli.hosting.node import whole_node
+from relay.executor.files.scratch import ScratchFolders
 from relay.shared.config import Config
+from relay.shared.files.removal import clear_scratch
+from relay.shared.jsontext import printable
 from relay.shared.logs import set_up_logs
 
 _PRIVATE: dict[str, Any] = {
@@ -36,7 +41,7 @@ def throwaway_node(data: Path | None) -> Iterator[Client]:
     with ExitStack() as stack:
         config = read_config(data=data).model_copy(update=_PRIVATE)
         if data is None:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="relay-run-")))
+            folder = stack.enter_context(_data_folder())
             config = config.model_copy(update={"data": folder, "scratch": None, "database_url": ""})
         set_up_logs(config)
         # Like Ctrl-C, so that the job is cancelled and tidies up before its node goes.
@@ -47,6 +52,23 @@ def throwaway_node(data: Path | None) -> Iterator[Client]:
         client = Client(running.grpc, running.admin_token)
         stack.callback(client.close)
         yield client
+
+
+@contextmanager
+def _data_folder() -> Iterator[Path]:
+    """It goes afterwards, but for footage that a job moved into its scratch folder and left there."""
+    # Many systems empty /tmp when they start.
+    lasting = "/var/tmp" if "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK) else None
+    folder = tempfile.mkdtemp(prefix="relay-run-", dir=lasting)
+    try:
+        yield Path(folder)
+    finally:
+        scratch = ScratchFolders(os.path.join(folder, "scratch"))
+        kept = {path for job_id in scratch.marked_jobs() for path in scratch.moved_in(job_id)}
+        clear_scratch(folder, lambda path, status: path in kept)
+        for path in sorted(kept):
+            advice = "was moved into the scratch folder, and may be the only copy. Move it to a safe place."
+            print(printable(f"{path} {advice}"), file=sys.stderr)
 
 
 @contextmanager

@@ -50,7 +50,7 @@ class Parts:
         encodes = host.config.encodes or capacity.encodes_at_once(*capacity.usable())
         self.encodes = Encodes(self.waker, self.presence.id, encodes)
         self.slots = Slots(self.waker, self.encodes)
-        self.control = Control(self.waker)
+        self.control = Control(self.waker, self.history)
         self.outbox = Outbox(host.database, self.presence, self.slots, self.connectors)
         self.admission = Admission(self.configuration, self.history, self.waker, self.slots)
         self.store = JobStore(self.presence, self.history, self.waker, self.slots, self.control, self.outbox)

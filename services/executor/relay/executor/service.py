@@ -28,6 +28,7 @@ from relay.executor.node.service import NodeServicer
 from relay.executor.parts import Parts
 from relay.executor.records.service import CollectionServicer
 from relay.executor.running.engine import Engine
+from relay.executor.storages.mounts import remember_mounts
 from relay.executor.storages.watch import watch_storages
 from relay.executor.workflows.checking import Checker
 from relay.executor.workflows.service import WorkflowServicer
@@ -101,6 +102,7 @@ class Executor(Service):
         loops.every(1, "tests", self._trials.expire)
         loops.every(5, "asides", parts.asides.put_back_abandoned, sooner=parts.asides.left)
         loops.every(5, "scratch", parts.scratch_keeper.review, sooner=parts.scratch_keeper.kept)
+        loops.every(2, "mounts", lambda: remember_mounts(parts.configuration))
         loops.every(1, "retention", retention.prune_if_due)
         loops.start(
             "storages", watch_storages(lambda: parts.configuration.settings, concerns.announce_storage)

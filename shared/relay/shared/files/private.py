@@ -32,8 +32,10 @@ class PrivateFiles:
 
     @classmethod
     def of(cls, config: Config) -> Self:
-        keys = (os.path.abspath(config.tls_key),) if config.tls_key else ()
-        return cls(os.path.abspath(config.data), str(config.scratch_folder), keys)
+        keys = [*data_folder.service_variable_files(), *filter(None, [config.tls_key])]
+        return cls(
+            os.path.abspath(config.data), str(config.scratch_folder), tuple(map(os.path.abspath, keys))
+        )
 
     def reached_by(self, path: str, jobs: Collection[str] = ()) -> str:
         """What the path is or lies in, such as "Relay's data folder", or blank. It need not exist.
@@ -56,7 +58,7 @@ class PrivateFiles:
         with suppress(OSError):
             wanted = _identity(os.stat(folder))
             for path, what in ((self.data, _DATA), *((key, _KEY) for key in self.keys)):
-                if any(_identity(status) == wanted for _, status in _upwards(path)):
+                if os.path.exists(path) and any(_identity(each) == wanted for _, each in _upwards(path)):
                     return what
         return ""
 

@@ -33,9 +33,7 @@ class ByHand:
     caller: str
 
     @classmethod
-    async def read(
-        cls, payload_json: str, file: bytes, caller: str, private: PrivateFiles | None = None
-    ) -> "ByHand":
+    async def read(cls, payload_json: str, file: bytes, caller: str, private: PrivateFiles) -> "ByHand":
         if len(payload_json.encode()) > _LARGEST_PAYLOAD:
             raise Invalid(f"The payload is over the limit of {_LARGEST_PAYLOAD >> 20} MiB.")
         payload = jsontext.parse(payload_json, "The payload") if payload_json.strip() else {}
@@ -105,12 +103,11 @@ def trigger_like(plan: Plan, past: Entry) -> PlannedStep:
     )
 
 
-def _item(path: str, private: PrivateFiles | None) -> Json:
+def _item(path: str, private: PrivateFiles) -> Json:
     if not os.path.isabs(path):
         raise Invalid(f"The file must be given by its whole path on the node, which {path} is not.")
     try:
-        if private:
-            private.refuse(path)
+        private.refuse(path)
         os.lstat(path)
     except StepFailed as refusal:
         raise Invalid(refusal.message) from None

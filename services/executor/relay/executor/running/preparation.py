@@ -8,6 +8,7 @@ from relay.executor.interpreter.plan import PlannedStep
 from relay.executor.parts import Parts
 from relay.executor.running.step_paths import StepPaths
 from relay.executor.storages.guard import guard_paths
+from relay.executor.storages.mounts import remember_mounts
 from relay.shared import clock
 from relay.shared.durations import describe_duration
 from relay.shared.errors import ErrorKind, StepFailed
@@ -50,6 +51,8 @@ async def _guard(parts: Parts, job_id: str, paths: StepPaths) -> None:
         family += await parts.scratch_keeper.ancestors(job_id)
     if paths.from_payload or node.storages or node.confine_to_storages:
         await guard_paths(node, paths.reads, paths.writes, paths.from_payload, [*map(folders.of, family)])
+    if node.storages:
+        await remember_mounts(parts.configuration, named)
 
     def refuse_private() -> None:
         for path in named:

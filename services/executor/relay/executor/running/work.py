@@ -24,7 +24,7 @@ from relay.executor.running.stored_steps import STORED_STEPS, StoredStep
 from relay.shared import clock, jsontext
 from relay.shared.database import Tx
 from relay.shared.errors import StepFailed, StepWaits, Superseded
-from relay.shared.hiding import hidden_report
+from relay.shared.hiding import hidden_report, hider
 from relay.shared.steps.item import item_of
 from relay.shared.steps.perform import validated
 from relay.shared.steps.result import Cancelled, Done, Failed, Result, Waiting, awaiting_upgrade
@@ -153,6 +153,7 @@ class Work:
             context_json=jsontext.dumps(self._context() | ({"node": node} if node else {})),
             hides_secrets=True,
         )
+        call.secrets.extend(hider.found_in(call.settings_json))
         result = await self._parts.remote_actions.run(call, self._report, lambda: self._stopping)
         if isinstance(result, Failed) and result.unreadable:
             # Settings that are sound here were refused by an older replica, before it did anything.
