@@ -105,6 +105,8 @@ async def test_jobs_pass_between_the_releases_and_the_older_gets_none_that_it_ca
         await node.client.apply({"format": 1, "collection": "seen", "fields": {"key": "text"}})
         await node.client.apply(hooked(steps, "saved-by-old", credential="hook"))
         await node.client.apply(workflow(ask, "asking"))
+        look_up = {"type": "record.get", "with": {"collection": "seen", "where": {"key": "first"}}}
+        await node.client.apply(workflow({"look_up": look_up}, "reading"))
         await node.client.settings(storages=[{"name": "media", "path": str(media)}], poll_seconds=0.2)
         await node.terminate()
 
@@ -145,19 +147,21 @@ async def test_jobs_pass_between_the_releases_and_the_older_gets_none_that_it_ca
         # Alone now, the old executor accepts a job, wakes one and cancels one, and takes none of them.
         before = stored_state(new_url, begun_by_new)
         novel, unwanted = await old_executor.start("novel"), await old_executor.start("novel")
+        reading = await old_executor.start("reading")
         await old_executor.call("CancelJobs", ids=[unwanted])
         for entry in await old_executor.attention():
             if entry.kind == "approval":
                 await old_executor.call("DecideApproval", id=entry.id, approved=True)
         assert (await old_executor.finished(begun_by_old)).status == "succeeded"
-        for job_id in (novel, unwanted, begun_by_new):
+        for job_id in (novel, unwanted, reading, begun_by_new):
             job = await old_executor.until(job_id, lambda job: job.reason == "upgrade" or job.ended_at)
             assert (job.ended_at, "executor of a newer release" in job.message) == (None, True), job
         assert stored_state(new_url, begun_by_new) == before
 
         # The new executor takes them. Its connectors is old, and does not know the step's `if_exists`.
         await start(new["executor"])
-        assert (await old_executor.finished(begun_by_new)).status == "succeeded"
+        for job_id in (begun_by_new, reading):
+            assert (await old_executor.finished(job_id)).status == "succeeded"
         assert (await old_executor.finished(unwanted)).status == "cancelled"
         job = await old_executor.until(
             novel, lambda job: "connectors of a newer" in job.message or job.ended_at

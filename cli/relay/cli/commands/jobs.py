@@ -150,9 +150,9 @@ def _chosen(node: Client, ids: list[str] | None, held: bool, workflow: str) -> l
         return ids
     rows = node.pages("jobs.ListJobs", "jobs", sys.maxsize, held=True, workflow=workflow)
     # A node of an older release ignores the filter, and lists every job.
-    if not (ids := [row["id"] for row in reversed(rows) if row["held"]]):
+    if not (held_ids := [row["id"] for row in reversed(rows) if row["held"]]):
         say("No job is held.")
-    return ids
+    return held_ids
 
 
 def _act_on(node: Client, method: str, ids: list[str], done: str) -> None:

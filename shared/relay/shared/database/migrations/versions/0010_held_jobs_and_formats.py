@@ -6,12 +6,13 @@ down_revision = "0009"
 
 # Executors of job format 1 claim whatever they are handed, and fail what they cannot read. So the database
 # turns their claim into nothing, and passes the job to a queue that only later executors read.
+# That goes for a job that reads records too, since they would take an encrypted value for the value itself.
 _PASS_ON = """
 CREATE FUNCTION pass_job_to_newer_executor() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF OLD.format IS NULL AND NOT EXISTS (
         SELECT FROM definitions
-        WHERE format IS NOT NULL AND digest = ANY (
+        WHERE (format IS NOT NULL OR document ~ '"record[.](?!create)') AND digest = ANY (
             ARRAY(SELECT value FROM json_each_text(OLD.blocks::json)) || OLD.definition
         )
     ) THEN
