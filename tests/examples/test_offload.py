@@ -17,7 +17,7 @@ from tests.files.test_hash_lists import ascmhl, assert_verified
 from tests.harness import eventually
 from tests.harness.volumes import Exfat, OpenSsh, Samba, Smbd, Sshfs, Tripwire
 
-OUTAGES = int(os.environ.get("OUTAGES", "5"))
+OUTAGES = int(os.environ.get("OUTAGES", "6"))
 SHOT = {
     "CLIP/C0001.MXF": random.Random(1).randbytes(300_000),
     "CLIP/C0001M01.XML": b"<clip/>",
@@ -30,6 +30,12 @@ class Offload:
 
     def __init__(self, relay, shares):
         self.relay, self.shares = relay, shares
+
+    async def declare(self, *kinds):
+        """Makes storages of these shares, and of no others."""
+        await self.relay.settings(
+            storages=[{"name": kind, "path": str(self.shares[kind].path)} for kind in kinds]
+        )
 
     async def start(self, card):
         text = (EXAMPLES / "offload-card.yaml").read_text(encoding="utf-8")
@@ -57,7 +63,8 @@ class Offload:
             assert not (await self.relay.call("ResumeJobs", ids=[job_id])).refused
         clock.advance(10)
         job = await self.relay.finished(job_id)
-        assert job.status == "succeeded", job.message
+        hidden = [path for share in self.shares.values() for path in share.served.glob("**/.*")]
+        assert job.status == "succeeded", f"{job.message} Left: {hidden}"
 
     def assert_both_hold(self, card):
         """On the servers' own disks."""
@@ -96,8 +103,9 @@ async def offload(bring_up, sqlite_relay):
         kind.kind: bring_up(kind(bring_up(Tripwire(bring_up(server())))))
         for kind, server in ((Samba, Smbd), (Sshfs, OpenSsh))
     }
-    await sqlite_relay.settings(storages=[{"name": name, "path": str(shares[name].path)} for name in shares])
-    return Offload(sqlite_relay, shares)
+    offload = Offload(sqlite_relay, shares)
+    await offload.declare(*shares)
+    return offload
 
 
 @pytest.mark.parametrize("history", [False, True], ids=["new card", "card with a hash list"])
@@ -137,7 +145,9 @@ async def test_a_server_that_is_killed_at_any_moment_loses_nothing(offload, exfa
     chance, stretch = random.Random(7), server.moments / OUTAGES
     moments = sorted({1 + int((number + chance.random()) * stretch) for number in range(OUTAGES)})
     halts = []
-    for moment in moments:
+    for turn, moment in enumerate(moments):
+        # A job waits for a storage, and fails on any other share that is down.
+        await offload.declare(*[kind] if turn % 2 else [])
         with Exfat(size=8, label=f"M{moment:05}") as card:
             shoot(card)
             server.arm(moment)
@@ -151,4 +161,4 @@ async def test_a_server_that_is_killed_at_any_moment_loses_nothing(offload, exfa
             server.start()
             await offload.finish(job_id)
             offload.assert_done(card)
-    assert halts.count("succeeded") < len(halts) / 2
+    assert {"waiting", "failed"} <= set(halts)
