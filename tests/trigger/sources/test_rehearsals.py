@@ -127,6 +127,9 @@ async def test_a_rehearsed_click_leaves_the_job_that_it_would_have_left(sqlite_r
     copy, job = await its_job(), await in_production(relay)
     assert (answer.json()["run_id"], copy.trigger["iconik"]) == (job.id, job.trigger["iconik"])
     assert (job.status, job.reason) == (("succeeded", "") if enabled else ("failed", "workflow_disabled"))
+    await enable(relay)
+    again = await relay.finished((await relay.call("RunAgain", id=job.id)).job_id)
+    assert (again.status, again.trigger["iconik"]) == ("succeeded", job.trigger["iconik"])
 
 
 @enabled_or_not
