@@ -3,8 +3,8 @@
 import pytest
 
 from tests.connectors.web import call, ending, entries_of, http, log
-from tests.harness import eventually, workflow
-from tests.simulators.server import Call, Drop, Hang, Reply
+from tests.harness import NodeProcess, eventually, workflow
+from tests.simulators.server import Call, Drop, Hang, LoopbackServer, Reply
 
 
 def held(folder):
@@ -102,3 +102,24 @@ async def test_no_step_goes_on_with_an_answer_that_was_lost(node, server, tmp_pa
     await node.call("ResolveOutcome", id=entry.id, applied=True)
     job = await node.until(job.id, lambda job: job.ended_at and job.reason != "outcome_unknown")
     assert (job.reason, len(server.requests)) == ("bad_response" if saves else "missing_value", 1)
+
+
+async def test_a_download_that_a_kill_breaks_off_ends_whole_and_leaves_nothing_else(tmp_path):
+    asked = []
+
+    async def stalls_once(scope, receive, send):
+        asked.append(scope["path"])
+        await send({"type": "http.response.start", "status": 200})
+        await send({"type": "http.response.body", "body": b"whole", "more_body": len(asked) == 1})
+        while (await receive())["type"] != "http.disconnect":
+            pass
+
+    (folder := tmp_path / "in").mkdir()
+    with LoopbackServer(stalls_once) as server:
+        async with NodeProcess(tmp_path) as process:
+            await process.client.apply(workflow({"call": http(server.url, save_to=f"{folder}/a.mov")}))
+            job_id = await process.client.start()
+            await eventually(lambda: list(folder.iterdir()))
+            await process.restart()
+            job = await process.client.finished(job_id)
+    assert (job.status, held(folder), len(asked)) == ("succeeded", {"a.mov": "whole"}, 2)
