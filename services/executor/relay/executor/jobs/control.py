@@ -33,7 +33,7 @@ def state_of(job: Row) -> JobState | None:
 
 
 class Control:
-    def __init__(self, waker: Waker, history: History = None) -> None:
+    def __init__(self, waker: Waker, history: History) -> None:
         self._waker = waker
         self._history = history
         # Runs a job here and now, whatever the cap: ending a cancelled one takes no time.
@@ -80,7 +80,7 @@ class Control:
             return True
         state = state_of(job)
         if job.status != "failed":
-            raise NotNow(f"Job {job_id} is {job.status}, and only a failed or held job can be resumed.")
+            raise NotNow(f"Job {job_id} is {job.status}, and only a failed job or a held one can be resumed.")
         if is_too_new(job.format):
             raise NotNow(f"Job {job_id} ran on a newer release. Finish upgrading Relay, then resume it.")
         if state is None or not state.resumable:
@@ -92,10 +92,9 @@ class Control:
                 f"Job {job_id} stopped at a write with an unknown outcome. "
                 "Say in the attention list whether it was applied, and the job goes on."
             )
-        if self._history:
-            state = JobState.from_json(self._history.state_json(tx, job.state))
+        state = JobState.from_json(self._history.state_json(tx, job.state))
         state.resume()
-        text = self._history.state_text(state.to_json()) if self._history else jsontext.dumps(state.to_json())
+        text = self._history.state_text(state.to_json())
         changes = {"state": text, "format": JOB_FORMAT, "ended_at": None, "outputs": None}
         # A cancel that came too late for the step must not strike its next try.
         changes["cancelled_visits"] = None
