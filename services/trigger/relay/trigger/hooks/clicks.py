@@ -12,7 +12,7 @@ from relay.shared.jsontext import printable
 from relay.trigger.arming.armed import Armed
 from relay.trigger.core import Core
 from relay.trigger.hooks.callers import Secrets
-from relay.trigger.hooks.iconik_jobs import IconikJobs, Obstacle
+from relay.trigger.hooks.iconik_jobs import ICONIK_JOB, IconikJobs, Obstacle
 from relay.trigger.hooks.requests import TOO_LARGE, Refused, headers_of, payload_of, reading, require_post
 from relay.trigger.outside_secrets import without_auth_token
 
@@ -65,7 +65,9 @@ class Clicks:
     async def _event(self, job: hooks_pb2.IconikJob, click: dict[str, Any], context: str) -> intake_pb2.Event:
         user_name = await self._user_name(job, printable(str(click.get("user_id") or "")))
         iconik = {"job_type": job.job_type, "context": context, "payload": click, "user_name": user_name}
-        event = intake_pb2.Event(values_json=jsontext.dumps({"iconik": iconik, "payload": click}))
+        # A click that cannot run gets no workflow to take its type from, and needs one to be run again.
+        values = {"type": ICONIK_JOB, "iconik": iconik, "payload": click}
+        event = intake_pb2.Event(values_json=jsontext.dumps(values))
         # A click has no id. Its time, in microseconds, tells a second delivery from a second click.
         if click.get("date_created"):
             event.key = f"click:{job.job_type}:{jsontext.digest(click)}"
