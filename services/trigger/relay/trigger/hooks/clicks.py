@@ -11,8 +11,9 @@ from relay.shared.hook_answers import CLICKS, acceptance, refusal
 from relay.shared.jsontext import printable
 from relay.trigger.arming.armed import Armed
 from relay.trigger.core import Core
+from relay.trigger.hooks.addresses import ICONIK_JOB
 from relay.trigger.hooks.callers import Secrets
-from relay.trigger.hooks.iconik_jobs import ICONIK_JOB, IconikJobs, Obstacle
+from relay.trigger.hooks.iconik_jobs import IconikJobs, Obstacle
 from relay.trigger.hooks.requests import TOO_LARGE, Refused, headers_of, payload_of, reading, require_post
 from relay.trigger.outside_secrets import without_auth_token
 
