@@ -18,11 +18,9 @@ steps:
     steps:
       broadcast:
         type: media.transcode
-        pool: transcode
         with: {to: "${vars.folder}/", preset: prores_422}
       screener:
         type: media.transcode
-        pool: transcode
         with: {to: "${vars.folder}/", preset: h264_proxy}
       mix:
         type: media.transcode

@@ -13,7 +13,6 @@ steps:
     next: proxy
   proxy:
     type: media.transcode
-    pool: transcode                               # forty arrivals queue here, and do not start forty encoders
     with: {to: "/media/proxies/${trigger.folder.path}/", preset: h264_proxy, burn_timecode: true}
     next: register
   register:

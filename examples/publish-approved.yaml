@@ -19,7 +19,6 @@ steps:
     next: web
   web:
     type: media.transcode
-    pool: transcode
     with: {to: /media/web/, preset: h264_proxy, height: 1080, args: [-crf, 20], if_exists: overwrite}
     next: mark
   mark:

@@ -13,7 +13,6 @@ steps:
     next: movie
   movie:
     type: media.transcode
-    pool: transcode
     with:
       to: "/media/movies/${trigger.folder.path}/" # shot_010.1001.dpx and the rest become shot_010.mov
       preset: prores_422

@@ -40,7 +40,6 @@ class Facility:
         await self.relay.credential("mail", "smtp", **self.smtp.credential)
         await self.relay.credential("client", "sftp", **self.sftp.credential)
         await self.relay.credential("team-chat", "chat", url=f"{self.chat.url}/hook", service="slack")
-        await self.relay.settings(pools={"transcode": 2})
 
     async def move_to(self, media):
         """Each test has a folder of its own for /media, which CatDV's users know as /Volumes/Media."""

@@ -1,5 +1,7 @@
 """The examples as they are shipped, each from its real trigger to its end."""
 
+import json
+
 import pytest
 
 from relay.shared import clock
@@ -11,7 +13,7 @@ from tests.harness import eventually
 pytestmark = needs("ffmpeg", "ffprobe")
 # And the steps of each that a rehearsal must only show.
 WRITES = {
-    "offload-card": {"offload", "clear"},
+    "offload-card": {"offload", "verify", "clear"},
     "ingest": {"proxy", "register"},
     "publish-approved": {"playout", "web", "mark"},
     "archive-to-s3": {"upload", "note", "delete"},
@@ -31,6 +33,15 @@ async def test_the_gallery_and_the_manual_list_every_example(facility):
     assert [each.id for each in listed if not each.description or f"{each.id}.yaml" not in manual] == []
 
 
+async def test_no_example_gets_a_warning_on_a_node_that_has_what_it_needs(facility):
+    await facility.relay.apply(facility.source("ingest"))
+    warned = {}
+    for example in (*WRITES, "archive"):
+        checked = await facility.relay.call("CheckWorkflow", source=json.dumps(facility.source(example)))
+        warned |= {each.message: example for each in checked.problems}
+    assert warned == {}
+
+
 @pytest.mark.parametrize("example", WRITES)
 async def test_a_rehearsal_goes_all_the_way_and_changes_nothing(facility, example):
     recorded = await custody(facility.relay)
@@ -39,6 +50,11 @@ async def test_a_rehearsal_goes_all_the_way_and_changes_nothing(facility, exampl
     assert {step.slug for step in job.steps if step.status == "rehearsed"} == WRITES[example]
     assert facility.world() == before
     assert await custody(facility.relay) == recorded
+
+
+async def test_a_rehearsed_copy_names_the_source_in_place_of_copies_that_do_not_exist(facility):
+    job, _ = await facility.rehearse("offload-card")
+    assert job.step["offload"].outputs["paths"] == [str(facility.media / "cards/A001")]
 
 
 async def test_a_camera_file_gets_a_proxy_and_a_clip(facility):

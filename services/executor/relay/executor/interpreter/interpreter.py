@@ -150,7 +150,9 @@ class Interpreter:
         pure = PURE_STEPS.get(step.type.name)
         if pure or nests or job.rehearsal or step.type is FLOW_END:
             settings = validated(step.type, {k: v for k, v in entry.settings.items() if k != nesting.SIZES})
-            if job.rehearsal and (done := rehearsal.stand_in(step, settings, entry.settings, position.item)):
+            if job.rehearsal and (
+                done := rehearsal.stand_in(job, step, settings, entry.settings, position.item)
+            ):
                 return done
             if pure:
                 return pure(settings, entry, router.now)

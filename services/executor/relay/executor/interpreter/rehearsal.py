@@ -5,12 +5,14 @@ from typing import Any, get_origin
 
 from pydantic import BaseModel
 
+from relay.executor.interpreter.job import Job
 from relay.executor.interpreter.plan import PlannedStep
 from relay.executor.interpreter.state import Json
 from relay.shared.hiding import hider
 from relay.shared.steps.declare import Effect, Settings
 from relay.shared.steps.item import item_of
 from relay.shared.steps.result import Done, Failed, Result
+from relay.shared.steps.types.files import MHL_CREATE, MHL_VERIFY
 from relay.shared.steps.types.flow import FLOW_APPROVAL, FLOW_WAIT
 from relay.shared.steps.types.records import GROUP as RECORDS
 
@@ -26,10 +28,14 @@ def forced_result(step: PlannedStep, forced: Json, item: Json | None) -> Result:
     return Done(outputs, outcome, would="The rehearsal gave it this result.")
 
 
-def stand_in(step: PlannedStep, settings: Settings, given: Json, item: Json | None) -> Done | None:
+def stand_in(job: Job, step: PlannedStep, settings: Settings, given: Json, item: Json | None) -> Done | None:
     """None for a step that runs for real. Record steps do, and take their changes back themselves."""
     waits = step.type in (FLOW_WAIT, FLOW_APPROVAL)
-    if step.type.group == RECORDS or not (waits or step.type.effect_of(settings) is Effect.WRITE):
+    # The hash lists that it is there to check have not been written.
+    unwritten = step.type is MHL_VERIFY and _writes_hash_lists(job)
+    if step.type.group == RECORDS or not (
+        waits or unwritten or step.type.effect_of(settings) is Effect.WRITE
+    ):
         return None
     # Headers may hold a secret; history shows them beside this, masked.
     given = {name: value for name, value in given.items() if name != "headers"}
@@ -47,6 +53,11 @@ def stand_in(step: PlannedStep, settings: Settings, given: Json, item: Json | No
     return Done(outputs, step.type.outcomes[0], item if step.type.carries(given) else None, would=would)
 
 
+def _writes_hash_lists(job: Job) -> bool:
+    steps = (step for plan in job.plans.values() for step in plan.steps.values())
+    return any(step.type is MHL_CREATE or step.step.with_.get("mhl") for step in steps)
+
+
 def _brief(value: object) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
     return text if len(text) <= _LONGEST_SHOWN else hider.head(text, _LONGEST_SHOWN) + "…"
@@ -59,6 +70,8 @@ def _sample(model: type[BaseModel], item: Json | None) -> Json:
         if item and name in ("path", "size"):
             # Nothing was written, so later reads get the one file that exists.
             value = item[name]
+        elif item and name == "paths":
+            value = [item["path"]]
         elif field.examples:
             value = field.examples[0]
         elif isinstance(kind, type) and issubclass(kind, BaseModel):
