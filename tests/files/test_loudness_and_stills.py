@@ -100,3 +100,60 @@ async def test_a_time_outside_the_clip_is_refused(node, tmp_path, counter):
             node, "invalid_request", "media.thumbnail", source=counter, to=f"{tmp_path}/", at=at
         )
         assert f"no frame at {at}" in error.message
+
+
+def mono(level, speaker="mono"):
+    return f"{tone((1000, level))}:c={speaker}"
+
+
+@pytest.mark.parametrize(
+    ("name", "tracks", "after"),
+    [
+        ("a.mxf", [mono(-13), mono(-13)], [[-23], [-23]]),
+        ("a.mov", [mono(-13, "FL"), mono(-13, "FR"), mono(-6)], [[-23], [-23], [-6]]),
+        ("a.mov", [stereo(-13), mono(-6), mono(-6)], [[-23, -23], [-6], [-6]]),
+        # Film order, and then a stereo mix. The meter leaves the LFE out, and the gain does not.
+        (
+            "a.mov",
+            [
+                mono(-13, "FL"),
+                mono(-50),
+                mono(-13, "FR"),
+                mono(-50, "SL"),
+                mono(-50, "SR"),
+                mono(-3, "LFE"),
+                mono(-6, "DL"),
+                mono(-6, "DR"),
+            ],
+            [[-23], [-60], [-23], [-60], [-60], [-13], [-6], [-6]],
+        ),
+    ],
+)
+async def test_the_programme_is_the_one_that_the_layout_shows(node, tmp_path, name, tracks, after):
+    source = movie(tmp_path / name, *tracks, options=["-c:v", "mpeg2video"])
+    done = await succeeds(node, "media.loudness", source=source, to=f"{tmp_path}/out/")
+    assert done["gain"] == -10
+    assert [levels(done["path"], track) for track in range(len(tracks))] == after
+    # The result keeps the labels, so it shows the same programme.
+    assert (await succeeds(node, "media.loudness", source=done["path"]))["integrated"] == -23
+
+
+@pytest.mark.parametrize(
+    ("tracks", "options"),
+    [
+        ([mono(-23)] * 4, []),
+        ([mono(-23), stereo()], []),
+        ([mono(-23)] * 2, ["-metadata:s:a:1", "language=fra"]),
+    ],
+)
+async def test_a_layout_that_shows_no_programme_asks_for_tracks(node, tmp_path, tracks, options):
+    source = movie(tmp_path / "a.mov", *tracks, options=options)
+    for settings in ({}, {"to": f"{tmp_path}/out/"}):
+        error = await fails(node, "invalid_request", "media.loudness", source=source, **settings)
+        assert "Name them in tracks" in error.message
+    assert (await succeeds(node, "media.loudness", source=source, tracks=[1]))["integrated"] == -26
+
+
+async def test_the_third_of_three_tracks_is_the_centre_and_counts(node, tmp_path):
+    source = movie(tmp_path / "a.mov", mono(-70), mono(-70), mono(-20))
+    assert (await succeeds(node, "media.loudness", source=source, tracks=[1, 2, 3]))["integrated"] == -23

@@ -5,8 +5,10 @@ import re
 from typing import NamedTuple
 
 from relay.executor.media.channels import MOST_SPEAKERS, channels_of, gather
+from relay.executor.media.damage import require_undamaged
 from relay.executor.media.ffmpeg import ffmpeg
 from relay.executor.media.probing import Media, Stream
+from relay.executor.media.programme import joint_layout, speakers
 from relay.executor.media.results import probe_result, require_same_length
 from relay.executor.media.transcoding import SOUND_FILES
 from relay.shared.errors import ErrorKind, StepFailed
@@ -32,26 +34,37 @@ class Reading(NamedTuple):
         return off <= settings.tolerance and self.true_peak <= settings.max_true_peak
 
 
-def measure(work: Work, media: Media, tracks: list[int], filters: str = "anull") -> Reading:
+def measure(
+    work: Work, media: Media, tracks: list[int], filters: str = "anull", *, refuse_damage: bool = False
+) -> Reading:
     graph = f"{_programme(media, tracks)}{filters},ebur128=peak=true:framelog=verbose"
     arguments = [*media.arguments, "-filter_complex", graph, "-vn", "-sn", "-dn", "-f", "null", "-"]
-    log = ffmpeg(work, arguments, f"measure {media.path}", seconds=media.duration, level="info")
-    if not (summary := _SUMMARY.search(log.rpartition("Summary:")[2])):
+    run = ffmpeg(work, arguments, f"measure {media.path}", seconds=media.duration, level="info")
+    if run.complaint and refuse_damage:
+        require_undamaged(work, media, _streams(media, tracks))
+    if not (summary := _SUMMARY.search(run.log.rpartition("Summary:")[2])):
         raise StepFailed(ErrorKind.COMMAND_FAILED, f"ffmpeg gave no loudness for {media.path}.")
     integrated, spread, peak = map(float, summary.groups())
     return Reading(max(integrated, _SILENCE_LUFS), spread, max(peak, _SILENCE_DBTP))
 
 
-def correct(work: Work, source: Media, before: Reading, settings: Loudness, hidden: str) -> Reading:
+def correct(
+    work: Work, source: Media, tracks: list[int], before: Reading, settings: Loudness, hidden: str
+) -> Reading:
     """Changes the level and nothing else, unless that would pass the peak. Returns the result's reading."""
     if before.integrated <= _SILENCE_LUFS:
         raise StepFailed(ErrorKind.INVALID_REQUEST, f"{source.path} is silent, so no gain can correct it.")
-    filters = _correction(work, source, before, settings)
-    arguments = [*source.arguments, *_outputs(source, settings.tracks, filters, hidden), hidden]
-    ffmpeg(work, arguments, f"correct {source.path}", seconds=source.duration)
+    filters = _correction(work, source, tracks, before, settings)
+    arguments = [*source.arguments, *_outputs(source, tracks, filters, hidden), hidden]
+    run = ffmpeg(work, arguments, f"correct {source.path}", seconds=source.duration)
     result = probe_result(work, hidden)
-    require_same_length(source, result)
-    after = measure(work, result, tracks_in(hidden, settings))
+    if not (settings.allow_damage and run.got_past_damage):
+        require_same_length(work, source, result)
+    if not settings.allow_damage and not hidden.lower().endswith(SOUND_FILES):
+        # What was copied has not been decoded yet.
+        others = [each for each in source.audio if each not in _streams(source, tracks)]
+        require_undamaged(work, source, [source.video, *others])
+    after = measure(work, result, tracks_in(hidden, tracks))
     if not after.complies(settings):
         raise StepFailed(
             ErrorKind.VERIFICATION_FAILED,
@@ -62,9 +75,9 @@ def correct(work: Work, source: Media, before: Reading, settings: Loudness, hidd
     return after
 
 
-def tracks_in(result: str, settings: Loudness) -> list[int]:
+def tracks_in(result: str, tracks: list[int]) -> list[int]:
     """A sound file holds the programme alone, as one track."""
-    return [1] if result.lower().endswith(SOUND_FILES) else settings.tracks
+    return [1] if result.lower().endswith(SOUND_FILES) else tracks
 
 
 def _streams(media: Media, tracks: list[int]) -> list[Stream]:
@@ -86,14 +99,15 @@ def _programme(media: Media, tracks: list[int]) -> str:
     if len(streams) == 1:
         return f"[0:{streams[0]['index']}]"
     channels = channels_of([media])
-    return (
-        gather([each for stream in streams for each in channels if each.stream == stream["index"]], "p") + ","
-    )
+    graph = gather([each for stream in streams for each in channels if each.stream == stream["index"]], "p")
+    # ffmpeg would take a third channel for the LFE, which the meter leaves out.
+    layout = joint_layout(streams) or ("3.0" if count == 3 else "")
+    return f"{graph},channelmap=channel_layout={layout}," if layout else f"{graph},"
 
 
-def _correction(work: Work, source: Media, before: Reading, settings: Loudness) -> str:
+def _correction(work: Work, source: Media, tracks: list[int], before: Reading, settings: Loudness) -> str:
     gain = settings.target - before.integrated
-    stream = _streams(source, settings.tracks)[0]
+    stream = _streams(source, tracks)[0]
     lossless = stream["codec_name"].startswith(_LOSSLESS)
     if before.true_peak + gain <= settings.max_true_peak - (0.1 if lossless else _LOSSY_HEADROOM_DB):
         return f"volume={gain:.2f}dB"
@@ -104,7 +118,7 @@ def _correction(work: Work, source: Media, before: Reading, settings: Loudness) 
     # Limiting takes loudness away, by an amount that only a trial shows.
     for _ in range(_LIMITER_ROUNDS):
         filters = f"volume={gain:.2f}dB,{limiter}"
-        short = settings.target - measure(work, source, settings.tracks, filters).integrated
+        short = settings.target - measure(work, source, tracks, filters).integrated
         if abs(short) <= settings.tolerance / 2:
             break
         gain += short
@@ -126,7 +140,9 @@ def _outputs(source: Media, tracks: list[int], filters: str, hidden: str) -> lis
     for stream in streams:
         count = stream["channels"]
         picks = "|".join(f"c{place}=c{first + place}" for place in range(count))
-        graph += f";[s{stream['index']}]pan={_layout(stream)}|{picks}[t{stream['index']}]"
+        # pan mixes channels when it is given other names for them, so the names are put back afterwards.
+        split = f"pan={count}c|{picks},channelmap=channel_layout={_layout(stream)}"
+        graph += f";[s{stream['index']}]{split if len(streams) > 1 else 'anull'}[t{stream['index']}]"
         first += count
     arguments = ["-filter_complex", graph, "-map", "0:v?", "-c", "copy"]
     for number, stream in enumerate(source.audio):
@@ -139,9 +155,11 @@ def _outputs(source: Media, tracks: list[int], filters: str, hidden: str) -> lis
 
 
 def _layout(stream: Stream) -> str:
-    """As the pan filter takes it. ffprobe describes an unusual one in words."""
+    """As a filter takes it. ffprobe describes an unusual one in words."""
     named = stream.get("channel_layout", "unknown")
-    return f"{stream['channels']}c" if " " in named or named == "unknown" else str(named)
+    if " " in named or named == "unknown":
+        return "+".join(speakers(stream)) or f"{stream['channels']}c"
+    return str(named)
 
 
 def _codec(stream: Stream, number: int) -> list[str]:

@@ -2,23 +2,31 @@
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
 from relay.executor.media import ffmpeg
-from relay.executor.media.sequences import find_frames, is_still, names_sequence
+from relay.executor.media.catalogue import demuxers
+from relay.executor.media.changes import Fingerprint, changed, fingerprints, require_unchanged
+from relay.executor.media.sequences import find_frames, names_sequence
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.expressions.errors import Unusable
 from relay.shared.expressions.filters.timecode import exact_rate, frames
-from relay.shared.files.sources import open_source
 from relay.shared.files.work import Work
 from relay.shared.steps.types.media import AudioTrack, Probed
 
 Stream = dict[str, Any]
 # ffmpeg plays any text file as terminal art, and follows a playlist to other files whatever its name.
-_NOT_MEDIA = {"tty": "text", "hls": "a playlist", "dash": "a playlist", "concat": "a playlist"}
+_NOT_MEDIA = {
+    "tty": "text",
+    **dict.fromkeys(("hls", "dash", "concat", "imf", "webm_dash_manifest"), "a playlist"),
+    **dict.fromkeys(("sdp", "avisynth", "vapoursynth"), "a script that names other media"),
+}
+_REFUSED_FORMAT = re.compile(r"^\[(\w+) @ \w+\] \[error\] Format not on whitelist", re.MULTILINE)
+_LONGEST_GOP = 1200
 _LAYOUTS = {1: "mono", 2: "stereo"}
 
 
@@ -28,10 +36,22 @@ class Media:
     # What makes it an input of ffmpeg.
     arguments: list[str]
     stem: str
+    # The file, or every frame, as it was before it was probed.
+    files: dict[str, Fingerprint]
     size: int = 0
     # For an image sequence.
     frame_count: int = 0
     raw: dict[str, Any] = field(default_factory=dict)
+
+    def require_unchanged(self, work: Work) -> None:
+        require_unchanged(work, self.files)
+        if self.frame_count:
+            try:
+                frames_now = find_frames(self.path).paths
+            except StepFailed:
+                frames_now = []
+            if frames_now != list(self.files):
+                raise changed(self.path, "gained frames")
 
     def streams(self, kind: str) -> list[Stream]:
         return [each for each in self.raw.get("streams", []) if each.get("codec_type") == kind]
@@ -110,40 +130,82 @@ def clock_seconds(text: str) -> float:
 
 def probe(work: Work, path: str, rate: str | None = None, options: Sequence[str] = ()) -> Media:
     """`options` tell ffprobe the format."""
-    media = _sequence(path, rate) if names_sequence(path, rate) else _single(path)
+    media = _sequence(work, path, rate) if names_sequence(path, rate) else _single(work, path)
+    try:
+        _ask(work, media, options)
+    except StepFailed:
+        media.require_unchanged(work)
+        raise
+    # Whatever takes the file's place from now on, ffmpeg will not open it as a playlist.
+    media.arguments[:0] = ["-format_whitelist", _allowed(work, options)]
+    # Left alone, ffmpeg ignores the checksums in FLAC, AC-3 and others. Old MP3 encoders wrote wrong ones.
+    if any(each.get("codec_name") != "mp3" for each in media.audio):
+        media.arguments[:0] = ["-err_detect:a", "crccheck"]
+    if media.container == "vobsub":
+        # An index of DVD subtitles, whose pictures ffmpeg takes from the file beside it.
+        pictures = path[:-3] + ("SUB" if path.endswith("IDX") else "sub")
+        media.files = fingerprints(work, [path, pictures])
+    return media
+
+
+def first_key_frame(work: Work, media: Media, otherwise: float) -> float:
+    """Its time in seconds, on the file's own clock."""
     said = bytearray()
-    arguments = [*options, *media.arguments, "-of", "json", "-show_format", "-show_streams"]
+    packets = ["-select_streams", str(media.video["index"]), "-read_intervals", f"%+#{_LONGEST_GOP}"]
+    listing = ["-show_entries", "packet=pts_time,dts_time,flags", "-of", "json"]
+    code, _ = ffmpeg.run(work, "ffprobe", [*media.arguments, *packets, *listing], said.extend, "quiet")
+    listed = [] if code else json.loads(said).get("packets", [])
+    key: Stream = next((each for each in listed if "K" in each["flags"]), {})
+    return max(float(key.get("pts_time") or key.get("dts_time") or otherwise), otherwise)
+
+
+def _ask(work: Work, media: Media, options: Sequence[str]) -> None:
+    """Fills in `raw`."""
+    path, said = media.path, bytearray()
+    # A % in a picture's path would be read as a frame number, and lead to other files.
+    numbered = "%" in path and "image2" not in (*media.arguments, *options)
+    allowed = ["-format_whitelist", _allowed(work, options, but="image2" * numbered)]
+    arguments = [*options, *allowed, *media.arguments, "-of", "json", "-show_format", "-show_streams"]
     code, log = ffmpeg.run(work, "ffprobe", arguments, said.extend, "error")
+    if code and (refused := _REFUSED_FORMAT.search(log)):
+        if refused[1] != "image2" or not numbered:
+            raise _not_media(path, f"it is {_NOT_MEDIA.get(refused[1], 'a playlist')}")
+        media.arguments[:0] = ["-f", "image2", "-pattern_type", "none"]
+        return _ask(work, media, options)
     if code:
         cause = "; ".join(line.removeprefix(f"{path}: ") for line in ffmpeg.errors_in(log)[:2])
         raise _not_media(path, cause or f"ffprobe ended with code {code}")
     media.raw = json.loads(said.decode(errors="replace"))
-    if (what := _NOT_MEDIA.get(media.container)) and not options:
-        raise _not_media(path, f"it is {what}")
     if not media.raw.get("streams") or (media.container == "image" and not media.video.get("width")):
         raise _not_media(path, "it has no picture or sound that can be decoded")
-    return media
+    return None
 
 
-def _single(path: str) -> Media:
-    with open_source(path) as file:
-        size = os.fstat(file.fileno()).st_size
-    if not size:
+def _allowed(work: Work, options: Sequence[str], but: str = "") -> str:
+    """The formats that ffmpeg may open. It checks them before it opens anything that a file names."""
+    return ",".join(
+        name for name in demuxers(work) if name != but and (name not in _NOT_MEDIA or name in options)
+    )
+
+
+def _single(work: Work, path: str) -> Media:
+    files = fingerprints(work, [path])
+    if not (size := files[path].size):
         raise StepFailed(ErrorKind.EMPTY_SOURCE, f"{path} is empty.")
-    # Otherwise a %d in a picture's path would be read as a frame number.
-    literal = ["-f", "image2", "-pattern_type", "none"] if is_still(path) and "%" in path else []
     stem = os.path.splitext(os.path.basename(path))[0]
-    return Media(path, ["-protocol_whitelist", "file", *literal, "-i", path], stem, size)
+    return Media(path, ["-protocol_whitelist", "file", "-i", path], stem, files, size)
 
 
-def _sequence(path: str, rate: str | None) -> Media:
+def _sequence(work: Work, path: str, rate: str | None) -> Media:
     frames = find_frames(path)
     if not rate:
         message = f"{path} is an image sequence. Only media.transcode takes one, and it needs a frame_rate."
         raise StepFailed(ErrorKind.CONFIGURATION, message)
     options = ["-f", "image2", "-pattern_type", "sequence", "-framerate", str(_exact(rate))]
     arguments = [*options, "-start_number", str(frames.first), "-i", frames.pattern]
-    return Media(path, arguments, frames.stem, frame_count=frames.count)
+    return Media(
+        path, arguments, frames.stem, fingerprints(work, frames.paths), frame_count=len(frames.paths)
+    )
 
 
 def _exact(written: str) -> Fraction:

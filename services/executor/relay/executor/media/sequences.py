@@ -18,7 +18,7 @@ class Frames:
     # As ffmpeg takes it: /shots/a.%04d.exr.
     pattern: str
     first: int
-    count: int
+    paths: list[str]
     # The name less the number and the extension.
     stem: str
 
@@ -55,6 +55,7 @@ def find_frames(path: str) -> Frames:
     (start, end), written = found[0], runs[found[0]]
     numbers = sorted(written)
     width = len(written[numbers[0]])
+    paths = []
     for expected, number in enumerate(numbers, numbers[0]):
         frame_path = os.path.join(folder, f"{start}{expected:0{width}}{end}")
         if number != expected or written[number] != f"{number:0{width}}":
@@ -63,5 +64,6 @@ def find_frames(path: str) -> Frames:
             )
         if not file_status(frame_path).st_size:
             raise StepFailed(ErrorKind.EMPTY_SOURCE, f"The frame {frame_path} is empty.")
+        paths.append(frame_path)
     pattern = f"{os.path.join(folder, start).replace('%', '%%')}%0{width}d{end.replace('%', '%%')}"
-    return Frames(pattern, numbers[0], len(numbers), start.rstrip("._- ") or os.path.basename(folder))
+    return Frames(pattern, numbers[0], paths, start.rstrip("._- ") or os.path.basename(folder))

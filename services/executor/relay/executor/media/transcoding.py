@@ -8,8 +8,10 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from relay.executor.media.channels import MOST_SPEAKERS, Channel, channels_of, gather
-from relay.executor.media.probing import Media, clock_seconds
+from relay.executor.media.options import of_last_output, parse, words_of
+from relay.executor.media.probing import Media, Stream, clock_seconds
 from relay.executor.media.sequences import STILLS
+from relay.executor.media.transfer import Conversion, conversion
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.expressions.errors import Unusable
 from relay.shared.expressions.filters.timecode import frames, timecode_add
@@ -48,6 +50,11 @@ _CUTS = {
     "-loop",
 }
 _COPIES_PICTURE = re.compile(r"(^|\0)-(c|codec|c:v|codec:v|vcodec)\0copy($|\0)")
+# Input options that do not say how or where to read the source.
+_NOT_FOR_A_CHECK = {
+    *("re", "readrate", "stream_loop", "loop", "v", "loglevel", "xerror", "progress", "dump_attachment"),
+    *("filter_complex", "lavfi", "filter_complex_script", "vstats_file", "sdp_file", "vn", "an"),
+}
 
 
 def destination(settings: Transcode, source: Media) -> str:
@@ -63,10 +70,18 @@ def keeps_length(settings: Transcode) -> bool:
     return settings.check_duration and not _CUTS & {*settings.args, *settings.input_args}
 
 
+def reading_options(settings: Transcode) -> list[str]:
+    """Those of `input_args` that a check of the source needs too."""
+    options = parse(settings.input_args)
+    start = max((place + 1 for place, each in enumerate(options) if each.name in ("i", "")), default=0)
+    return words_of(each for each in options[start:] if each.name not in _NOT_FOR_A_CHECK)
+
+
 class Command:
     """The author's `args` come last, so they outrank the preset. Their filters run before Relay's."""
 
-    def __init__(self, settings: Transcode, inputs: Sequence[Media], final: str) -> None:
+    def __init__(self, settings: Transcode, inputs: Sequence[Media], final: str, label: str = "a") -> None:
+        self._label = label
         self._settings, self._inputs, self._source = settings, inputs, inputs[0]
         self._extension = os.path.splitext(final)[1].lower()
         self._preset = _PRESETS.get(settings.preset or "")
@@ -80,11 +95,56 @@ class Command:
             raise _misfit("-filter_complex cannot be combined with burn_timecode, height or audio_map")
         if settings.burn_timecode and not self._has_picture:
             raise _misfit(f"There is no picture to burn a timecode into, from {self._source.path}")
-        streams = [*self._video(), *self._audio(), *self._captions(), *self._container()]
-        opened = [argument for each in inputs for argument in each.arguments]
+        self._own = parse([*settings.input_args, *settings.args])
+        self._copied = bool(_COPIES_PICTURE.search("\0".join(self._args)))
+        self.conversion = self._conversion()
+        self.outputs = [*self._video(), *self._audio(), *self._captions(), *self._container(), *self._args]
+        opened = []
+        for each in inputs:
+            opened += self.conversion.input_options if self.conversion and each is self._picture else []
+            opened += each.arguments
         # Without this, a damaged frame of a sequence is replaced by the one before it.
-        strict = ["-xerror"] * any(each.frame_count for each in inputs)
-        self.arguments = [*strict, *settings.input_args, *opened, *streams, *self._args]
+        strict = ["-xerror"] * (any(each.frame_count for each in inputs) and not settings.allow_damage)
+        self.arguments = [
+            *strict,
+            *settings.input_args,
+            *opened,
+            *self.outputs,
+            *self._after_side_outputs(final),
+        ]
+
+    def streams_used(self, media: Media) -> list[Stream]:
+        picture = self._has_picture and media.video and (media is self._picture or self._own_maps)
+        sound = "-an" not in self._args and self._extension not in (*STILLS, ".gif")
+        return [media.video] * bool(picture) + media.audio * sound
+
+    def streams_unheard(self, media: Media) -> list[Stream]:
+        """Those whose damage ffmpeg would pass in silence: it copies them, or was told what to log."""
+        if any(each.name in ("v", "loglevel") for each in self._own):
+            return self.streams_used(media)
+        copies = [each.flag for each in self._own if each.value == "copy"]
+        for_others = {"video": r"-acodec|-[sd]codec|.*:[asdt]", "audio": r"-vcodec|-[sd]codec|.*:[vsdt]"}
+        return [
+            each
+            for each in self.streams_used(media)
+            if any(not re.match(for_others[each["codec_type"]], flag) for flag in copies)
+        ]
+
+    def _after_side_outputs(self, final: str) -> list[str]:
+        """Options apply to the next output, so one that `args` name has used up the preset."""
+        options = parse(self._settings.args)
+        own = of_last_output(options)
+        if len(own) == len(options) or not self._preset:
+            return []
+        alone = self._settings.model_copy(update={"args": words_of(own)})
+        return Command(alone, self._inputs, final, label="b").outputs
+
+    def _conversion(self) -> Conversion | None:
+        # EXR is always linear, and DPX has no curve of its own.
+        if not self._has_picture or self._copied or self._extension in (".exr", ".dpx"):
+            return None
+        found = conversion(self._picture, self._own)
+        return found if found and (found.input_options or not self._own_graph) else None
 
     def _video(self) -> list[str]:
         if not self._has_picture:
@@ -95,17 +155,18 @@ class Command:
             arguments += ["-map", f"{self._inputs.index(picture)}:{picture.video['index']}"]
         if self._own_graph:
             return arguments
-        filters = self._take("-vf", "-filter:v")
+        converted = self.conversion.filters if self.conversion else []
+        filters = [*converted, *self._take("-vf", "-filter:v")]
         proxy = self._settings.preset == "h264_proxy"
-        copied = _COPIES_PICTURE.search("\0".join(self._args))
-        height = self._settings.height or (_PROXY_HEIGHT if proxy and not copied else 0)
-        if picture.interlaced and height:
+        height = self._settings.height or (_PROXY_HEIGHT if proxy and not self._copied else 0)
+        if picture.interlaced and (height or self._is_dnxhr_of_fields()):
             filters.append("yadif")
         elif picture.interlaced and self._settings.preset == "prores_422":
             arguments += ["-flags:v", "+ildct"]
         if height:
             filters.append(f"scale=-2:'trunc(min(ih,{height})/2)*2'")
-        if self._preset and not copied and re.match("a?(rgb|bgr|gbr|pal)", picture.video.get("pix_fmt", "")):
+        rgb = converted or re.match("a?(rgb|bgr|gbr|pal)", picture.video.get("pix_fmt", ""))
+        if self._preset and not self._copied and rgb:
             # Left alone, ffmpeg converts RGB by the matrix for standard definition, and colours shift.
             pixels = arguments[arguments.index("-pix_fmt") + 1]
             filters += ["scale=out_color_matrix=bt709:out_range=tv", f"format={pixels}"]
@@ -114,6 +175,14 @@ class Command:
         if self._settings.burn_timecode:
             filters.append(self._burn())
         return arguments + (["-vf", ",".join(filters)] if filters else [])
+
+    def _is_dnxhr_of_fields(self) -> bool:
+        """DNxHR has no fields, and would show them as combing. The author may have seen to that."""
+        handled = any(
+            re.search("ildct|yadif|wdif|w3fdif|deint|fieldmatch|pullup|nnedi", each)
+            for each in self._settings.args
+        )
+        return self._settings.preset == "dnxhr" and not self._copied and not handled
 
     def _burn(self) -> str:
         start = (self._timecode(self._settings.input_args) or "00:00:00:00").replace(":", r"\:")
@@ -136,8 +205,9 @@ class Command:
             return arguments + ([] if self._own_maps else [word for each in kept for word in ("-map", each)])
         after = "".join(f",{each}" for each in self._take("-af", "-filter:a"))
         for number, track in enumerate(tracks):
-            arguments += ["-filter_complex", f"{gather(track, f'a{number}')}{after}[a{number}]"]
-            arguments += ["-map", f"[a{number}]"]
+            label = f"{self._label}{number}"
+            arguments += ["-filter_complex", f"{gather(track, label)}{after}[{label}]"]
+            arguments += ["-map", f"[{label}]"]
         return arguments
 
     def _tracks(self) -> list[list[Channel]] | None:

@@ -33,6 +33,15 @@ def _moment(text: str) -> str:
     return text
 
 
+AllowDamage = Annotated[
+    bool,
+    Field(
+        description="Uses what can be read of a damaged source, and logs a warning.",
+        json_schema_extra=ADVANCED,
+    ),
+]
+
+
 class MediaSettings(Settings):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -110,6 +119,7 @@ class Transcode(MediaSettings):
     check_duration: bool = Field(
         True, description="Fails a result that is not as long as its source.", json_schema_extra=ADVANCED
     )
+    allow_damage: AllowDamage = False
 
     @model_validator(mode="after")
     def _has_a_format(self) -> Self:
@@ -130,6 +140,7 @@ MEDIA_TRANSCODE = StepType(
     Transcode,
     Transcoded,
     group="Media",
+    encodes=True,
     uses_item=True,
     destinations=("to",),
 )
@@ -139,14 +150,17 @@ class Loudness(MediaSettings):
     target: float = Field(-23, ge=-70, le=-5, description="The programme loudness wanted, in LUFS.")
     tolerance: float = Field(0.5, ge=0.1, description="How far from the target still complies, in LU.")
     max_true_peak: float = Field(-1, ge=-20, le=0, description="The highest peak allowed, in dBTP.")
-    tracks: list[Annotated[int, Field(ge=1)]] = Field(
-        [1], min_length=1, description="The audio tracks that make up the programme, such as two mono ones."
+    tracks: list[Annotated[int, Field(ge=1)]] | None = Field(
+        None,
+        min_length=1,
+        description="The audio tracks that make up the programme. By default, those that the layout shows.",
     )
     to: PathText | None = Field(
         None, description="Where to write a corrected file. Without it, only measures."
     )
     if_exists: WhenTaken = "fail"
     carry: Carry = True
+    allow_damage: AllowDamage = False
 
 
 class Measured(Outputs):
@@ -166,6 +180,7 @@ MEDIA_LOUDNESS = StepType(
     Loudness,
     Measured,
     group="Media",
+    encodes=True,
     effect=lambda settings: Effect.READ if settings.to is None else Effect.WRITE,
     uses_item=True,
     destinations=("to",),
@@ -183,6 +198,7 @@ class Thumbnail(MediaSettings):
     height: int | None = Field(None, ge=1, le=16_384, description="The most pixels down.")
     if_exists: WhenTaken = "fail"
     carry: Carry = True
+    allow_damage: AllowDamage = False
 
 
 class Still(Written):
@@ -197,6 +213,8 @@ MEDIA_THUMBNAIL = StepType(
     Thumbnail,
     Still,
     group="Media",
+    encodes=True,
+    by_product=True,
     uses_item=True,
     destinations=("to",),
 )
