@@ -19,7 +19,7 @@ class Freezing(NodeProcess):
         self.notes = folder / "notes"
         self.notes.mkdir()
         freezer = Path(__file__).with_name("freezer")
-        super().__init__(folder, PYTHONPATH=str(freezer), FREEZER_NOTES=str(self.notes))
+        super().__init__(folder, PYTHONPATH=str(freezer), FREEZER_NOTES=str(self.notes), RELAY_ENCODES="100")
 
     def note(self, case):
         return (self.notes / case).read_text() if (self.notes / case).exists() else ""
@@ -46,6 +46,7 @@ async def test_a_kill_at_any_point_leaves_no_partial_file_loses_nothing_and_the_
         "move_near": (action("file.move", to=out), {"a.mov": CLIP}),
         "move_far": (action("file.move", to=far, with_sidecars=True), {"a.mov": CLIP, "a.xml": b"<a/>"}),
         "move_card": (action("file.move", to=far), CARD),
+        "move_merge": (action("file.move", to=out), CARD),
         "delete": (action("file.delete", proof=out), CARD),
         "transcode": (action("media.transcode", to=out, args=["-c", "copy"]), {"a.mov": film}),
     }
@@ -60,6 +61,8 @@ async def test_a_kill_at_any_point_leaves_no_partial_file_loses_nothing_and_the_
             put(source / name, content)
         if kind == "delete":
             shutil.copytree(source, home)
+        if kind == "move_merge":
+            (home / "A001").mkdir(parents=True)
         return case, kind, source, home, await relay.start(kind, file=source / min(files).split("/")[0])
 
     async with Freezing(tmp_path) as process:
@@ -77,7 +80,10 @@ async def test_a_kill_at_any_point_leaves_no_partial_file_loses_nothing_and_the_
 
         for case, kind, source, home, _ in cases:
             assert visible(home).items() <= whole[kind].items(), case
-            assert visible(source) == kinds[kind][1] or visible(home) == whole[kind], case
+            if kind == "move_merge":
+                assert visible(source) | visible(home) == whole[kind], case
+            else:
+                assert visible(source) == kinds[kind][1] or visible(home) == whole[kind], case
 
         await process.start_without_freezing()
         await relay.idle(180)
@@ -153,3 +159,30 @@ async def test_a_copy_that_is_killed_and_never_gets_that_far_again_leaves_no_hid
         assert (await relay.finished(job_id)).status == ending
         await eventually(lambda: names(out) == [])
         assert await relay.attention() == []
+
+
+@pytest.mark.parametrize("cancelled", [False, True])
+async def test_a_source_that_is_aside_at_a_kill_gets_its_name_back_though_its_job_does_not_go_on(
+    tmp_path, database_url, cancelled
+):
+    """Each job stops at a later call than the one before, and some of them with a source aside."""
+    process = Freezing(tmp_path)
+    process.variables["RELAY_DATABASE_URL"] = database_url
+    async with process:
+        relay, jobs = process.client, {}
+        step = action("file.delete", proof="${item.path | dirname | dirname}/out/")
+        await relay.apply(workflow({"it": step}))
+        for case in (f"delete-at-{point}" for point in range(7, 14)):
+            put(tmp_path / case / "out/a.mov")
+            jobs[case] = await relay.start(file=put(tmp_path / case / "in/a.mov"))
+        await eventually(lambda: all(process.note(case) == "frozen" for case in jobs))
+        await relay.settings(paused=True)
+        await process.kill()
+        aside = [case for case in jobs if list((tmp_path / case).glob("in/a.mov.*.relay-aside"))]
+        assert aside
+        await process.start_without_freezing()
+        if cancelled:
+            await relay.call("CancelJobs", ids=list(jobs.values()))
+        await eventually(
+            lambda: all(contents(tmp_path / case / "in") == {"a.mov": b"footage"} for case in aside)
+        )
