@@ -59,7 +59,7 @@ with Exfat() as card, Samba() as nas, Sshfs() as far:
         (share.path / "before").touch()
         share.server.freeze()
         threading.Thread(target=(share.path / "stuck").touch).start()
-    print(card.path.parents[1], flush=True)
+    print(card.path.parents[2], flush=True)
     input()
 """
 
