@@ -48,6 +48,16 @@ async def by_relay(relay, source):
     return job.ended_at - job.created_at, job.step["copy"].outputs["checksum"]
 
 
+async def move_within_the_volume(relay, process, source):
+    """Returns all the bytes that the node wrote meanwhile, and whether the file kept its inode."""
+    moved = source.with_name("moved") / source.name
+    await relay.apply(workflow({"move": {"type": "file.move", "with": {"to": str(moved)}}}, id="move"))
+    inode, before = source.stat().st_ino, process.io_counters().write_chars
+    job = await relay.finished(await relay.start("move", file=source), seconds=3600)
+    assert job.status == "succeeded", job.message
+    return process.io_counters().write_chars - before, moved.stat().st_ino == inode
+
+
 def remove(copy):
     copy.unlink()
     os.sync()
@@ -113,6 +123,10 @@ async def measure(folder, size, rounds):
         show("webhook, idle", f"{idle[49]:.1f} ms median, {idle[94]:.1f} ms at the 95th percentile")
         figures = f"{busy[49]:.1f} ms median, {busy[94]:.1f} ms at the 95th percentile"
         show("webhook, copying", figures, "median within twice idle", busy[49] <= 2 * idle[49])
+
+        written, renamed = await move_within_the_volume(relay, process, source)
+        figures = f"{'the same' if renamed else 'another'} inode, {written / MIB:.2f} MiB written in all"
+        show("a move within the volume", figures, "no bytes copied", renamed and written < size / 100)
 
 
 def main():
