@@ -70,6 +70,8 @@ async def test_a_kill_at_any_point_leaves_no_partial_file_loses_nothing_and_the_
         await relay.settings(job_cap=1000)
         for kind, (step, _) in kinds.items():
             await relay.apply(workflow({"it": step}, id=kind))
+            # What a process finds out only once would be counted too.
+            await relay.finished((await start(kind, 1000))[-1])
             case, _, _, home, job_id = await start(kind, 0)
             assert (await relay.finished(job_id)).status == "succeeded"
             whole[kind], calls = contents(home), int(process.note(case))

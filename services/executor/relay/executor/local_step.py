@@ -24,6 +24,8 @@ class LocalStep(StepRun):
     credentials: CredentialCache
     # The job's values, as expressions see them: trigger, item, steps, vars and the rest.
     scope: Callable[[], dict[str, object]]
+    # Holds paths that no path setting names, those read and those written, to the rules for all others.
+    guard: Callable[[list[str], list[str]], Awaitable[None]]
     # Commits all that the step has reported, or raises Superseded if the job is no longer this executor's
     # or has been cancelled. Await it just before a rename or a delete.
     confirm_owner: Callable[[], Awaitable[None]]

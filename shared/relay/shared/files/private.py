@@ -32,7 +32,10 @@ class PrivateFiles:
 
     @classmethod
     def of(cls, config: Config) -> Self:
-        keys = [*data_folder.service_variable_files(), *filter(None, [config.tls_key])]
+        keys = [
+            *data_folder.service_variable_files(),
+            *filter(None, [config.tls_key or config.tls_certificate]),
+        ]
         return cls(
             os.path.abspath(config.data), str(config.scratch_folder), tuple(map(os.path.abspath, keys))
         )

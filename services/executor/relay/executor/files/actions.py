@@ -7,7 +7,6 @@ from relay.executor.files.delete import Deleter, proof_paths
 from relay.executor.files.listing import list_folder
 from relay.executor.files.transfer import Transferrer
 from relay.executor.local_step import LocalStep, runs
-from relay.executor.storages.guard import guard_paths
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.files.checksums import require_unchanged, source_checksum, tree_checksum
 from relay.shared.files.paths import absolute
@@ -48,7 +47,7 @@ async def delete(settings: files.Delete, step: LocalStep) -> files.Deleted:
             "To delete that whole folder without proof, leave out the final /.",
         )
     if isinstance(settings.proof, dict):
-        await guard_paths(step.context.node, proof_paths(settings.proof), [], [], [step.context.scratch])
+        await step.guard(proof_paths(settings.proof), [])
     return await in_thread(step, lambda work: Deleter(work, step, settings).run(absolute(written)))
 
 

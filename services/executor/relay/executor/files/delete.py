@@ -132,7 +132,6 @@ class Deleter:
         folders = {os.path.dirname(tree.place(file, copy)) for file in files}
         if any(map(self._work.private.scratch_owner, folders)):
             raise _no_proof(tree.path, f"the proof {copy} lies in a job's scratch folder, which Relay clears")
-        self._work.private.refuse(copy)
         if any(is_temporary(name) or is_aside(name) for name in copy.split("/")):
             raise _no_proof(tree.path, f"the proof {copy} is a temporary file of another step")
         for file in files:

@@ -6,7 +6,9 @@ Its own commands cannot be stopped, report nothing and write in place, so the wa
 import os
 import platform
 import re
+import traceback
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from importlib.metadata import version
@@ -179,12 +181,23 @@ class _Survey:
         return os.path.relpath(path, self._folder)
 
 
+@contextmanager
+def _closing_on_error() -> Iterator[None]:
+    """The library leaves its file open when it fails, and a share cannot remove or replace an open file."""
+    try:
+        yield
+    except Exception as error:
+        traceback.clear_frames(error.__traceback__)
+        raise
+
+
 def _load(folder: str) -> Any:
     if not is_real_folder(folder):
         file_status(folder)
         raise StepFailed(ErrorKind.INVALID_REQUEST, f"{folder} is a file. A hash list belongs to a folder.")
     try:
-        return MHLHistory.load_from_path(folder)
+        with _closing_on_error():
+            return MHLHistory.load_from_path(folder)
     except OSError:
         raise
     except Exception as error:
@@ -210,7 +223,7 @@ def _write_generation(work: Work, session: Any, history: Any, children: list[Any
     stage = Stage(work, root, "ascmhl")
     try:
         stage.create_folder()
-        with naming(home):
+        with naming(home), _closing_on_error():
             if hash_list is None:
                 hash_list = _new_generation(session, history, children, mark)
                 name = f"{hash_list.generation_number:04d}_{os.path.basename(_listable(root))}"

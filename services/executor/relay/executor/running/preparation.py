@@ -28,7 +28,7 @@ async def prepare_paths(parts: Parts, job: Job, step: PlannedStep, paths: StepPa
             raise StepFailed(ErrorKind.CONFIGURATION, message) from None
     if not named:
         return
-    guarding = asyncio.create_task(_guard(parts, job.facts["id"], paths))
+    guarding = asyncio.create_task(guard(parts, job.facts["id"], paths))
     done = asyncio.Event()
     guarding.add_done_callback(lambda _: done.set())
     try:
@@ -42,7 +42,7 @@ async def prepare_paths(parts: Parts, job: Job, step: PlannedStep, paths: StepPa
         guarding.cancel()
 
 
-async def _guard(parts: Parts, job_id: str, paths: StepPaths) -> None:
+async def guard(parts: Parts, job_id: str, paths: StepPaths) -> None:
     node, private = parts.configuration.settings, PrivateFiles.of(parts.config)
     named = [path for path in dict.fromkeys([*paths.reads, *paths.writes]) if _is_path(path)]
     folders = parts.scratch_folders

@@ -17,9 +17,9 @@ from relay.executor.jobs.slots import POOL, SEAT
 from relay.executor.jobs.store import record_reports
 from relay.executor.local_step import LocalStep, actions
 from relay.executor.parts import Parts
-from relay.executor.running.preparation import prepare_paths
+from relay.executor.running.preparation import guard, prepare_paths
 from relay.executor.running.source_check import check_source
-from relay.executor.running.step_paths import PayloadTexts, step_paths
+from relay.executor.running.step_paths import PayloadTexts, StepPaths, step_paths
 from relay.executor.running.stored_steps import STORED_STEPS, StoredStep
 from relay.shared import clock, jsontext
 from relay.shared.database import Tx
@@ -180,6 +180,7 @@ class Work:
             scratch_folders=parts.scratch_folders,
             credentials=parts.credentials,
             scope=lambda: self._job.scope(self.position),
+            guard=lambda reads, writes: guard(parts, row.id, StepPaths(reads, writes)),
             confirm_owner=self._confirm_owner,
         )
         return await actions.perform(self.step.type, settings, self._local)
