@@ -109,3 +109,16 @@ async def test_a_step_that_stopped_after_placing_its_second_output_goes_on(
         assert (await node.finished(job_id)).status == "failed" and names(tmp_path) == ["x.mkv"]
     await node.call("ResumeJobs", ids=[job_id])
     assert (await node.finished(job_id)).status == "succeeded" and names(tmp_path) == ["b.mov", "x.mkv"]
+
+
+async def test_a_second_output_keeps_to_the_storages_or_the_jobs_scratch_folder(
+    sqlite_relay, tmp_path, source
+):
+    inside = put(tmp_path / "media/a.mov", source.read_bytes())
+    await sqlite_relay.settings(
+        storages=[{"name": "media", "path": str(inside.parent)}], confine_to_storages=True
+    )
+    settings = {"source": inside, "to": inside.with_name("b.mov")}
+    await fails(sqlite_relay, "permission", "media.transcode", **settings, args=[tmp_path / "x.mov"])
+    assert not (tmp_path / "x.mov").exists()
+    await succeeds(sqlite_relay, "media.transcode", **settings, args=["${job.scratch}/x.mov"])

@@ -9,7 +9,7 @@ from relay.executor.media.options import parse, values_in
 from relay.executor.media.probing import Media, describe, probe
 from relay.executor.media.programme import programme_tracks
 from relay.executor.media.results import make, probe_result, reading, require_same_length
-from relay.executor.media.side_outputs import SideOutputs, refuse_private, side_outputs
+from relay.executor.media.side_outputs import SideOutputs, side_outputs
 from relay.executor.media.transfer import Conversion, conversion
 from relay.shared.errors import StepFailed
 from relay.shared.files.paths import absolute, target
@@ -83,8 +83,8 @@ async def transcode(settings: media.Transcode, step: LocalStep) -> media.Transco
             require_same_length(work, source, made[0], _LENGTH_ADVICE)
 
     def write(work: Work, hidden: str) -> None:
-        with side_outputs(work, final, hidden) as others:
-            with reading(work, [*inputs, *_own_inputs(work, settings)]):
+        with side_outputs(work, step, final, hidden) as others:
+            with reading(work, [*inputs, *_own_inputs(work, step, settings)]):
                 encode(work, hidden, others)
             others.publish(settings.if_exists)
 
@@ -94,12 +94,13 @@ async def transcode(settings: media.Transcode, step: LocalStep) -> media.Transco
     return media.Transcoded(**produced._asdict(), duration=duration, timecode=timecode)
 
 
-def _own_inputs(work: Work, settings: media.Transcode) -> list[Media]:
+def _own_inputs(work: Work, step: LocalStep, settings: media.Transcode) -> list[Media]:
     """The files that the author's options add with -i. Refuses an option that names one of Relay's files."""
     options = parse([*settings.input_args, *settings.args])
     for value in values_in(options):
-        if os.path.isfile(path := value.removeprefix("file:")):
-            refuse_private(work, path)
+        # Fonts and LUTs may lie outside the storages, so the guard is asked only about the data folder.
+        if os.path.isfile(path := value.removeprefix("file:")) and work.private.reached_by(path):
+            work.ask(step.guard([path], []))
     added = {os.path.realpath(each.value) for each in options if each.name == "i" and each.value}
     return [Media(path, [], "", fingerprints(work, [path])) for path in added if os.path.isfile(path)]
 

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from relay.executor.local_step import LocalStep
 from relay.executor.media.options import Option, of_last_output, parse, words_of
 from relay.executor.media.redirection import Redirection
 from relay.shared.errors import ErrorKind, StepFailed
@@ -28,8 +29,8 @@ _PLAYLISTS = {"hls": ".m3u8", "dash": ".mpd"}
 
 
 @contextmanager
-def side_outputs(work: Work, final: str, hidden: str) -> Iterator["SideOutputs"]:
-    outputs = SideOutputs(work, final, hidden)
+def side_outputs(work: Work, step: LocalStep, final: str, hidden: str) -> Iterator["SideOutputs"]:
+    outputs = SideOutputs(work, step, final, hidden)
     try:
         yield outputs
     except StepFailed as error:
@@ -40,8 +41,8 @@ def side_outputs(work: Work, final: str, hidden: str) -> Iterator["SideOutputs"]
 
 
 class SideOutputs:
-    def __init__(self, work: Work, final: str, hidden: str) -> None:
-        self._work, self._final, self._hidden = work, final, hidden
+    def __init__(self, work: Work, step: LocalStep, final: str, hidden: str) -> None:
+        self._work, self._step, self._final, self._hidden = work, step, final, hidden
         # By the folder that each stands in for.
         self._stages: dict[str, Stage] = {}
         self._playlist = ""
@@ -102,8 +103,8 @@ class SideOutputs:
             # Such as /dev/null, which holds nothing to lose.
             if stat.S_IFMT(os.stat(path).st_mode) in (stat.S_IFCHR, stat.S_IFIFO):
                 return path
-        refuse_private(self._work, path)
-        refuse_links(self._work.step.context, path)
+        self._work.ask(self._step.guard([], [path]))
+        refuse_links(self._step.context, path)
         folder = os.path.dirname(path)
         # A pattern may number folders too, which the muxer then makes.
         while "%" in folder and not os.path.isdir(folder):
@@ -140,11 +141,6 @@ class SideOutputs:
 
     def _choose(self, file: SourceFile, place: str, if_exists: str) -> Placement:
         return choose(self._work, Tree(file.path, False, [file]), place, if_exists, "xxh128")
-
-
-def refuse_private(work: Work, path: str) -> None:
-    """For a path among the author's options, which may be in a scratch folder."""
-    work.private.refuse(path, [owner] if (owner := work.private.scratch_owner(path)) else [])
 
 
 def _stamp(path: str) -> list[int]:
