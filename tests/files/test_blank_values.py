@@ -6,6 +6,7 @@ from tests.files.bench import action, contents, put
 from tests.harness import eventually, workflow
 
 NAME = "trigger.payload.name"
+SUBFOLDER = "${trigger.folder.path}"
 
 
 @pytest.fixture
@@ -207,18 +208,50 @@ async def test_the_top_of_a_watch_folder_is_a_source_only_for_the_file_and_its_n
     assert ("blank at the top of the watched folder" in job.message) == (len(left) == 3)
 
 
+async def run_at_the_top(node, top, *steps):
+    watch = action("trigger.watch_folder", path=top, patterns=["*.done"], settle="50ms")
+    put(top / "go.done")
+    await node.apply(workflow(chain(*steps), trigger=watch))
+    (started,) = await eventually(node.jobs)
+    return await node.finished(started.id)
+
+
+async def test_at_the_top_of_a_watch_folder_a_file_that_the_workflow_names_is_moved(sqlite_relay, tmp_path):
+    top = put(tmp_path / "in/manifest.json", "{}").parent
+    manifest, note = f"{top}/{SUBFOLDER}/manifest.json", f"{tmp_path}/work/{SUBFOLDER}/note_${{trigger.name}}"
+    job = await run_at_the_top(
+        sqlite_relay,
+        top,
+        action("data.read", source=manifest),
+        action("file.write", to=note, text="read", carry=False),
+        move(top, manifest),
+        move(top, note),
+    )
+    assert job.status == "succeeded", job.message
+    assert sorted(contents(tmp_path)) == ["in/go.done", "out/manifest.json", "out/note_go.done"]
+
+
+@pytest.mark.parametrize("source", ["${item.path}", f"TOP/{SUBFOLDER}/${{item.name}}"])
+async def test_at_the_top_of_a_watch_folder_a_listed_folder_stays_whatever_its_name(
+    sqlite_relay, tmp_path, source
+):
+    top = tmp_path / "in"
+    theirs = put(top / "A001.RDC/theirs.r3d")
+    listing = action("file.list", source=f"{top}/{SUBFOLDER}/", kind="folders")
+    sweep = each("${steps.s0.files}", move(top, source.replace("TOP", str(top))))
+    job = await run_at_the_top(sqlite_relay, top, listing, sweep)
+    assert "was not touched" in job.message and theirs.exists()
+
+
 @pytest.mark.parametrize(("recursive", "left"), [(False, 1), (True, 3)])
 async def test_at_the_top_of_a_watch_folder_only_the_files_beside_a_marker_are_swept(
     sqlite_relay, tmp_path, recursive, left
 ):
     top = tmp_path / "in"
-    for name in ("a.wav", "go.done", "show/theirs.mov"):
+    for name in ("a.wav", "show/theirs.mov"):
         put(top / name)
-    watch = action("trigger.watch_folder", path=top, patterns=["*.done"], settle="50ms")
-    listing = action("file.list", source=f"{top}/${{trigger.folder.path}}", recursive=recursive)
-    await sqlite_relay.apply(workflow(chain(listing, each("${steps.s0.files}", move(top))), trigger=watch))
-    (started,) = await eventually(sqlite_relay.jobs)
-    await sqlite_relay.finished(started.id)
+    listing = action("file.list", source=f"{top}/{SUBFOLDER}", recursive=recursive)
+    await run_at_the_top(sqlite_relay, top, listing, each("${steps.s0.files}", move(top)))
     assert len(contents(top)) == left
 
 

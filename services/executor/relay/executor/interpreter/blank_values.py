@@ -7,6 +7,7 @@ made or read, and a step knows those of the entries that it can take values from
 import posixpath
 import re
 from collections import ChainMap
+from collections.abc import Mapping
 from typing import Any
 
 from relay.executor.interpreter.job import Job
@@ -45,13 +46,13 @@ def render_settings(job: Job, position: Position, step: PlannedStep, entry: Entr
             if not isinstance(path, str) or not (gap := trace.found.get(path)):
                 continue
             if name in removed:
-                _refuse_unless_certain(job, path, gap)
+                _refuse_unless_certain(job, path, gap, known)
             elif not writes and not (gap.is_subfolder and _lists_one_level(step)):
                 # A step that only reads may publish this path, or what it finds there, without the gap.
                 gaps[all_below(_tidied(path))] = gap._replace(at_end=False)
     takes_item = "source" in removed and settings.get("source") is None
     if takes_item and position.item and (gap := GapTrace(known).gap_in(position.item["path"])):
-        _refuse_unless_certain(job, position.item["path"], gap)
+        _refuse_unless_certain(job, position.item["path"], gap, known)
     entry.gaps = gaps
     return settings
 
@@ -77,8 +78,8 @@ def _known_gaps(job: Job, position: Position) -> ChainMap[str, Any]:
     return known
 
 
-def _refuse_unless_certain(job: Job, path: str, gap: Gap) -> None:
-    if not gap.at_end and _is_the_jobs_own_file(job, _tidied(path), gap):
+def _refuse_unless_certain(job: Job, path: str, gap: Gap, known: Mapping[str, Any]) -> None:
+    if not gap.at_end and _is_the_jobs_own_file(job, _tidied(path), gap, known):
         return
     fix = "Give it a value, or test for one with flow.if before this step."
     if gap.is_subfolder:
@@ -90,14 +91,22 @@ def _refuse_unless_certain(job: Job, path: str, gap: Gap) -> None:
     )
 
 
-def _is_the_jobs_own_file(job: Job, path: str, gap: Gap) -> bool:
-    """Whether it is the file that the job began with or, at the top of a watch folder, one named after it."""
+def _is_the_jobs_own_file(job: Job, path: str, gap: Gap, known: Mapping[str, Any]) -> bool:
+    """Whether it is the file that the job began with or, at the top of a watch folder, one that goes with it.
+
+    A name with no extension may be the folder of another delivery, and so may anything that a listing found.
+    """
     item = job.given.get("item")
     if not item or job.given.get("gaps"):
         return False
-    trigger = job.entries[TRIGGER_VISIT].outputs or {}
-    named_after = re.match(rf"{re.escape(item['basename'])}(?![^\W_])", posixpath.basename(path))
-    return path == item["path"] or bool(gap.is_subfolder and "folder" in trigger and named_after)
+    if path == item["path"]:
+        return True
+    if not (gap.is_subfolder and "folder" in (job.entries[TRIGGER_VISIT].outputs or {})):
+        return False
+    folder, name = posixpath.split(path)
+    if re.match(rf"{re.escape(item['basename'])}(?![^\W_])", name):
+        return True
+    return bool(posixpath.splitext(name)[1]) and GapTrace(known).gap_in(folder) is None
 
 
 def _tidied(path: str) -> str:
