@@ -38,7 +38,7 @@ def warnings(steps, trigger=WATCH, **more):
     beside = [check(json.dumps(block)).workflow for block in blocks]
     checked = check(json.dumps(workflow(steps, trigger=trigger, **more)), beside=beside)
     assert checked.valid, checked.problems
-    return [problem for problem in checked.problems if "`source`" in problem.message]
+    return [problem for problem in checked.problems if "names no" in problem.message]
 
 
 @pytest.mark.parametrize(
@@ -87,6 +87,19 @@ def test_a_step_that_would_take_a_by_product_is_warned_of(steps):
 )
 def test_a_step_that_gets_the_right_file_is_not(steps):
     assert warnings(steps) == []
+
+
+def test_a_clip_that_would_be_registered_with_the_path_of_its_thumbnail_is_warned_of():
+    def register(**more):
+        steps = {
+            "a": step("media.thumbnail", "z", to="/stills/"),
+            "z": step("catdv.create_clip", catalog="Rushes", **more),
+        }
+        return warnings(steps, connections={"catdv": "house"})
+
+    (warning,) = register()
+    assert "z names no `path`" in warning.message and 'path: "${steps.a.path}"' in warning.fix
+    assert register(path="${trigger.path}") == []
 
 
 def test_the_on_error_path_is_followed():

@@ -133,6 +133,8 @@ class StepType(Generic[S]):
     system: str | None = None
     # It works on the carried file unless it is given a `source`.
     uses_item: bool = False
+    # It opens no file, but passes on the carried one's path unless it is given this setting.
+    names_item: str | None = None
     # Its path settings that it writes to.
     destinations: tuple[str, ...] = ()
     # What it writes is a by-product, such as a report. The job never carries that onward, unless the step has

@@ -244,7 +244,12 @@ class Created(Outputs):
 
 
 CATDV_CREATE_CLIP = _action(
-    "catdv.create_clip", "Create Clip", "Registers a file as a new clip.", CreateClip, outputs=Created
+    "catdv.create_clip",
+    "Create Clip",
+    "Registers a file as a new clip.",
+    CreateClip,
+    outputs=Created,
+    names_item="path",
 )
 
 
