@@ -1,3 +1,4 @@
+import errno
 import os
 
 import pytest
@@ -43,6 +44,53 @@ async def test_each_folder_of_a_deep_tree_is_read_at_most_twice(node, tmp_path, 
     monkeypatch.setattr(os, "listdir", lambda path: read.append(str(path)) or listdir(path))
     assert len(await folders(node, tmp_path, older_than="1d", recursive=True)) == 60
     assert 60 < sum(path.startswith(str(tmp_path)) for path in read) <= 121
+
+
+@pytest.fixture
+def refuse(monkeypatch):
+    """Makes reading one folder fail. Permissions would not stop root, as whom the tests may run."""
+
+    def set_up(folder, error):
+        def listdir(path):
+            if os.path.normpath(path) == str(folder):
+                raise OSError(error, os.strerror(error), path)
+            return real(path)
+
+        real = os.listdir
+        monkeypatch.setattr(os, "listdir", listdir)
+
+    return set_up
+
+
+@pytest.mark.parametrize("settings", [{"older_than": "1d"}, {"ignore": ["*.drp"]}], ids=str)
+@pytest.mark.parametrize(
+    ("error", "why"),
+    [(errno.EACCES, "Relay may not read theirs/cam"), (errno.ENOENT, "theirs/cam changed while")],
+)
+async def test_a_folder_that_cannot_all_be_read_is_left_out(node, tmp_path, refuse, settings, error, why):
+    for name in ("ours/a.mov", "theirs/cam/b.mov"):
+        put(tmp_path / name)
+    age(tmp_path)
+    refuse(tmp_path / "theirs/cam", error)
+    job = await node.run({"it": action("file.list", source=tmp_path, kind="folders", **settings)})
+    assert job.step["it"].outputs["paths"] == [f"{tmp_path}/ours"]
+    assert f"theirs is not listed: {why}" in str(job.step["it"].logs)
+
+
+@pytest.mark.parametrize("kind", ["files", "folders"])
+async def test_a_recursive_listing_is_whole_or_fails(node, tmp_path, refuse, kind):
+    put(tmp_path / "theirs/cam/b.mov")
+    refuse(tmp_path / "theirs/cam", errno.EACCES)
+    error = await fails(node, "permission", "file.list", source=tmp_path, kind=kind, recursive=True)
+    assert "theirs/cam" in str(error)
+
+
+async def test_a_subfolder_that_goes_during_a_listing_does_not_fail_it(node, tmp_path, refuse):
+    for name in ("a.mov", "taken/b.mov"):
+        put(tmp_path / name)
+    refuse(tmp_path / "taken", errno.ENOENT)
+    found = await succeeds(node, "file.list", source=tmp_path, recursive=True)
+    assert found["paths"] == [f"{tmp_path}/a.mov"]
 
 
 @pytest.mark.parametrize("kind", ["files", "folders"])

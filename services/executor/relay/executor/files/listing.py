@@ -69,7 +69,7 @@ class _Lister:
         pending = [""]
         while pending:
             below = pending.pop()
-            for name in os.listdir(os.path.join(self._top, below)):
+            for name in self._names_in(below):
                 self._work.check()
                 relative = os.path.join(below, name)
                 hidden = name.startswith(".") and (not settings.hidden or is_temporary(name))
@@ -85,6 +85,15 @@ class _Lister:
                     qualifies = is_of_kind(status.st_mode) and status.st_mtime <= self._latest
                     if qualifies and self._wanted.match(relative):
                         yield relative, status
+
+    def _names_in(self, folder: str) -> list[str]:
+        try:
+            return os.listdir(os.path.join(self._top, folder))
+        except FileNotFoundError:
+            # Someone took a subfolder away, unless the listed folder has gone with it.
+            if not os.path.isdir(self._top):
+                raise
+            return []
 
     def _whole_folders(self) -> Iterator[ListedFile]:
         """The folders that qualify with all that they hold, since a later step may remove them whole."""
