@@ -145,7 +145,8 @@ class Runner:
 
     def _disturb(self, world):
         step = self.steps[world]
-        world.disturb(world.random.choice([step.source, *step.targets, *step.targets]))
+        place = world.random.choice([step.source, *step.targets, *step.targets])
+        world.disturb(place, interrupted=self.fates[world] != "change")
         step.note_doomed(world)
         self.result.seen["changed meanwhile"] += 1
 

@@ -54,16 +54,18 @@ class Step:
                 self.doomed |= self._replaced_at(world, target, sources)
 
     def _replaced_at(self, world, target, sources):
-        """Only a file that is spelt as the step spells it. Never the source, whatever it is called."""
+        """Only a file that is spelt as the step spells it. Never the source, nor a content that it holds."""
         if world.really_at(target) == world.really_at(self.source):
             return set()
         held, name = world.under(target.parent), target.below.name
         places = {target.below.relative_to(target.below.parent) / below for below in sources}
-        stem = self.source.below.stem
+        stem, brought = self.source.below.stem, set(sources.values())
         if self.payload["both"] and self.source.below.suffix:
-            beside = (each for each in world.under(self.source.parent) if each.stem == stem)
+            siblings = world.under(self.source.parent).items()
+            beside = {each: content for each, content in siblings if str(each.with_suffix("")) == stem}
+            brought |= set(beside.values())
             places |= {each.with_name(name).with_suffix(each.suffix) for each in beside}
-        return {content for below, content in held.items() if below in places}
+        return {content for below, content in held.items() if below in places} - brought
 
 
 def next_step(world):

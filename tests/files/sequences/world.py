@@ -94,7 +94,7 @@ class World:
         self.owed.add(content)
         return content
 
-    def disturb(self, place):
+    def disturb(self, place, interrupted):
         """Someone else deletes, rewrites or adds a file at or below the place. Returns any new content."""
         path, files = self.really_at(place), self.under(place)
         if not files:
@@ -115,8 +115,9 @@ class World:
             path.rename(place.disk.truth / f"deleted-{self.name}-{len(self.story)}")
         else:
             path.unlink()
-        # If that was the last copy that a person could see, the loss is theirs.
-        if old not in self.files().values():
+        # If that was the last copy, the loss is theirs. A source that is aside may have had its last look,
+        # unless the step has been interrupted and must look again.
+        if old not in self.files(aside=interrupted).values():
             self.owed.discard(old)
         return new
 
