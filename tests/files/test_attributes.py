@@ -1,12 +1,17 @@
 """Who may read a copy, and what it keeps beside its content."""
 
+import json
 import os
 import stat
+import struct
+import subprocess
 
 import pytest
 
 from relay.executor.files import destination
-from tests.files.bench import Gate, action, begin, card, fails, names, put, succeeds
+from tests.files.bench import Gate, action, begin, card, fails, names, needs, put, succeeds
+from tests.harness import workflow
+from tests.harness.processes import RELAY, clean_environment
 
 FORK = "user.com.apple.ResourceFork"
 
@@ -127,3 +132,22 @@ async def test_a_tag_that_the_volume_cannot_hold_is_named_and_stops_no_move(node
     source = tag(put(tmp_path / "a.mov"), "user.reel", b"B002")
     job = await node.run({"it": action("file.move", source=source, to=f"{exfat.path}/")})
     assert job.status == "succeeded" and "user.reel" in job.step["it"].logs[0].message
+
+
+@needs("setpriv")
+def test_a_node_without_privileges_moves_files_that_their_owner_may_not_write_or_read(tmp_path, other_disk):
+    if os.getuid():
+        pytest.skip("only root may give a file away")
+    source = card(other_disk / "A001")
+    os.chown(source / "index.xml", 4321, os.getgid()), (source / "index.xml").chmod(0o060)
+    # Read-only for the owner, one more user, the group and the mask, as in acl(5).
+    entries = [(1, 4, -1), (2, 4, 4321), (4, 4, -1), (16, 4, -1), (32, 0, -1)]
+    access = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    tag(tag(put(source / "Title.ttf"), FORK, b"outlines"), "system.posix_acl_access", access)
+    step = action("file.move", source=source, to=f"{tmp_path}/")
+    file = put(tmp_path / "flow.yaml", json.dumps(workflow({"it": step})))
+    command = ["setpriv", "--bounding-set", "-all", "--inh-caps", "-all", RELAY, "run", file]
+    subprocess.run(command, env=clean_environment(), check=True)
+    assert mode(tmp_path / "A001/index.xml") == 0o460 and not source.exists()
+    assert attributes(tmp_path / "A001/Title.ttf") == {FORK: b"outlines"}
+    assert os.getxattr(tmp_path / "A001/Title.ttf", "system.posix_acl_access") == access

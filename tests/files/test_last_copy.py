@@ -2,14 +2,17 @@
 
 import os
 import subprocess
+import threading
 
 import pytest
 
 from relay.executor.files import clearing, destination, last_look
+from relay.executor.files.asides import AsideRecord
+from relay.shared import system
 from relay.shared.files import removal
 from tests.files.bench import MIB, Gate, action, begin, card, contents, custody, fails, names, put, succeeds
 from tests.harness import eventually
-from tests.harness.volumes import Exfat
+from tests.harness.volumes import Exfat, Sshfs
 
 
 @pytest.fixture(params=["exfat", "samba"])
@@ -54,23 +57,78 @@ async def test_a_source_seen_through_a_second_mount_is_neither_a_destination_nor
             assert contents(share.served) == before
 
 
-async def test_a_client_that_still_opens_a_file_by_its_old_name_gives_no_proof(node, tmp_path):
+@pytest.fixture
+def overlay(tmp_path):
     """An overlay keeps what it has looked up, as NFS does, and gives its files numbers of its own."""
     lower, upper, work, merged = (tmp_path / name for name in ("lower", "upper", "work", "merged"))
     for folder in (lower, upper, work, merged):
         folder.mkdir()
-    source = put(upper / "take.mov")
     options = f"lowerdir={lower},upperdir={upper},workdir={work}"
     if subprocess.run(["mount", "-t", "overlay", "-o", options, "relay-test", merged]).returncode:
         pytest.skip("this user may not mount an overlay")
-    try:
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("relay.executor.files.delete.is_same_file", lambda *_: False)
-            error = await fails(node, "verification_failed", "file.delete", source=source, proof=f"{merged}/")
-        assert "is the source itself under another name" in error.message
-        assert contents(upper) == {"take.mov": b"footage"}
-    finally:
-        subprocess.run(["umount", "--lazy", merged], check=True)
+    yield upper, merged
+    subprocess.run(["umount", "--lazy", merged], check=True)
+
+
+async def test_a_client_that_still_opens_a_file_by_its_old_name_gives_no_proof(node, overlay, monkeypatch):
+    served, mount = overlay
+    source = put(served / "take.mov")
+    monkeypatch.setattr("relay.executor.files.delete.is_same_file", lambda *_: False)
+    error = await fails(node, "verification_failed", "file.delete", source=source, proof=f"{mount}/")
+    assert "is the source itself under another name" in error.message
+    assert contents(served) == {"take.mov": b"footage"}
+
+
+def test_a_source_survives_being_put_back_by_a_client_that_still_shows_its_old_name(overlay):
+    served, mount = overlay
+    put(served / "take.mov")
+    assert (mount / "take.mov").exists()
+    (served / "take.mov").rename(served / "aside")
+    place = removal.put_back(removal.Aside(str(mount / "take.mov"), str(mount / "aside")))
+    assert contents(served) == {os.path.basename(place): b"footage"}
+
+
+def test_two_that_put_one_source_back_at_once_leave_it_one_name(sshfs, monkeypatch):
+    record = AsideRecord("record", "job", "flow", str(sshfs.path), [str(put(sshfs.path / "take.mov"))])
+    removal.set_aside(*record.sources())
+    second, link = threading.Thread(target=record.put_back), os.link
+
+    def link_and_give_way(old, new):
+        link(old, new)
+        if second.ident is None:
+            second.start()
+            second.join(0.5)
+
+    monkeypatch.setattr(os, "link", link_and_give_way)
+    record.put_back()
+    second.join()
+    assert names(sshfs.served) == ["take.mov"]
+
+
+@pytest.mark.parametrize("kind", [Exfat, Sshfs])
+async def test_a_copy_on_another_volume_is_proof_though_it_has_the_sources_inode(node, bring_up, kind):
+    source, copy = (put(bring_up(kind()).path / "take.mov") for _ in range(2))
+    for each in (source, copy):
+        os.utime(each, (1_600_000_000, 1_600_000_000))
+    assert source.stat().st_ino == copy.stat().st_ino
+    await succeeds(node, "file.delete", source=source, proof=copy)
+    assert names(source.parent) == [] and copy.exists()
+
+
+async def test_a_card_whose_files_keep_leaving_the_cache_is_cleared(node, bring_up, monkeypatch):
+    """As when it is larger than memory. Each time, its files get new inodes."""
+    drives, look, inodes = [bring_up(Exfat(size=8)).path for _ in range(2)], last_look.look, set()
+    source = put(drives[0] / "take.mov")
+
+    def look_after_forgetting(work, file, aside, *more):
+        for drive in drives:
+            subprocess.run(["mount", "--internal-only", "-o", "remount", drive], check=True)
+        inodes.add(os.stat(aside).st_ino)
+        return look(work, file, aside, *more)
+
+    monkeypatch.setattr(last_look, "look", look_after_forgetting)
+    await succeeds(node, "file.move", source=source, to=f"{drives[1]}/")
+    assert [names(drive) for drive in drives] == [[], ["take.mov"]] and len(inodes) == 2
 
 
 async def test_another_letter_case_of_the_source_is_neither_a_copy_nor_a_proof(node, caseless):
@@ -170,16 +228,18 @@ async def test_a_copy_that_changes_after_its_check_keeps_every_source(
     assert {each.action for each in await custody(node) if each.job_id == job_id} <= {"copy"}
 
 
-async def test_a_change_deep_inside_a_copy_that_keeps_size_and_date_is_noticed(node, tmp_path, monkeypatch):
+@pytest.mark.parametrize("edited", ["in", "out"])
+async def test_a_change_deep_inside_that_keeps_size_and_date_is_noticed(node, tmp_path, monkeypatch, edited):
     content = os.urandom(4 * MIB)
     source, copy = put(tmp_path / "in/a.mov", content), put(tmp_path / "out/a.mov", content)
     gate = Gate(monkeypatch, clearing, "names_aside")
     job_id = await begin(node, action("file.delete", source=source, proof=copy))
     await gate.reached()
-    rewrite(copy, content[:MIB] + b"damage")
+    rewrite(tmp_path / edited / "a.mov", content[:MIB] + b"damage")
+    before = contents(tmp_path)
     gate.open()
     assert (await node.finished(job_id)).reason == "verification_failed"
-    assert source.read_bytes() == content
+    assert contents(tmp_path) == before
 
 
 async def test_a_copy_that_is_only_touched_is_read_again_and_still_counts(node, tmp_path, monkeypatch):
@@ -243,7 +303,7 @@ async def test_a_card_that_is_full_to_its_last_cluster_is_cleared(node, bring_up
         while file.write(b"x" * 4096):
             pass
     batches, real = [], removal._set_aside
-    monkeypatch.setattr(removal, "_set_aside", lambda sources: batches.append(real(sources)) or batches[-1])
+    monkeypatch.setattr(removal, "_set_aside", lambda *given: batches.append(real(*given)) or batches[-1])
     await succeeds(node, "file.move", source=drive / "Clip", to=f"{tmp_path}/")
     assert names(drive) == [] and len(names(tmp_path / "Clip")) == sum(batches) == 61 and len(batches) > 1
 
@@ -271,3 +331,29 @@ async def test_a_merge_by_renames_that_fails_halfway_is_taken_back(node, tmp_pat
     gate.open()
     assert (await node.finished(job_id)).reason == "conflict"
     assert contents(tmp_path) == before | {"out/A001/index.xml": b"someone else's"}
+
+
+async def test_a_move_goes_on_after_a_rename_by_way_of_a_link_was_cut_in_half(node, tmp_path, monkeypatch):
+    """That is how NFS renames to a name that must be free."""
+    source, _ = put(tmp_path / "in/a.mov"), put(tmp_path / "in/a.xml", "<a/>")
+    whole = contents(source.parent)
+
+    def link_and_die(old, new):
+        os.link(old, new)
+        raise RuntimeError("Died before the unlink.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(system, "rename_if_free", link_and_die)
+        step = action("file.move", source=source, to=f"{tmp_path}/out/", with_sidecars=True)
+        job = await node.run({"it": step})
+    assert names(tmp_path / "out") == ["a.xml"]
+    await node.call("ResumeJobs", ids=[job.id])
+    assert (await node.finished(job.id)).status == "succeeded"
+    assert contents(tmp_path / "out") == whole and names(source.parent) == []
+
+
+async def test_a_folder_whose_name_a_file_has_taken_is_skipped_and_stays(node, tmp_path):
+    source, _ = card(tmp_path / "in/A001"), put(tmp_path / "out/A001")
+    before = contents(tmp_path)
+    done = await succeeds(node, "file.move", source=source, to=f"{tmp_path}/out/", if_exists="skip")
+    assert done["skipped"] and contents(tmp_path) == before

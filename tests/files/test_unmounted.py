@@ -6,10 +6,11 @@ import subprocess
 import grpc
 import pytest
 
+from relay.executor.files import hash_lists
 from relay.executor.node.settings_store import store_settings
 from relay.shared import clock
 from relay.shared.node_settings import NodeSettings, Storage
-from tests.files.bench import action, begin, contents, names, put, succeeds
+from tests.files.bench import Gate, action, begin, card, contents, names, put, succeeds
 from tests.harness import NodeProcess, eventually
 from tests.harness.in_process import InProcess
 from tests.simulators.server import LoopbackServer
@@ -175,3 +176,16 @@ async def test_a_step_waits_for_a_share_whose_server_is_down(sqlite_relay, share
     clock.advance(10)
     assert (await sqlite_relay.finished(job_id)).status == "succeeded"
     assert contents(share.served) == {"a.mov": b"footage"}
+
+
+async def test_a_server_that_dies_under_a_step_is_named_as_the_cause(sqlite_relay, share, monkeypatch):
+    """No storage is declared. The library takes a history that it cannot read for none."""
+    await succeeds(sqlite_relay, "mhl.create", source=card(share.served / "A001"))
+    monkeypatch.setattr(hash_lists, "is_real_folder", lambda path: True)
+    gate = Gate(monkeypatch, hash_lists, "_load")
+    job_id = await begin(sqlite_relay, action("mhl.verify", source=share.path / "A001"))
+    await gate.reached()
+    share.server.stop()
+    gate.open()
+    job = await sqlite_relay.finished(job_id)
+    assert job.reason == "unavailable" and f"{share.path}" in job.message and "server" in job.message

@@ -23,7 +23,9 @@ def folded(name: str) -> str:
 def is_same_file(one: os.stat_result, other: os.stat_result) -> bool:
     """By their numbers, which can only say yes. Two mounts of one share show a file on two devices."""
     times = [(each.st_mtime_ns, each.st_ctime_ns) for each in (one, other)]
-    return one.st_ino == other.st_ino and (one.st_dev == other.st_dev or times[0] == times[1])
+    # Two cards or shares may number their files alike, and give the date, which a copy has too, for both.
+    changed_together = times[0] == times[1] and one.st_ctime_ns != one.st_mtime_ns
+    return one.st_ino == other.st_ino and (one.st_dev == other.st_dev or changed_together)
 
 
 def are_one_place(work: Work, one: str, other: str) -> bool:

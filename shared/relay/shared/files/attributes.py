@@ -34,7 +34,8 @@ def copy_attributes(work: Work, source: str, copy: str, moving: bool) -> list[st
     names = _names(source)
     with_access = moving and not storage_mode(work.node, copy)
     present, lost = _names(copy) if names else [], []
-    for name in names:
+    # An access list comes last, since it may forbid writing the others.
+    for name in sorted(names, key=lambda name: name in _ACCESS_LISTS):
         of_the_system = name.startswith(_OF_THE_SYSTEM)
         if of_the_system and not (with_access and name in _ACCESS_LISTS):
             continue
@@ -66,6 +67,9 @@ def copy_access(work: Work, source: str, copy: str, moving: bool) -> None:
                 os.chown(copy, *owner, follow_symlinks=False)
     if is_folder:
         mode |= 0o700 | made.st_mode & 0o2000
+    elif not mode & 0o400 and os.lstat(copy).st_uid != given.st_uid:
+        # Relay read the source as one of its group, and must read the copy back as its owner.
+        mode |= 0o400
     if mode != stat.S_IMODE(made.st_mode):
         with if_offered(errno.EPERM, errno.EACCES):
             os.chmod(copy, mode)

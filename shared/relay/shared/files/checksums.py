@@ -124,5 +124,7 @@ def require_unchanged(work: Work, file: SourceFile, algorithm: str) -> None:
 
 def changed_meanwhile(path: str) -> StepFailed:
     return StepFailed(
-        ErrorKind.VERIFICATION_FAILED, f"{path} changed while Relay was working on it, so it was left alone."
+        ErrorKind.VERIFICATION_FAILED,
+        f"{path} changed while Relay was working on it, so it was left alone. "
+        "Run the job again once nothing writes to it.",
     )

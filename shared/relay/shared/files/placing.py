@@ -89,7 +89,7 @@ def _compare(
         if os.path.islink(folder):
             refuse_links(work.step.context, folder)
         if os.path.lexists(folder) and not os.path.isdir(folder):
-            return [], [], f"{folder} is a file, so a folder cannot go there."
+            return [], [], f"{folder} is a file, so a folder cannot go there. Set `to` to another place."
         if os.path.isdir(folder):
             work.private.refuse_entry(folder, os.lstat(folder))
     missing, differing = [], []

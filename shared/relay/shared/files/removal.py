@@ -77,16 +77,19 @@ def remove_empty_folder(path: str) -> bool:
 
 
 def remove_after_last_look(
-    sources: Sequence[Aside], last_look: Callable[[Sequence[Aside]], object]
+    sources: Sequence[Aside],
+    require_unchanged: Callable[[str], object],
+    last_look: Callable[[Sequence[Aside]], object],
 ) -> Iterator[str]:
     """Sets the sources aside, has `last_look` find their copies, and only then deletes them, yielding each.
 
     A "copy" that is a source under another name, or that another job is deleting on the strength of this
     source, is missing at that moment. The names aside must have been committed: after any failure, the
-    caller has `put_back` called for each.
+    caller has `put_back` called for each. `require_unchanged` gets each path just before its rename, which
+    moves its change time.
     """
     while sources:
-        batch = sources[: _set_aside(sources)]
+        batch = sources[: _set_aside(sources, require_unchanged)]
         last_look(batch)
         for each in batch:
             with naming(each.path):
@@ -106,13 +109,19 @@ def put_back(source: Aside, as_path: str = "") -> str:
             try:
                 rename_new(source.aside, path)
             except FileExistsError:
-                # A rename by way of a link was cut in half.
-                if not os.path.samestat(os.lstat(source.aside), os.lstat(path)):
+                if not is_half_renamed(source.aside, path):
                     continue
                 os.unlink(source.aside)
             sync_path(os.path.dirname(path))
         return path
     raise AssertionError("The numbers do not run out.")
+
+
+def is_half_renamed(one: str, other: str) -> bool:
+    """Whether a rename by way of a link was cut in half."""
+    status = os.lstat(one)
+    # A share's cache may still show the file under a name that it has lost.
+    return status.st_nlink > 1 and os.path.samestat(status, os.lstat(other))
 
 
 def set_aside(source: Aside) -> None:
@@ -185,9 +194,10 @@ async def remove_remote(server: RemoteFiles, path: str) -> None:
     await server.remove(path)
 
 
-def _set_aside(sources: Sequence[Aside]) -> int:
+def _set_aside(sources: Sequence[Aside], before: Callable[[str], object]) -> int:
     """Returns how many. A longer name needs space, which on a full card the first deletes must free."""
     for count, source in enumerate(sources):
+        before(source.path)
         try:
             set_aside(source)
         except OSError as error:

@@ -26,6 +26,10 @@ class Stamp(NamedTuple):
     def of(cls, status: os.stat_result) -> Self:
         return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
 
+    def matches(self, other: Self) -> bool:
+        """But for the inode, which many cards and shares number anew once it has left the system's cache."""
+        return self[:3] == other[:3]
+
 
 @dataclass(slots=True)
 class SourceFile:
@@ -81,7 +85,8 @@ def file_status(path: str) -> os.stat_result:
     if stat.S_ISREG(status.st_mode):
         return status
     if stat.S_ISLNK(status.st_mode):
-        raise StepFailed(ErrorKind.PERMISSION, f"{path} is a symbolic link, and Relay does not follow one.")
+        message = f"{path} is a symbolic link, and Relay does not follow one. Put the real file in its place."
+        raise StepFailed(ErrorKind.PERMISSION, message)
     what = "a folder" if stat.S_ISDIR(status.st_mode) else "a device, pipe or socket"
     raise StepFailed(ErrorKind.INVALID_REQUEST, f"{path} is {what}, not a file.")
 

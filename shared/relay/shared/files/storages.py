@@ -1,5 +1,6 @@
 """Which storage a path lies in, and whether that storage is there."""
 
+import errno
 import os
 import secrets
 import shlex
@@ -15,6 +16,8 @@ from relay.shared.node_settings import NodeSettings, Storage
 GB = 10**9
 LOOK_AGAIN_SECONDS = 2
 _RECOVERY_SECONDS = 0.05
+# What a server that is up may say of a name.
+_ANSWERS = (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.EPERM, errno.EINVAL, errno.ENAMETOOLONG)
 # The type of the placeholder that stands where a volume is mounted on demand.
 AUTOMOUNTER = "autofs"
 
@@ -43,7 +46,7 @@ def _is_mounted(folder: str) -> bool:
     return mount.type != AUTOMOUNTER and (mount.point == real or os.path.ismount(real))
 
 
-def _server_error(folder: str) -> str:
+def server_error(folder: str) -> str:
     """A share whose server is down still answers from its cache, so this asks for a name that none holds."""
     if mount_of(folder).kind == "local":
         return ""
@@ -52,9 +55,9 @@ def _server_error(folder: str) -> str:
         time.sleep(pause)
         try:
             os.lstat(os.path.join(folder, f".relay-{secrets.token_hex(8)}"))
-        except (FileNotFoundError, NotADirectoryError, PermissionError):
-            break
         except OSError as error:
+            if error.errno in _ANSWERS:
+                break
             if pause:
                 return error.strerror or str(error)
     return ""
@@ -65,7 +68,7 @@ def absence(storage: Storage) -> str:
     if storage.mount_point and not _is_mounted(storage.mount_point):
         command = f"relay storages forget-mount {shlex.quote(storage.name)}"
         return f"nothing is mounted at {storage.mount_point} (if the folder is now local, run `{command}`)"
-    if (storage.marker or storage.mount_point) and (error := _server_error(storage.path)):
+    if (storage.marker or storage.mount_point) and (error := server_error(storage.path)):
         return f"{storage.path} cannot be read ({error})"
     if not os.path.isdir(storage.path):
         return f"the folder {storage.path} is missing"

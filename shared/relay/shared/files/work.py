@@ -3,6 +3,7 @@
 import asyncio
 import concurrent.futures
 import errno
+import os
 import threading
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -11,7 +12,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from relay.shared.errors import ErrorKind, StepFailed
-from relay.shared.files.storages import require_present, storages_of
+from relay.shared.files.storages import require_present, server_error, storages_of
 from relay.shared.node_settings import Storage
 from relay.shared.places import Places
 from relay.shared.steps.run import StepRun
@@ -27,6 +28,12 @@ _KINDS = {
     **dict.fromkeys((errno.EEXIST, errno.ENOTEMPTY, errno.EISDIR, errno.ENOTDIR), ErrorKind.CONFLICT),
     **dict.fromkeys((errno.ENAMETOOLONG, errno.ELOOP, errno.EINVAL, errno.EILSEQ), ErrorKind.INVALID_REQUEST),
     errno.ENOENT: ErrorKind.NOT_FOUND,
+}
+_ADVICE = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), " Free some space there, and resume the job."),
+    **dict.fromkeys((errno.EACCES, errno.EPERM), " See that Relay's user may use it and its folder."),
+    errno.EROFS: " Unlock the volume or mount it for writing, and resume the job.",
+    errno.EFBIG: " Use a volume that can hold a file of that size.",
 }
 
 
@@ -44,6 +51,7 @@ class Work:
         self.stop = threading.Event()
         self._loop = asyncio.get_running_loop()
         self._storages: dict[str, Storage] = {}
+        self._paths: set[str] = set()
         self._total, self._passes, self._done = 0.0, 1, 0.0
         self._unit = "bytes"
         self._reported_at = 0.0
@@ -54,11 +62,20 @@ class Work:
 
     def uses(self, *paths: str) -> None:
         """Notes the storages that the paths lie in, and requires them now."""
+        self._paths.update(paths)
         self._storages |= {each.name: each for path in paths for each in storages_of(self.node, path)}
         self.require_storages()
 
     def require_storages(self) -> None:
         require_present(self._storages.values())
+
+    def require_servers(self) -> None:
+        """Fails if a path lies on a share whose server is down, be it a storage or not."""
+        # A path may be a file, or the top of its share.
+        for folder in sorted({*self._paths, *map(os.path.dirname, self._paths)}):
+            if cause := server_error(folder):
+                message = f"{folder} cannot be read ({cause}). Resume the job once its server is back."
+                raise StepFailed(ErrorKind.UNAVAILABLE, message)
 
     def ask(self, question: Awaitable[T]) -> T:
         """Runs one of the step's coroutines on the event loop and waits for it."""
@@ -117,8 +134,11 @@ async def in_thread(step: StepRun, function: Callable[[Work], T], uses: Iterable
         try:
             work.uses(*uses)
             return function(work)
-        except StepFailed:
+        except StepFailed as failure:
             work.require_storages()
+            # Clients and libraries take a read that fails for a file that is missing or cut short.
+            if failure.kind in (ErrorKind.NOT_FOUND, ErrorKind.VERIFICATION_FAILED):
+                work.require_servers()
             raise
         except OSError as error:
             work.require_storages()
@@ -135,7 +155,8 @@ async def in_thread(step: StepRun, function: Callable[[Work], T], uses: Iterable
 
 
 def failure_of(error: OSError) -> StepFailed:
-    kind = _KINDS.get(error.errno or 0, ErrorKind.UNAVAILABLE)
+    number = error.errno or 0
+    kind = _KINDS.get(number, ErrorKind.UNAVAILABLE)
     paths = " to ".join(str(path) for path in (error.filename, error.filename2) if path)
     cause = error.strerror or str(error)
-    return StepFailed(kind, f"{cause}: {paths}." if paths else f"{cause}.")
+    return StepFailed(kind, (f"{cause}: {paths}." if paths else f"{cause}.") + _ADVICE.get(number, ""))

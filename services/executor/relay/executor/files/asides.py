@@ -3,9 +3,11 @@
 import asyncio
 import hashlib
 import os
+import threading
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from sqlalchemy import ColumnElement, delete, select
 
@@ -26,6 +28,9 @@ from relay.shared.threads import start_thread
 LEFT_ASIDE = "left_aside"
 # A share that hangs must not keep the files on others waiting.
 _PATIENCE_SECONDS = 2
+# By record. After a crash the step and the executor both put it back, and on a share each would add a name.
+_turns: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+_choosing = threading.Lock()
 
 
 class AsideRecord(NamedTuple):
@@ -49,7 +54,10 @@ class AsideRecord(NamedTuple):
         # An unmounted volume would look as if nothing were aside.
         if not os.path.ismount(self.mount_point):
             raise OSError(0, "Nothing is mounted there", self.mount_point)
-        places = {source.path: removal.put_back(source) for source in self.sources()}
+        with _choosing:
+            turn = _turns.setdefault(self.id, threading.Lock())
+        with turn:
+            places = {source.path: removal.put_back(source) for source in self.sources()}
         return {path: place for path, place in places.items() if place != path}
 
 

@@ -12,7 +12,7 @@ from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.files import removal
 from relay.shared.files.checksums import changed_meanwhile, require_unchanged
 from relay.shared.files.removal import Aside
-from relay.shared.files.sources import SourceFile, Tree
+from relay.shared.files.sources import SourceFile, Stamp, Tree
 from relay.shared.files.staging import hidden_name
 from relay.shared.files.storages import lies_in
 from relay.shared.files.syscalls import sync_path
@@ -49,15 +49,21 @@ def remove_proven(
     """Deletes all the files, or none if the last look finds fault. `removed` gets each name as it goes."""
     proven = {file.path: file for file in files if not file.is_disposable}
 
+    def unchanged(path: str) -> None:
+        work.check()
+        if not proven[path].stamp.matches(Stamp.of(os.lstat(path))):
+            require_unchanged(work, proven[path], algorithm)
+
     def look(sources: Sequence[Aside]) -> None:
         work.require_storages()
         # Reading a copy again takes time, in which one that was looked at before it could change.
-        for _ in range(_MOST_LOOKS):
+        for turn in range(_MOST_LOOKS):
             ask_remote([proven[path] for path, _ in sources])
             read_again = []
             for path, aside in sources:
                 work.check()
-                if last_look.look(work, proven[path], aside, witnesses[proven[path].name], algorithm):
+                file = proven[path]
+                if last_look.look(work, file, aside, witnesses[file.name], algorithm, turn == 0):
                     read_again.append(path)
             if not read_again:
                 return
@@ -65,7 +71,7 @@ def remove_proven(
 
     if proven:
         with names_aside(work, step, list(proven)) as sources:
-            for path in removal.remove_after_last_look(sources, look):
+            for path in removal.remove_after_last_look(sources, unchanged, look):
                 removed.add(proven[path].name)
     for file in files:
         if file.is_disposable:

@@ -175,9 +175,8 @@ def _everything_in(work: Work, path: str) -> Tree:
             if not is_real_folder(inside):
                 tree.files.append(SourceFile(inside, relative, Stamp.of(status)))
             elif os.path.ismount(inside):
-                raise StepFailed(
-                    ErrorKind.PERMISSION, f"A volume is mounted at {inside}, so nothing was deleted."
-                )
+                message = f"A volume is mounted at {inside}, so nothing was deleted. Unmount it first."
+                raise StepFailed(ErrorKind.PERMISSION, message)
             else:
                 pending.append(relative)
     return tree

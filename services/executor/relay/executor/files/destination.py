@@ -130,7 +130,7 @@ class Destination:
         work.require_storages()
         if tree.is_folder and not exists(self.final):
             self._publish_folder()
-        else:
+        elif needed or not self.placement.skipped or os.path.isdir(self.final):
             self._publish_files()
         sync_path(os.path.dirname(self.final))
         if self.by_rename:

@@ -46,17 +46,20 @@ def require_resource_fork(source: str, copy: str, file: SourceFile, place: str) 
         )
 
 
-def look(work: Work, file: SourceFile, aside: str, witnesses: list[Witness], algorithm: str) -> bool:
+def look(
+    work: Work, file: SourceFile, aside: str, witnesses: list[Witness], algorithm: str, is_first: bool
+) -> bool:
     """Fails unless the file is unchanged and every copy stands. Returns whether it read any in full.
 
-    A witness that had to be read again is replaced in the list.
+    A witness that had to be read again is replaced in the list. Only the first look minds inodes: to read a
+    large card again is to push its files out of the cache, so that they would never stop changing.
     """
     require_closed(aside, file.path)
     source = _glance(aside)
     if source.stamp[:2] != file.stamp[:2]:
         raise changed_meanwhile(file.path)
     # Setting it aside has moved its change time.
-    if read := source.stamp.inode != file.stamp.inode:
+    if read := is_first and source.stamp.inode != file.stamp.inode:
         if checksum_of(work, aside, algorithm) != file.checksum:
             raise changed_meanwhile(file.path)
         file.stamp = source.stamp
@@ -65,7 +68,7 @@ def look(work: Work, file: SourceFile, aside: str, witnesses: list[Witness], alg
             raise _lost(file, place, "is the source itself under another name")
         try:
             copy = _glance(place)
-            if copy.stamp != stamp:
+            if not copy.stamp.matches(stamp) or (is_first and copy.stamp.inode != stamp.inode):
                 read, witnesses[index] = True, Witness(place, copy.stamp)
                 if not holds(work, place, file, algorithm):
                     raise _lost(file, place, "has changed since it was checked")

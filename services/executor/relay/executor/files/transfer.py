@@ -22,7 +22,7 @@ from relay.shared.files.checksums import (
     tree_checksum,
 )
 from relay.shared.files.paths import target
-from relay.shared.files.removal import rename_new
+from relay.shared.files.removal import Aside, is_half_renamed, put_back
 from relay.shared.files.sources import SourceFile, Stamp, Tree, scan
 from relay.shared.files.storages import lies_in, nearest_folder, require_space
 from relay.shared.files.syscalls import exists, sync_path
@@ -219,13 +219,14 @@ class Transferrer:
                 self._mark_in_scratch(renaming=False)
             return True
         left = [file for file in tree.files if not exists(file.path)]
-        if not left:
-            return False
         gone = next((lost[file.name] for file in left if file.name in lost), "")
         if journal.get("renaming") and not gone and exists(tree.path):
-            for file in left:
-                if exists(place := self._places(file)[0]):
-                    rename_new(place, file.path)
+            for file in tree.files:
+                place = self._places(file)[0]
+                if exists(place) and (not exists(file.path) or is_half_renamed(place, file.path)):
+                    put_back(Aside(file.path, place))
+            return False
+        if not left:
             return False
         raise StepFailed(
             ErrorKind.VERIFICATION_FAILED,
