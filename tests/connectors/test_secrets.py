@@ -56,6 +56,16 @@ def test_nothing_shows_of_a_secret_that_was_echoed_into_base64(secret):
     assert hiding(secret)(b64encode(f"{secret}\n".encode()).decode()) == HIDDEN
 
 
+def test_a_message_keeps_a_presigned_link_whole_unless_the_link_is_the_secret():
+    link = f"https://s3.example/proxies/a.mov?X-Amz-Expires=60&X-Amz-Signature={'5e' * 32}"
+    hider = Hider()
+    hider.add("proxies")
+    text = f"{link}, proxies, https://nas.example/proxies {link}"
+    assert hider.hide_in_message(text) == f"{link}, {HIDDEN}, https://nas.example/{HIDDEN} {link}"
+    hider.add(link)
+    assert hider.hide_in_message(f"At {link}.") == f"At {HIDDEN}."
+
+
 def test_a_short_secret_is_hidden_only_as_a_whole_word():
     assert hiding("pass")("compass, pass, passage") == f"compass, {HIDDEN}, passage"
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
-from relay.shared.signed_links import ANY_GRANT
+from relay.shared.signed_links import ANY_GRANT, PRESIGNED
 
 T = TypeVar("T")
 HIDDEN = "[hidden]"
@@ -131,6 +131,21 @@ class Hider:
         suspects = self._suspects(value)
         hidden: T = _hide(value, suspects) if suspects else value
         return hidden
+
+    def hide_in_message(self, text: str) -> str:
+        """Hides secrets in a mail or a chat message, but for presigned links, which it is there to deliver.
+
+        A bucket or a key's id may well be spelt like a password, and a link with a part hidden is dead.
+        """
+        hidden, parts, start = self.hide(text), [], 0
+        if hidden == text:
+            return text
+        for link in PRESIGNED.finditer(text):
+            # A link whose signature has gone is itself a credential's secret.
+            if link["signature"] in hidden:
+                parts += [self.hide(text[start : link.start()]), link[0]]
+                start = link.end()
+        return "".join([*parts, self.hide(text[start:])])
 
     def found_in(self, text: str) -> list[str]:
         """The known secrets that the text holds, in any form."""

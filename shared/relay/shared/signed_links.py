@@ -25,6 +25,10 @@ _BY_SHAPE = (
 # Each alternative has one group: what must not be shown.
 NAMED_GRANT = re.compile("|".join(_BY_NAME), re.IGNORECASE | re.ASCII)
 ANY_GRANT = re.compile("|".join(_BY_NAME + _BY_SHAPE), re.IGNORECASE | re.ASCII)
+# A link as `s3.presign` makes it.
+PRESIGNED = re.compile(
+    r"""https?://[^\s/@]{1,300}/[^\s"<>]{0,8000}?[?&]X-Amz-Signature=(?P<signature>[0-9a-f]{64})"""
+)
 
 
 def without_grants(text: str, marker: str = "[hidden]", grant: re.Pattern[str] = ANY_GRANT) -> str:

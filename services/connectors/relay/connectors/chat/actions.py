@@ -18,7 +18,9 @@ async def post_message(settings: PostMessage, step: RemoteStep) -> Posted:
     if settings.link and not settings.link.startswith(("https://", "http://")):
         raise StepFailed(ErrorKind.CONFIGURATION, "link: should start with https:// or http://.")
     credential = await step.credential(settings.credential, ChatValues)
-    texts = {name: jsontext.printable(hider.hide(getattr(settings, name))) for name in ("title", "text")}
+    texts = {
+        name: jsontext.printable(hider.hide_in_message(getattr(settings, name))) for name in ("title", "text")
+    }
     compose = teams_message if is_teams(credential.values) else slack_message
     body, truncated = compose(settings.model_copy(update=texts))
 

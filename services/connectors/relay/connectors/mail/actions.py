@@ -15,7 +15,7 @@ async def send_email(settings: SendEmail, step: RemoteStep) -> EmailSent:
         credential.values.username if "@" in credential.values.username else ""
     )
     settings = settings.model_copy(
-        update={name: hider.hide(getattr(settings, name)) for name in ("subject", "text")}
+        update={name: hider.hide_in_message(getattr(settings, name)) for name in ("subject", "text")}
     )
     letter = await in_thread(step, lambda work: message.compose(settings, sender, step.key))
 

@@ -130,7 +130,10 @@ class History:
 
 
 def _without_secrets(part: Any) -> Any:
-    """Hides a state's messages and error details. Its slugs and paths say where the job is, and stay."""
+    """Hides a state's messages and error details. Its slugs and paths say where the job is, and stay.
+
+    So does the carried file: when release 0.1.0 resumes a job, it writes back this copy alone.
+    """
     if isinstance(part, list):
         return [_without_secrets(each) for each in part]
     if not isinstance(part, dict):
