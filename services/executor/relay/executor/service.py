@@ -47,7 +47,7 @@ class Executor(Service):
         super().__init__(host)
         self.parts = Parts(host)
         self._engine = Engine(self.parts)
-        self._checker = Checker(self.parts)
+        self._checker = Checker(self.parts, host.separate)
         self._trials = Trials(self.parts, self._checker)
         actions.load()
 
@@ -63,7 +63,7 @@ class Executor(Service):
         collections_pb2_grpc.add_CollectionServiceServicer_to_server(
             CollectionServicer(parts.database, parts.keys), server
         )
-        files = FileServicer(parts.database, lambda: parts.configuration.settings)
+        files = FileServicer(parts.config, parts.database, lambda: parts.configuration.settings)
         files_pb2_grpc.add_FileServiceServicer_to_server(files, server)
         subjects = ("Workflow", "Job", "Intake", "Attention", "Node", "Collection", "File")
         return [f"relay.api.v1.{subject}Service" for subject in subjects]

@@ -10,8 +10,10 @@ from relay.api.v1 import files_pb2_grpc
 from relay.executor.custody import store
 from relay.executor.storages.state import state_of
 from relay.shared import jsontext, rpc
+from relay.shared.config import Config
 from relay.shared.database import Database
 from relay.shared.errors import Invalid, NotFound
+from relay.shared.files.private import PrivateFiles
 from relay.shared.files.storages import GB
 from relay.shared.hiding import hider
 from relay.shared.jsontext import printable
@@ -22,7 +24,8 @@ _MOST_FOLDERS = 5000
 
 
 class FileServicer(files_pb2_grpc.FileServiceServicer):
-    def __init__(self, database: Database, settings: Callable[[], NodeSettings]) -> None:
+    def __init__(self, config: Config, database: Database, settings: Callable[[], NodeSettings]) -> None:
+        self._config = config
         self._database = database
         self._settings = settings
 
@@ -61,7 +64,7 @@ class FileServicer(files_pb2_grpc.FileServiceServicer):
     ) -> pb.ListFoldersResponse:
         path = os.path.abspath(request.path or "/")
         try:
-            folders = await start_thread(lambda: _folders_in(path))
+            folders = await start_thread(lambda: _folders_in(path, PrivateFiles.of(self._config)))
         except (FileNotFoundError, NotADirectoryError, ValueError):
             raise NotFound(f"There is no folder {path}.") from None
         except OSError as error:
@@ -95,7 +98,9 @@ def _entry(row: Row[Any]) -> pb.CustodyEntry:
     )
 
 
-def _folders_in(path: str) -> list[str]:
+def _folders_in(path: str, private: PrivateFiles) -> list[str]:
+    if what := private.reached_by(path):
+        raise Invalid(f"{path} leads to {what}, which no workflow may use. Choose a folder outside it.")
     with os.scandir(path) as entries:
         names = [entry.name for entry in entries if not entry.name.startswith(".") and entry.is_dir()]
     return [printable(name) for name in sorted(names, key=str.casefold)[:_MOST_FOLDERS]]

@@ -19,6 +19,8 @@ from relay.shared.jsontext import printable
 from relay.shared.workflow.check import Checked, CredentialFacts, NodeFacts, Problem, check
 
 _CONNECTORS_SECONDS = 3
+# There connectors cannot be away, only slow, as on a machine that is starting everything at once.
+_SAME_PROCESS_SECONDS = 30
 _PROBLEMS_NAMED = 3
 
 
@@ -29,8 +31,9 @@ class _Known:
 
 
 class Checker:
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: Parts, separate: bool) -> None:
         self._parts = parts
+        self._separate = separate
         self._known = _Known(NodeFacts())
 
     async def facts(self) -> NodeFacts:
@@ -76,9 +79,10 @@ class Checker:
 
     async def _credentials(self) -> dict[str, CredentialFacts] | None:
         """Asked afresh, since the cache may not have heard of one that was set a moment ago."""
+        timeout = _CONNECTORS_SECONDS if self._separate else _SAME_PROCESS_SECONDS
         try:
             answer = await self._parts.credential_service.ListCredentials(
-                credentials_pb2.ListCredentialsRequest(), timeout=_CONNECTORS_SECONDS, wait_for_ready=True
+                credentials_pb2.ListCredentialsRequest(), timeout=timeout, wait_for_ready=True
             )
         except grpc.aio.AioRpcError:
             return None
