@@ -64,6 +64,7 @@ async def test_held_jobs_outlast_a_kill_and_go_on_alone_or_in_bulk(data, backup,
         assert "relay resume ID…, or --held" in (await command("attention", *here)).out
         assert "resumed or cancelled" in (await command("dismiss", entry.id, *here)).err
         assert (await command("cancel", *here)).status == 2
+        assert "If its work is not done: relay resume" in (await command("job", ids["alone"], *here)).out
 
         assert (await command("resume", ids["alone"], "--wait", *here)).status == 0
         assert (await command("resume", "--held", "--workflow", "publish", *here)).out.count("Resumed") == 2

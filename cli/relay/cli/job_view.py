@@ -42,7 +42,9 @@ def job_lines(job: Row, detailed: bool) -> Iterator[str]:
         yield from step_lines(step, detailed)
     if job["outputs"]:
         yield f"Outputs: {cell(job['outputs'])}"
-    if job["resumable"]:
+    if job["held"]:
+        yield f"If its work is not done: relay resume {job['id']}. If it is: relay cancel {job['id']}"
+    elif job["resumable"]:
         yield f"To carry on from the step that failed: relay resume {job['id']}"
 
 
