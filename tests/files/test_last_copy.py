@@ -357,3 +357,20 @@ async def test_a_folder_whose_name_a_file_has_taken_is_skipped_and_stays(node, t
     before = contents(tmp_path)
     done = await succeeds(node, "file.move", source=source, to=f"{tmp_path}/out/", if_exists="skip")
     assert done["skipped"] and contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(("step_type", "setting"), [("file.move", "to"), ("file.delete", "proof")])
+async def test_a_step_that_goes_on_after_a_break_reads_its_source_again(
+    node, exfat, tmp_path, monkeypatch, step_type, setting
+):
+    """The next card may hold a take of the same name, size, date and inode."""
+    silence = bytes(4 * MIB)
+    source, copy = put(exfat.path / "take.wav", silence), put(tmp_path / "take.wav", silence)
+    os.utime(source, (1_600_000_000, 1_600_000_000))
+    with monkeypatch.context() as patch:
+        patch.setattr(clearing, "remove_proven", None)
+        job = await node.run({"it": action(step_type, source=source, **{setting: copy})})
+    rewrite(source, silence[:MIB] + b"speech")
+    await node.call("ResumeJobs", ids=[job.id])
+    assert (await node.finished(job.id)).reason != "internal"
+    assert source.exists() and b"speech" in source.read_bytes()

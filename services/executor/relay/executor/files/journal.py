@@ -12,10 +12,11 @@ def pack_tree(tree: Tree) -> list[Any]:
 
 
 def unpack_tree(packed: list[Any]) -> Tree:
+    """Its files have no change time, so each is read again before it goes. It may be another card by now."""
     path, is_folder, files, folders = packed
     home = path if is_folder else os.path.dirname(path)
     sources = [
-        SourceFile(os.path.join(home, name), name, Stamp(*stamp), checksum, tuple(hash_lists))
-        for name, stamp, checksum, hash_lists in files
+        SourceFile(os.path.join(home, name), name, Stamp(size, date, -1, inode), checksum, tuple(hash_lists))
+        for name, (size, date, _, inode), checksum, hash_lists in files
     ]
     return Tree(path, is_folder, sources, folders)
