@@ -78,6 +78,26 @@ async def test_damage_is_found_in_a_picture_that_is_only_copied_or_whose_log_is_
     await succeeds(node, "media.transcode", source=source, to=to, preset="wav")
 
 
+async def test_an_excerpt_that_is_copied_is_checked_only_as_far_as_it_goes(node, tmp_path):
+    source = spoil(clip(tmp_path / "in/a.mov", MPEG2, sound=False), at=0.7)
+    await succeeds(
+        node, "media.transcode", source=source, to=tmp_path / "b.mov", args=["-c", "copy", "-t", 0.5]
+    )
+    await refused(node, "media.transcode", source, to=tmp_path / "c.mov", args=["-c", "copy", "-t", 1.9])
+
+
+async def test_frames_that_a_flac_file_has_lost_to_a_hole_of_zeros_are_damage(node, tmp_path):
+    whole = clip(tmp_path / "a.flac", "-c:a flac", picture="").read_bytes()
+    start, size = len(whole) // 2, len(whole) // 12
+    source = put(tmp_path / "a.flac", whole[:start] + bytes(size) + whole[start + size :])
+    await refused(node, "media.loudness", source)
+
+
+async def test_damage_among_the_packets_that_identify_a_windows_media_file_is_found(node, tmp_path):
+    source = clip(tmp_path / "a.wmv", "-c:v wmv2 -c:a wmav2 -q:v 31", picture="color=s=64x64")
+    await refused(node, "media.loudness", spoil(source, size=6400))
+
+
 async def test_damage_in_a_further_input_is_laid_at_that_input(node, tmp_path):
     mix = spoil(clip(tmp_path / "mix.flac", "-c:a flac", picture=""))
     settings = {"source": movie(tmp_path / "a.mov", seconds=2), "to": tmp_path / "b.mov", **QUICK}

@@ -78,7 +78,8 @@ async def transcode(settings: media.Transcode, step: LocalStep) -> media.Transco
             return
         for each in inputs:
             streams = command.streams_used(each) if run.complaint else command.streams_unheard(each)
-            require_undamaged(work, each, streams, source_options if each is source else [])
+            excerpt = (source_options, transcoding.cut_options(settings)) if each is source else ()
+            require_undamaged(work, each, streams, *excerpt)
         if transcoding.keeps_length(settings) and run.got_past_damage:
             require_same_length(work, source, made[0], _LENGTH_ADVICE)
 

@@ -24,7 +24,10 @@ _HARMLESS = re.compile(
 # Never the mere lack of what came before the stream began.
 _BROKEN_PICTURE = re.compile(r"concealing|corrupt decoded frame|Invalid NAL unit size|while decoding MB")
 # Packets that are read to identify the streams are kept, so what was lost among them is not told again.
-_LOST_EARLY = re.compile(r"\[ogg .*CRC mismatch|\[matroska.*\[error\] .*(EBML|exceeds|prematurely)|sync lost")
+_LOST_EARLY = re.compile(
+    r"\[ogg .*CRC mismatch|\[matroska.*\[error\] .*(EBML|exceeds|prematurely)|sync lost"
+    r"|\[asf .*\[error\] .*(ff asf|packet|padsize)"
+)
 # A WAV that was written to a pipe states no length, so its last packet always seems short.
 _NO_STATED_LENGTH = "Ignoring maximum wav data size"
 # How long the opening lasts, at most, for a sound track that starts late.
@@ -34,11 +37,11 @@ _PADDED, _PADDING_SECONDS = ("mp2", "mp3", "pcm_"), 0.5
 
 
 def require_undamaged(
-    work: Work, media: Media, streams: Sequence[Stream], options: Sequence[str] = ()
+    work: Work, media: Media, streams: Sequence[Stream], options: Sequence[str] = (), cut: Sequence[str] = ()
 ) -> None:
-    """Decodes these streams. `options` are input options, which may choose an excerpt."""
+    """Decodes these streams. The input `options` and the output options in `cut` may choose an excerpt."""
     if streams:
-        _check(work, media, streams, options, [], [])
+        _check(work, media, streams, options, [], cut)
 
 
 def require_undamaged_frame(work: Work, media: Media, options: Sequence[str], filters: Sequence[str]) -> None:
@@ -61,7 +64,7 @@ def _check(
         return
     picture = next((each for each in streams if each["codec_type"] == "video"), None)
     may_open_partway = not (picture and codecs[picture["codec_name"]].intra_only)
-    whole = not until and not {"-ss", "-sseof"} & set(options)
+    whole = "-frames:v" not in until and not {"-ss", "-sseof"} & set(options)
     listener = _Listener(media, streams, may_open_partway, whole)
     maps = [word for each in streams for word in ("-map", f"0:{each['index']}")]
     show = ["-vf", ",".join([*filters, "showinfo=checksum=0"]), "-af", "ashowinfo"]
@@ -122,6 +125,9 @@ class _Listener:
             return True
         if LOST_DATA.search(text):
             return not self._no_stated_length
+        # Each frame of a FLAC file states its own place, and lost ones show only as a muddle of those.
+        if self._media.container == "flac" and "non monotonically" in text:
+            return True
         return level == "error" and not self._opening and not _HARMLESS.search(text)
 
     def _damaged(self, words: str) -> StepFailed:

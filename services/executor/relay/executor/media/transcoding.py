@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from relay.executor.media.channels import MOST_SPEAKERS, Channel, channels_of, gather
-from relay.executor.media.options import of_last_output, parse, words_of
+from relay.executor.media.options import GRAPHS, of_last_output, parse, words_of
 from relay.executor.media.probing import Media, Stream, clock_seconds
 from relay.executor.media.sequences import STILLS
 from relay.executor.media.transfer import Conversion, conversion
@@ -75,6 +75,16 @@ def reading_options(settings: Transcode) -> list[str]:
     options = parse(settings.input_args)
     start = max((place + 1 for place, each in enumerate(options) if each.name in ("i", "")), default=0)
     return words_of(each for each in options[start:] if each.name not in _NOT_FOR_A_CHECK)
+
+
+def cut_options(settings: Transcode) -> list[str]:
+    """Those of `args` that say where to stop in the source. A filter or another output may read further."""
+    options = parse(settings.args)
+    if any(
+        each.name in ("", "i", "r", "filter_script", "filter_complex_script", *GRAPHS) for each in options
+    ):
+        return []
+    return words_of(each for each in options if each.name in ("ss", "t", "to"))
 
 
 class Command:
