@@ -7,7 +7,8 @@ import pytest
 
 from relay.shared.steps.declare import Settings
 from relay.shared.steps.types.files import FILE_COPY, FILE_WRITE
-from tests.files.bench import action, names, put
+from tests.files.bench import action, names, needs, put
+from tests.files.footage import movie, stereo
 from tests.harness import workflow
 
 
@@ -56,3 +57,17 @@ async def test_a_step_that_connectors_runs_honours_carry_too(node, tmp_path, car
         steps = report_then_move(tmp_path) | {"report": fetch | {"next": "move"}}
         job = await node.run(steps, file=put(tmp_path / "a.mov"))
     assert (job.status, names(tmp_path / "out")) == ("succeeded", [moved])
+
+
+@needs("ffmpeg", "ffprobe")
+@pytest.mark.parametrize(
+    ("step_type", "more"),
+    [("media.transcode", {"preset": "wav"}), ("media.loudness", {}), ("media.thumbnail", {})],
+)
+async def test_a_media_step_that_does_not_carry_leaves_the_job_its_master(node, tmp_path, step_type, more):
+    master = movie(tmp_path / "a.mov", stereo())
+    content = master.read_bytes()
+    make = action(step_type, to=f"{tmp_path}/made/", carry=False, **more) | {"next": "move"}
+    job = await node.run(report_then_move(tmp_path) | {"report": make}, file=master)
+    assert job.status == "succeeded", job.message
+    assert len(names(tmp_path / "made")) == 1 and (tmp_path / "out/a.mov").read_bytes() == content

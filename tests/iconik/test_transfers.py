@@ -208,6 +208,12 @@ async def test_a_download_keeps_to_if_exists(run, tmp_path):
     assert (tmp_path / "a.txt").read_text().startswith("Sample")
 
 
+async def test_a_download_that_is_not_carried_leaves_the_job_its_file(run, source, tmp_path):
+    fetch = step("iconik.download", asset_id=ASSET_ID, to=tmp_path / "a.txt", carry=False)
+    job = await run.steps(chain(it=fetch, then=step("log", message="${item.path}")), file=source)
+    assert (outputs(job)["path"], outputs(job, "then")["message"]) == (f"{tmp_path}/a.txt", str(source))
+
+
 async def test_a_name_from_iconik_cannot_lead_out_of_the_folder(run, iconik, tmp_path):
     asset_id = iconik.add_asset("Odd", content=b"x", file_name="../../up.mov")["id"]
     outputs(await run("download", asset_id=asset_id, to=f"{tmp_path}/a/b/"))
