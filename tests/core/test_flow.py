@@ -336,3 +336,21 @@ async def test_an_error_path_can_quote_a_systems_details_however_the_step_failed
     get = {"type": "http.request", "with": {"url": "${trigger.payload.absent}"}, "next": {"error": "say"}}
     job = await sqlite_relay.run({"get": get, "say": log("${error.kind} ${error.http.status}")})
     assert job.step["say"].outputs == {"message": "missing_value 0"}
+
+
+@pytest.mark.parametrize(
+    ("value", "outcome"),
+    [
+        ("False", "hold"),
+        (" off", "hold"),
+        ("no", "norwegian"),
+        (True, "go"),
+        (0, "default"),
+        ("x", "default"),
+    ],
+)
+async def test_a_switch_takes_text_for_the_boolean_that_it_spells(sqlite_relay, value, outcome):
+    cases = {"hold": False, "go": "yes", "norwegian": "no"}
+    switch = {"type": "flow.switch", "with": {"value": "${trigger.payload.publish}", "cases": cases}}
+    job = await sqlite_relay.run({"it": switch}, {"publish": value})
+    assert job.step["it"].outcome == outcome

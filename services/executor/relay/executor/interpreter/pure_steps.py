@@ -5,6 +5,7 @@ from typing import Any
 
 from relay.executor.interpreter.state import Entry
 from relay.shared import clock
+from relay.shared.expressions import truth
 from relay.shared.hiding import hider
 from relay.shared.steps.result import Done, Result, Waiting
 from relay.shared.steps.types import basics, flow
@@ -15,9 +16,11 @@ def _if(settings: flow.If, entry: Entry, now: float) -> Result:
 
 
 def _switch(settings: flow.Switch, entry: Entry, now: float) -> Result:
-    for outcome, case in settings.cases.items():
-        if any(_same(settings.value, each) for each in (case if isinstance(case, list) else [case])):
-            return Done(outcome=outcome)
+    # A case for the text `no` outranks one for false.
+    for matches in (_same, _spells):
+        for outcome, case in settings.cases.items():
+            if any(matches(settings.value, each) for each in (case if isinstance(case, list) else [case])):
+                return Done(outcome=outcome)
     return Done(outcome="default")
 
 
@@ -27,6 +30,11 @@ def _same(value: object, case: object) -> bool:
         text, other = (value, case) if isinstance(value, str) else (case, value)
         return isinstance(other, int | float) and text == str(other).lower()
     return value == case and isinstance(value, bool) == isinstance(case, bool)
+
+
+def _spells(value: object, case: object) -> bool:
+    """Whether one is a boolean and the other a text for it, such as `No`."""
+    return {type(value), type(case)} == {str, bool} and truth.equal(value, case)
 
 
 def _wait(settings: flow.Wait, entry: Entry, now: float) -> Result:
