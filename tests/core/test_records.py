@@ -1,6 +1,7 @@
 import asyncio
 from collections import Counter
 
+from relay.executor.records import steps as record_steps
 from tests.core.refusals import refused
 from tests.core.steps import end, for_each, in_stock, log, record, stock, transaction
 from tests.harness import workflow
@@ -69,6 +70,20 @@ async def test_a_search_with_no_match_is_not_found_unless_that_is_allowed(sqlite
         }
     )
     assert (job.status, job.step["any"].outputs["records"]) == ("succeeded", [])
+
+
+async def test_a_search_gives_all_or_fails_unless_it_has_a_limit(sqlite_relay, monkeypatch):
+    await stock(sqlite_relay)
+    fill = transaction(*[{"op": "create", "values": {"state": "new"}}] * 501)
+    await sqlite_relay.run({"a": fill | {"next": {"committed": "b"}}, "b": fill})
+    found = (await sqlite_relay.run({"find": record("find")})).step["find"].outputs
+    assert (found["count"], found["truncated"]) == (1002, False)
+
+    monkeypatch.setattr(record_steps, "_MOST_FOUND", 1001)
+    job = await sqlite_relay.run({"find": record("find")})
+    assert (job.reason, "More than 1,001 records of stock match" in job.message) == ("invalid_request", True)
+    found = (await sqlite_relay.run({"find": record("find", limit=2)})).step["find"].outputs
+    assert (found["count"], found["truncated"]) == (2, True)
 
 
 async def test_a_transaction_takes_its_operations_by_their_step_types_too(sqlite_relay):

@@ -11,6 +11,7 @@ from relay.shared.errors import AlreadyExists, ErrorKind, Invalid, NotFound, Ste
 from relay.shared.jsontext import printable
 from relay.shared.steps.types import records as declared
 
+_MOST_FOUND = 10_000
 _KINDS = (
     (NoCollection, ErrorKind.CONFIGURATION),
     (NotFound, ErrorKind.NOT_FOUND),
@@ -45,10 +46,15 @@ def _get(collection: Collection, settings: declared.OneRecord) -> Values:
 
 
 def _find(collection: Collection, settings: declared.Find) -> Values:
-    rows = collection.find(settings.where, settings.limit + 1)
+    limit = settings.limit or _MOST_FOUND
+    rows = collection.find(settings.where, limit + 1)
+    if len(rows) > limit and settings.limit is None:
+        raise Invalid(
+            f"More than {limit:,} records of {collection.name} match. Narrow the search, or set `limit`."
+        )
     if not rows and not settings.allow_empty:
         raise NotFound(f"No record of {collection.name} matches. If that is in order, set allow_empty: true.")
-    found = [{"id": row.id, "values": collection.values_of(row)} for row in rows[: settings.limit]]
+    found = [{"id": row.id, "values": collection.values_of(row)} for row in rows[:limit]]
     first = found[0] if found else {}
     return first | {"records": found, "count": len(found), "truncated": len(rows) > len(found)}
 

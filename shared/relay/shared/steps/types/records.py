@@ -44,7 +44,9 @@ class OneRecord(Settings):
 class Find(Settings):
     collection: CollectionName
     where: Where = Field({})
-    limit: int = Field(1000, ge=1, le=100_000, description="The most records to list.")
+    limit: int | None = Field(
+        None, ge=1, le=100_000, description="Cuts the list. Default: all, and more than 10,000 is an error."
+    )
     allow_empty: bool = Field(False, description="Gives an empty list if none match, and not `not_found`.")
 
 
