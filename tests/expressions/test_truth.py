@@ -60,6 +60,7 @@ def test_logic_on_text_that_is_stored_for_later_is_still_right(source):
         ("vars.take or '1'", "0"),
         ("vars.take and vars.take ~ '.wav'", "0.wav"),
         ("['reel', '', vars.take] | select | join('/')", "reel/0"),
+        ("['1', '', vars.take] | select | join('_')", "1_0"),
         ("'' or '' or (vars.take and (vars.language or 'x') ~ '!')", "no!"),
         ("'a' or vars.missing", "a"),
         ("vars.take == 'no'", False),

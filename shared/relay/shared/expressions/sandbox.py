@@ -110,7 +110,8 @@ def _logic(left: Any, operator: str, right: TemplateExpression, scope: Scope, op
 
 _SANDBOX = _Sandbox(undefined=StrictUndefined, optimized=False)
 _SANDBOX.globals.clear()
-_SANDBOX.tests = {name: _metered(test) for name, test in TESTS.items()}
+_FILLED = "_filled"
+_SANDBOX.tests = {name: _metered(test) for name, test in {**TESTS, _FILLED: bool}.items()}
 _SANDBOX.filters = {name: _metered(function) for name, function in FILTERS.items()} | {
     helper.__name__: helper
     for helper in (present, _optional, _required, _joined, _built, _logic, truth.is_true, truth.equal)
@@ -155,6 +156,11 @@ class _Strict(NodeTransformer):
         return node
 
 
+def _unwrapped(node: nodes.Node) -> nodes.Node | None:
+    """The node as it was before `_Strict` required its value."""
+    return node.node if isinstance(node, nodes.Filter) and node.name == present.__name__ else node
+
+
 class _Truth(NodeTransformer):
     """Has text such as `no` count as false wherever truth is tested."""
 
@@ -166,7 +172,7 @@ class _Truth(NodeTransformer):
         """The node, for a place where only its truth matters."""
         if isinstance(node, nodes.And | nodes.Or):
             return type(node)(self.tested(node.left), self.tested(node.right))
-        choice = node.node if isinstance(node, nodes.Filter) and node.name == present.__name__ else node
+        choice = _unwrapped(node)
         if isinstance(choice, nodes.CondExpr) and choice.expr2:
             return nodes.CondExpr(*map(self.tested, (choice.test, choice.expr1, choice.expr2)))
         return _apply(truth.is_true, self.visit(node))
@@ -190,6 +196,13 @@ class _Truth(NodeTransformer):
 
     def visit_And(self, node: nodes.And) -> nodes.Node:
         return self.visit_Or(node)
+
+    def visit_Filter(self, node: nodes.Filter) -> nodes.Node:
+        # In `[scene, take] | select | join('_')` they are parts of a name, even when they are 1 and 0.
+        parts = node.node and _unwrapped(node.node)
+        if node.name == "join" and isinstance(parts, nodes.Filter) and parts.name == "select":
+            parts.args = parts.args or [nodes.Const(_FILLED)]
+        return self.generic_visit(node)
 
     def visit_Compare(self, node: nodes.Compare) -> nodes.Node:
         self.generic_visit(node)
