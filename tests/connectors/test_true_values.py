@@ -155,6 +155,36 @@ async def test_a_mail_that_quotes_an_error_does_not_carry_the_password(process):
     assert SHOWN in message["Subject"] and SHOWN in message.get_body().get_content()
 
 
+async def test_a_presigned_link_is_delivered_whole_though_a_password_is_part_of_it(process, server):
+    relay, keys = process.client, {"access_key_id": "studio-admin", "secret_access_key": "studio-admin"}
+    await relay.credential("store", "aws", region="eu-west-1", endpoint=server.url, **keys)
+    await relay.credential("room", "chat", url=f"{server.url}/room", service="slack")
+    server.fail("POST", "/room", Reply(200, "ok"))
+    text = f"{GIVEN} is at ${{steps.link.url}} now"
+    with SmtpServer() as smtp:
+        await relay.credential("mail", "smtp", **smtp.credential)
+        steps = chain(
+            link=step("s3.presign", credential="store", bucket="${trigger.payload.bucket}", key="A001.mov"),
+            mail=step("email.send", credential="mail", to="qc@post.example", subject="Ready", text=text),
+            post=step("chat.post", credential="room", text=text),
+        )
+        await relay.run(steps, {"path": PATH, "bucket": WORD})
+    for sent in (smtp.messages[0].get_body().get_content(), server.requests[-1].body.decode()):
+        assert f"{SHOWN} is at {server.url}/{WORD}/A001.mov?" in sent
+        assert "X-Amz-Credential=studio-admin%2F" in sent
+
+
+async def test_a_parent_reads_its_childs_latest_failure(process, tmp_path):
+    script = 'if [ -e "$TRIED" ]; then echo "disk full"; else : > "$TRIED"; echo "$CLIP"; fi >&2; exit 1'
+    child = {"try": step("shell.run", script=script, env={"TRIED": str(tmp_path / "tried"), "CLIP": GIVEN})}
+    await process.client.apply(workflow(child, id="child", trigger={"type": "trigger.start"}))
+    call = step("workflow.start", workflow="child", body={"path": GIVEN}, wait=True)
+    job = await process.client.run({"call": call}, {"path": PATH})
+    assert SHOWN in job.message
+    await process.client.call("ResumeJobs", ids=[job.id])
+    assert "disk full" in (await process.client.finished(job.id)).message
+
+
 async def test_an_executor_that_starts_alone_hides_old_passwords_and_tokens_that_it_never_met(
     postgres_url, tmp_path, server, other_server
 ):
