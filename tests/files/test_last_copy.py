@@ -313,12 +313,26 @@ async def test_a_move_within_one_volume_copies_no_bytes(node, volume, monkeypatc
     monkeypatch.setattr(destination, "_write_all", None)
     top = volume.path
     whole = contents(card(top / "in/A001"))
-    put(top / "out/A001/index.xml", whole["index.xml"])
+    put(top / "out/A001/notes.txt")
     put(top / "in/b.mov"), put(top / "in/b.xml")
     await succeeds(node, "file.move", source=top / "in/A001", to=f"{top}/out/")
     await succeeds(node, "file.move", source=top / "in/b.mov", to=f"{top}/out/", with_sidecars=True)
-    assert contents(top / "out/A001") == whole and names(top / "out") == ["A001", "b.mov", "b.xml"]
-    assert names(top / "in") == []
+    assert contents(top / "out/A001") == whole | {"notes.txt": b"footage"}
+    assert names(top / "out") == ["A001", "b.mov", "b.xml"] and names(top / "in") == []
+
+
+async def test_a_merge_within_one_volume_that_the_last_look_refuses_leaves_the_source_whole(
+    node, tmp_path, monkeypatch
+):
+    whole = contents(source := card(tmp_path / "in/A001"))
+    there = put(tmp_path / "out/A001/index.xml", whole["index.xml"])
+    gate = Gate(monkeypatch, clearing, "names_aside")
+    job_id = await begin(node, action("file.move", source=source, to=f"{tmp_path}/out/"))
+    await gate.reached()
+    there.unlink()
+    gate.open()
+    assert (await node.finished(job_id)).reason == "verification_failed"
+    assert contents(source) == whole
 
 
 async def test_a_merge_by_renames_that_fails_halfway_is_taken_back(node, tmp_path, monkeypatch):

@@ -56,9 +56,11 @@ class Destination:
         self.placement = placement = choose(work, tree, self._wanted, self._if_exists, self._algorithm)
         if (placement.found or placement.replaced) and are_one_place(work, tree.path, self.final):
             raise onto_itself(self.final)
+        # A source that has a copy there already must pass the last look, whose refusal leaves them all whole.
+        to_prove = any(file.name in placement.found and not file.is_disposable for file in tree.files)
         self.by_rename = (
             may_rename
-            and not (placement.skipped or self._stages or os.path.ismount(tree.path))
+            and not (to_prove or placement.skipped or self._stages or os.path.ismount(tree.path))
             and os.lstat(tree.path).st_dev == os.stat(nearest_folder(self.final)).st_dev
         )
 
