@@ -21,7 +21,7 @@ from relay.executor.workflows.definitions import plan_of, workflow_row
 from relay.shared import clock, jsontext
 from relay.shared.database import Tx
 from relay.shared.errors import ErrorKind, NotFound, NotNow, StepFailed
-from relay.shared.hiding import hider
+from relay.shared.hiding import HIDDEN, hider
 from relay.shared.ledger import SendKey
 from relay.shared.steps.catalog import catalog
 from relay.shared.steps.declare import Effect
@@ -135,7 +135,9 @@ def _start_workflow(tx: Tx, step: StoredStep, settings: StartWorkflow) -> Result
         return Cancelled(f"Job {child_id} of {child.workflow} was cancelled.")
     if child.status == "failed":
         details = {"child": {"run_id": child_id, "reason": child.reason}}
-        why = step.parts.ledger.stored(tx, SendKey(child_id, TRIGGER_VISIT, "message")) or child.message
+        # A stored message may be from before a resume, unless this one hides a secret too.
+        true_words = step.parts.ledger.stored(tx, SendKey(child_id, TRIGGER_VISIT, "message"))
+        why = true_words if true_words and HIDDEN in child.message else child.message
         message, state = f"Job {child_id} of {child.workflow} failed. {why}", state_of(child)
         # This step's `retry` resumes the child, which would send that write again with nobody asked.
         maybe_applied = bool(state and any(each.maybe_applied for each in state.root.walk()))
