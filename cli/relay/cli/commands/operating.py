@@ -52,7 +52,8 @@ def install(
         say(f"To install by hand, copy as root to {system.folder} and run: {system.start_by_hand()}")
     else:
         say("Relay has been started, and will start at every boot.")
-    say(f"Its log, with the link that creates the administrator: {system.log(plan)}")
+    say(f"Its log: {system.log(plan)}")
+    say("If it has no administrator yet, run this as its user: relay users set NAME --role admin")
 
 
 @service.command()

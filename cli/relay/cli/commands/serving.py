@@ -1,7 +1,7 @@
 """Commands that run Relay itself."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -29,6 +29,8 @@ Grpc = Annotated[str | None, _address("Commands and automation. Default: 127.0.0
 Hooks = Annotated[str | None, _address("A second listener, for webhooks and Iconik clicks alone.")]
 Metrics = Annotated[str | None, _address("A listener for Prometheus metrics.")]
 Workflows = Annotated[Path | None, typer.Option(metavar="DIR", help="Apply this folder's files first.")]
+# The link that does this is kept out of logs, which more people read than may administer.
+_FIRST_ADMINISTRATOR = "There is no administrator yet. Create one with `relay users set NAME --role admin`."
 
 
 @app.command()
@@ -60,7 +62,7 @@ def up(
         if workflows:
             await asyncio.to_thread(_apply_folder, node, workflows)
         await node.ready()
-        link = await node.services["gateway"].setup_link()  # type: ignore[attr-defined]
+        gateway: Any = node.services["gateway"]
         lines = [
             f"Relay is ready: {node.config.editor_url} (gRPC {node.config.grpc}, data {node.config.data})"
         ]
@@ -70,7 +72,9 @@ def up(
             lines.append(f"Metrics: http://{node.config.metrics}/metrics")
         if node.services["trigger"].core.intake.settings.paused:  # type: ignore[attr-defined]
             lines.append("The node is paused, and runs no job until: relay settings set paused=false")
-        if link:
+        if supervised:
+            lines += [_FIRST_ADMINISTRATOR] if await gateway.needs_administrator() else []
+        elif link := await gateway.setup_link():
             lines.append(f"Create the administrator, once, at {link}")
         say("\n".join(lines))
 
@@ -103,7 +107,9 @@ def serve(service: Literal["gateway", "trigger", "executor", "connectors"]) -> N
         await node.ready()
         log = structlog.get_logger()
         log.info("Relay is ready", service=service, grpc=node.config.grpc)
-        if service == "gateway" and (link := await node.services[service].setup_link()):  # type: ignore[attr-defined]
-            log.warning(f"Create the administrator, once, at {link}", service=service)
+        if service == "gateway" and await node.services[service].needs_administrator():  # type: ignore[attr-defined]
+            log.warning(
+                f"{_FIRST_ADMINISTRATOR} Its token is this service's RELAY_ADMIN_TOKEN.", service=service
+            )
 
     run_until_stopped(config, one_service(config, service), on_started)

@@ -24,7 +24,7 @@ def queue(node: Client) -> Iterator[Finding]:
 
 def access(node: Client) -> Iterator[Finding]:
     if node.call("access.GetSession")["needs_setup"]:
-        fix = "Open the link that Relay printed when it started."
+        fix = "Run: relay users set NAME --role admin"
         yield Finding("warning", "access", "There is no administrator yet.", fix)
 
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import grpc
 
-from relay.gateway.access.accounts import new_setup_code
+from relay.gateway.access.accounts import needs_setup, new_setup_code
 from relay.gateway.api import Api
 from relay.gateway.forwarding import Forwarder
 from relay.gateway.grpc_door import ReflectionGuard, add_public_services
@@ -48,6 +48,9 @@ class Gateway(Service):
         for setting, app in apps.items():
             listener = Listener(app, self._tls, config.grace_seconds)
             self._listeners[listener] = self.host.loops.start(setting, listener.serve([sockets[setting]]))
+
+    async def needs_administrator(self) -> bool:
+        return await self.host.database.read(needs_setup)
 
     async def setup_link(self) -> str | None:
         """The link that creates the administrator, or None when there is one."""

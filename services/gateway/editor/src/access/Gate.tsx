@@ -42,8 +42,8 @@ function SignIn({ needsSetup }: { needsSetup: boolean }) {
       </Stack>
       {needsSetup && !code ? (
         <Notice tone="iris">
-          Open the one-time link that Relay printed when it started. It is in the terminal or the gateway's
-          log.
+          Open the one-time link that Relay printed in the terminal when it started, or run{" "}
+          <code>relay users set NAME --role admin</code>.
         </Notice>
       ) : (
         <>
