@@ -43,10 +43,14 @@ class Step:
     targets: list[Place]
     # The contents that it was told to destroy, should it come to that.
     doomed: set = field(default_factory=set)
+    _on_their_way: dict = field(default_factory=dict)
 
     def note_doomed(self, world):
         """Call again after each change by someone else."""
         sources = world.under(self.source)
+        if self.workflow == "move-by-way-of-scratch":
+            # They may have left for the scratch folder by now.
+            sources = self._on_their_way = self._on_their_way | sources
         if self.workflow == "delete-without-proof":
             self.doomed |= set(sources.values())
         elif self.payload["if_exists"] == "overwrite" and not self.workflow.startswith("delete"):

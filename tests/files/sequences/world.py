@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
+from relay.shared.system import release_cache
+
 FOLDERS = ("in", "IN", "out", "in/day", "out/in")
 NAMES = ("a.mov", "A.mov", "b.mov", "a.xml", "café.mov")
 # Takes of one size and date are the hardest to tell apart.
@@ -128,8 +130,10 @@ def _read_all(top, aside):
         folders[:] = sorted(name for name in folders if _counts(name, aside))
         paths += [Path(folder, name) for name in sorted(names) if _counts(name, aside)]
     for path in paths:
-        with suppress(FileNotFoundError):
-            yield path, path.read_bytes()
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            # exfat-fuse goes on showing the old content of a file that was replaced under another spelling.
+            release_cache(file.fileno())
+            yield path, file.read()
 
 
 def _counts(name, aside):
