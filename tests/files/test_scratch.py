@@ -1,6 +1,7 @@
 """A job's working folder goes by itself, so it must never hold the last copy when it does."""
 
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -96,6 +97,30 @@ async def test_scratch_goes_when_its_footage_has_been_moved_on_and_the_rest_was_
     await eventually(lambda: not any(path.is_file() for path in (sqlite_relay.data / "scratch").rglob("*")))
     assert job.status == "succeeded" and await sqlite_relay.attention() == []
     assert contents(tmp_path) == {"out/a.mov": b"footage"}
+
+
+@pytest.mark.parametrize("ending", ["approved", "cancelled"])
+async def test_footage_that_the_first_release_moved_in_is_kept_though_it_has_no_mark(relay, tmp_path, ending):
+    steps = chain(
+        action("file.move", to="${job.scratch}/"),
+        action("file.move", to="${job.scratch}/day2/b.mov"),
+        action("file.write", to="${job.scratch}/notes.txt", text="working"),
+        action("flow.approval", question="Go on?"),
+    )
+    await relay.apply(workflow(steps))
+    job = await relay.waiting(await relay.start(file=put(tmp_path / "a.mov")))
+    shutil.rmtree(relay.data / "scratch/.moved-in")
+    (question,) = await relay.attention()
+    if ending == "approved":
+        await relay.call("DecideApproval", id=question.id, approved=True)
+        await relay.finished(job.id)
+    else:
+        await relay.call("CancelJobs", ids=[job.id])
+        await relay.finished(job.id)
+        clock.advance(40 * DAY)
+    (entry,) = await eventually(relay.attention)
+    await eventually(lambda: contents(scratch_of(relay, job)) == {"day2/b.mov": b"footage"})
+    assert "day2/b.mov" in entry.message
 
 
 @pytest.mark.parametrize("proof", ["${steps.s0}", "${job.scratch}/", "LINK/${job.id}/a.mov"])

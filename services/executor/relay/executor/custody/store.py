@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Row, bindparam, select, tuple_
 from relay.executor.custody.tables import custody
 from relay.shared import clock, jsontext
 from relay.shared.database import Tx, insert_new
+from relay.shared.files.storages import lies_in
 from relay.shared.steps.run import Report
 
 _CHECKSUM = re.compile(r"[0-9a-f]{16}|[0-9a-f]{32}|[0-9a-f]{64}")
@@ -22,6 +23,13 @@ _LAST_UPLOAD = _NEWEST_FIRST.where(custody.c.place == bindparam("place"), custod
 
 def entry_id(job_id: str, visit: int, action: str, source: str, destination: str, checksum: str) -> str:
     return jsontext.digest(job_id, visit, action, source, destination, checksum)
+
+
+_LAST_MOVE = (
+    _NEWEST_FIRST.with_only_columns(custody.c.source)
+    .where(custody.c.place == bindparam("place"), custody.c.action == "move")
+    .limit(1)
+)
 
 
 def record(tx: Tx, job_id: str, workflow: str, visit: int, entries: list[Report]) -> None:
@@ -59,6 +67,21 @@ def search(tx: Tx, query: str, limit: int, after: tuple[float, str] | None) -> S
 def last_uploads(tx: Tx, locations: list[str]) -> list[Row[Any] | None]:
     """For each location, what Relay last put there."""
     return [tx.execute(_LAST_UPLOAD, {"place": jsontext.digest(location)}).first() for location in locations]
+
+
+def moved_from_outside(tx: Tx, paths: list[str], folder: str) -> list[str]:
+    """Those of the paths to which one move or several brought a file from outside the folder."""
+    found = []
+    for path in paths:
+        trail = [path]
+        while source := tx.scalar(_LAST_MOVE, {"place": jsontext.digest(trail[-1])}):
+            if not lies_in(source := jsontext.loads(source), folder):
+                found.append(path)
+                break
+            if source in trail:
+                break
+            trail.append(source)
+    return found
 
 
 def _matching(tx: Tx, query: str) -> ColumnElement[bool]:

@@ -29,6 +29,9 @@ class ScratchFolders:
     def exists(self, job_id: str) -> bool:
         return os.path.isdir(self.of(job_id))
 
+    def files(self, job_id: str) -> list[str]:
+        return [os.path.join(folder, name) for folder, _, names in os.walk(self.of(job_id)) for name in names]
+
     def has_marks(self, job_id: str) -> bool:
         return os.path.isdir(os.path.join(self._root, _MARKS, job_id))
 

@@ -24,7 +24,6 @@ from relay.executor.tables import (
 from relay.shared import clock, jsontext
 from relay.shared.database import Tx
 from relay.shared.ids import first_id_at
-from relay.shared.threads import start_thread
 
 _BATCH = 200
 _DAY = 86400
@@ -94,10 +93,6 @@ class Retention:
             after = job_ids[-1]
 
     async def _forget(self, job_ids: list[str]) -> None:
-        def remove_working_folders() -> None:
-            for job_id in job_ids:
-                self._parts.scratch_folders.clear(job_id)
-
         def forget(tx: Tx) -> None:
             self._parts.ledger.forget(tx, job_ids)
             tx.execute(delete(attention).where(attention.c.job_id.in_(job_ids), attention.c.source == "job"))
@@ -105,7 +100,7 @@ class Retention:
                 tx.execute(delete(column.table).where(column.in_(job_ids)))
 
         await self._parts.connectors.ForgetJobs(actions_pb2.ForgetJobsRequest(job_ids=job_ids))
-        await start_thread(remove_working_folders)
+        await self._parts.scratch_keeper.prune(job_ids)
         await self._database.write(forget)
 
     async def _delete(self, key: Column[Any], which: ColumnElement[bool]) -> None:

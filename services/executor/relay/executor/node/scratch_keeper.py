@@ -1,6 +1,7 @@
 """When a job's working folder goes, and the attention entry for footage that was left in one."""
 
 import asyncio
+import os
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from sqlalchemy import exists, select
 
 from relay.api.v1 import attention_pb2
 from relay.executor.attention.entries import set_entries
+from relay.executor.custody.store import moved_from_outside
 from relay.executor.files.scratch import ScratchFolders
 from relay.executor.jobs.waking import UNFINISHED
 from relay.executor.tables import jobs
@@ -59,9 +61,29 @@ class ScratchKeeper:
         owners = [job_id, *(await self.ancestors(job_id) if is_child else ())]
         for owner in await start_thread(lambda: [each for each in owners if folders.exists(each)]):
             if (await self._database.read(partial(_family, job_id=owner))).is_through:
-                await start_thread(partial(folders.clear, owner))
+                await self._clear(owner)
             if await start_thread(partial(folders.has_marks, owner)):
                 self.kept.set()
+
+    async def prune(self, job_ids: list[str]) -> None:
+        for job_id in await start_thread(lambda: [each for each in job_ids if self._folders.exists(each)]):
+            await self._clear(job_id)
+
+    async def _clear(self, job_id: str) -> None:
+        """The first release marked nothing, so for its jobs the custody record tells what was moved in."""
+        folders = self._folders
+        files = await start_thread(partial(folders.files, job_id))
+        moved = files and await self._database.read(lambda tx: moved_from_outside(tx, files, folders.of("")))
+
+        def clear() -> None:
+            # Without its marks, the folder stays as it is.
+            with suppress(OSError):
+                for path in moved:
+                    if not folders.is_marked(job_id, [path]):
+                        folders.mark(job_id, path, os.lstat(path))
+                folders.clear(job_id)
+
+        await start_thread(clear)
 
     async def review(self) -> None:
         """Lists each folder with footage in it that no job will move on, and clears it once that has left."""
