@@ -43,14 +43,13 @@ class Step:
     targets: list[Place]
     # The contents that it was told to destroy, should it come to that.
     doomed: set = field(default_factory=set)
-    _on_their_way: dict = field(default_factory=dict)
+    _sources: dict = field(default_factory=dict)
+    _sidecars: dict = field(default_factory=dict)
 
     def note_doomed(self, world):
         """Call again after each change by someone else."""
-        sources = world.under(self.source)
-        if self.workflow == "move-by-way-of-scratch":
-            # They may have left for the scratch folder by now.
-            sources = self._on_their_way = self._on_their_way | sources
+        # Those seen earlier may be aside by now, or in the scratch folder.
+        sources = self._sources = self._sources | world.under(self.source)
         if self.workflow == "delete-without-proof":
             self.doomed |= set(sources.values())
         elif self.payload["if_exists"] == "overwrite" and not self.workflow.startswith("delete"):
@@ -67,6 +66,7 @@ class Step:
         if self.payload["both"] and self.source.below.suffix:
             siblings = world.under(self.source.parent).items()
             beside = {each: content for each, content in siblings if str(each.with_suffix("")) == stem}
+            beside = self._sidecars = self._sidecars | beside
             brought |= set(beside.values())
             places |= {each.with_name(name).with_suffix(each.suffix) for each in beside}
         return {content for below, content in held.items() if below in places} - brought
