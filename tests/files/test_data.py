@@ -87,6 +87,7 @@ async def test_json_yaml_and_xml_read_the_same_as_windows_saves_them(node, tmp_p
     for name, text, expected in [
         ("a.json", '{"id": 9007199254740993123,\r\n"t": "é"}', {"id": 9007199254740993123, "t": "é"}),
         ("a.yml", "on: no\r\ntc: 10:00:00:00\r\n", {"on": "no", "tc": "10:00:00:00"}),
+        ("b.yml", "reel: 007\r\ntakes: [0, 010, 10]\r\n", {"reel": "007", "takes": [0, "010", 10]}),
         ("a.xml", "<a>\r\n <id>007</id>\r\n <t>é</t>\r\n</a>", {"a": {"id": "007", "t": "é"}}),
     ]:
         assert await read(node, tmp_path / name, text.encode(encoding)) == expected

@@ -78,8 +78,11 @@ class Document:
         return [0, *(end.end() for end in re.finditer(r"\r\n?|\n", self.text))]
 
 
-def load(source: str | bytes, *, max_bytes: int = MAX_BYTES) -> Document:
-    """Keys are always text, and dates stay text. An empty file gives `data` None. Raises LoadError."""
+def load(source: str | bytes, *, max_bytes: int = MAX_BYTES, keep_zeros: bool = False) -> Document:
+    """Keys are always text, and dates stay text. An empty file gives `data` None. Raises LoadError.
+
+    With `keep_zeros`, a whole number that is padded with zeros, such as a reel's 007, is text too.
+    """
     text = decode(source, max_bytes)
     json_fault = None
     if re.match(r'\s*(\{\s*["}]|\[)', text):
@@ -93,7 +96,7 @@ def load(source: str | bytes, *, max_bytes: int = MAX_BYTES) -> Document:
         else:
             return _Builder(Document(text, is_json=True), max_bytes).build(_json_events(text))
     try:
-        return _Builder(Document(text), max_bytes).build(_yaml_events(text))
+        return _Builder(Document(text), max_bytes, keep_zeros).build(_yaml_events(text))
     except LoadError:
         if isinstance(json_fault, json.JSONDecodeError):
             message = f"This is not valid JSON: {json_fault.msg.lower()} at column {json_fault.colno}."
@@ -208,6 +211,7 @@ _WORDS = {"": None, "~": None} | {
     for spelling in (word, word.title(), word.upper())
 }
 _INTEGER = re.compile(r"[-+]?[0-9]+")
+_PADDED = re.compile(r"0[0-9]+")
 _OTHER_BASE = re.compile(r"0o[0-7]+|0x[0-9a-fA-F]+")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]++(\.[0-9]*+)?)([eE][-+]?[0-9]+)?")
 
@@ -239,8 +243,9 @@ class _Anchored(NamedTuple):
 
 
 class _Builder:
-    def __init__(self, document: Document, max_bytes: int) -> None:
+    def __init__(self, document: Document, max_bytes: int, keep_zeros: bool = False) -> None:
         self._document = document
+        self._keep_zeros = keep_zeros
         self._max_bytes = max_bytes
         self._size = _size(document.text)
         self._deepest = 0
@@ -269,6 +274,8 @@ class _Builder:
         elif event.kind in ("{", "["):
             self._reach(len(location) + 1, event)
             value, end = self._mapping(location) if event.kind == "{" else self._list(location)
+        elif self._keep_zeros and _PADDED.fullmatch(event.text):
+            value = event.text
         elif event.kind == "plain" and _too_long_a_number(event.text):
             fix = "If it is text, put it in quotes."
             raise self._fault(f"A number has more than {MAX_DIGITS:,} digits.", event, fix)

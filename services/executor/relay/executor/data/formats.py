@@ -47,7 +47,7 @@ def parse(path: str, content: bytes, settings: ReadData) -> Any:
             return spreadsheets.parse(text, settings)
         if kind == "xml":
             return markup.parse(text, settings)
-        return _json(text) if kind == "json" else load(text).data
+        return _json(text) if kind == "json" else load(text, keep_zeros=True).data
     except (Invalid, LoadError) as error:
         raise StepFailed(ErrorKind.INVALID_REQUEST, f"{path} cannot be read. {error}") from None
 
