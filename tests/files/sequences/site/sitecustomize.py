@@ -52,7 +52,7 @@ def _without_same_file_check():
     delete.is_same_file = placing.is_same_file = last_look._is_the_source = lambda *_: False
     destination.are_one_place = respelling.are_one_place = lambda *_: False
     asides.aside_name = lambda name, mark: name
-    removal.put_back = lambda source: source.path
+    removal.set_aside = removal.put_back = lambda source: source.path
 
 
 def _without_last_look():
