@@ -18,6 +18,7 @@ ANNOUNCES_CLOSING = sys.platform == "linux"
 # From statx(2).
 _AT_FDCWD = -100
 _AT_SYMLINK_NOFOLLOW = 0x100
+_AT_EMPTY_PATH = 0x1000
 _AT_STATX_FORCE_SYNC = 0x2000
 _STATX_BASIC_STATS = 0x7FF
 _STATX_BTIME = 0x800
@@ -65,11 +66,19 @@ def refresh_status(path: str) -> None:
     # NFS and sshfs ask when a file is opened. The kernel keeps a cache of its own above them.
     with suppress(PermissionError):
         os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW))
+    _ask_server(_AT_FDCWD, path, _AT_SYMLINK_NOFOLLOW)
+
+
+def fresh_status(descriptor: int) -> os.stat_result:
+    """As the server has it now, where the system can be made to ask."""
+    _ask_server(descriptor, "", _AT_EMPTY_PATH)
+    return os.fstat(descriptor)
+
+
+def _ask_server(descriptor: int, path: str, flags: int) -> None:
     if statx := getattr(_libc(), "statx", None):
-        flags = _AT_SYMLINK_NOFOLLOW | _AT_STATX_FORCE_SYNC
-        statx(
-            _AT_FDCWD, os.fsencode(path), flags, _STATX_BASIC_STATS, ctypes.create_string_buffer(_STATX_SIZE)
-        )
+        answer = ctypes.create_string_buffer(_STATX_SIZE)
+        statx(descriptor, os.fsencode(path), flags | _AT_STATX_FORCE_SYNC, _STATX_BASIC_STATS, answer)
 
 
 def birth_time_ns(path: str) -> int:

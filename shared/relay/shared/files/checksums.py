@@ -46,6 +46,13 @@ def chunks(work: Work, file: io.FileIO) -> Iterator[memoryview]:
         work.advance(count)
 
 
+def samples_of(file: io.FileIO, size: int, count: int, length: int) -> list[bytes]:
+    """Up to `count` pieces of a file of that size, evenly spread from its start to its end."""
+    last = max(size - length, 0)
+    offsets = sorted({last * number // (count - 1) for number in range(count)})
+    return [os.pread(file.fileno(), length, offset) for offset in offsets]
+
+
 def _chunks_from_disk(work: Work, file: io.FileIO) -> Iterator[memoryview]:
     """Reading past the cache takes less processor time, and pushes nothing else out of it."""
     with naming(str(file.name)):

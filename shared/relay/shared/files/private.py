@@ -56,15 +56,6 @@ class PrivateFiles:
                 return what
         return ""
 
-    def held_by(self, folder: str) -> str:
-        """What lies somewhere below the folder, or blank."""
-        with suppress(OSError):
-            wanted = _identity(os.stat(folder))
-            for path, what in ((self.data, _DATA), *((key, _KEY) for key in self.keys)):
-                if os.path.exists(path) and any(_identity(each) == wanted for _, each in _upwards(path)):
-                    return what
-        return ""
-
     def named_by(self, path: str, status: os.stat_result) -> str:
         """What this one entry is, or blank. It is for a walk, whose folders have been looked at already."""
         if what := self._identities.get(_identity(status)):

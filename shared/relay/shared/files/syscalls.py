@@ -1,17 +1,13 @@
 """What every writer of files needs of the system: errors that name their path, and a sync that holds."""
 
-import ctypes
 import errno
 import fcntl
 import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 
 _NOT_OFFERED = (errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS)
-# From statx(2).
-_AT_EMPTY_PATH, _AT_STATX_FORCE_SYNC, _STATX_BASIC_STATS = 0x1000, 0x2000, 0x7FF
 
 
 @contextmanager
@@ -61,19 +57,6 @@ def bypass_cache(descriptor: int, wanted: bool) -> None:
         fcntl.fcntl(descriptor, fcntl.F_SETFL, flags | direct if wanted else flags & ~direct)
 
 
-def fresh_status(descriptor: int) -> os.stat_result:
-    """As the server has it now, where the system can be made to ask."""
-    if statx := getattr(_libc(), "statx", None):
-        statx(
-            descriptor,
-            b"",
-            _AT_EMPTY_PATH | _AT_STATX_FORCE_SYNC,
-            _STATX_BASIC_STATS,
-            (ctypes.c_char * 256)(),
-        )
-    return os.fstat(descriptor)
-
-
 def exists(path: str) -> bool:
     """Unlike `os.path.lexists`, this does not take a share that fails for a file that is gone."""
     try:
@@ -103,8 +86,3 @@ def _take_lock(descriptor: int) -> bool:
     except BlockingIOError:
         return False
     return True
-
-
-@cache
-def _libc() -> ctypes.CDLL:
-    return ctypes.CDLL(None)

@@ -19,7 +19,6 @@ from relay.shared.database import Database, Tx, insert_new
 from relay.shared.files import removal
 from relay.shared.files.aside import aside_name
 from relay.shared.files.removal import Aside
-from relay.shared.ids import new_id
 from relay.shared.jsontext import printable
 from relay.shared.presence import Presence
 from relay.shared.steps.run import StepRun
@@ -69,9 +68,6 @@ class Asides:
         self._presence = presence
         self._in_use: set[str] = set()
         self._returning: dict[str, asyncio.Future[object]] = {}
-
-    def new(self, step: StepRun, mount_point: str, paths: list[str]) -> AsideRecord:
-        return AsideRecord(new_id(), step.job_id, step.workflow, mount_point, paths)
 
     async def commit(self, record: AsideRecord, visit: int) -> None:
         """Call before the first rename, and `release` afterwards, whatever happens."""

@@ -17,6 +17,7 @@ from relay.shared.files.staging import hidden_name
 from relay.shared.files.storages import lies_in
 from relay.shared.files.syscalls import sync_path
 from relay.shared.files.work import Work
+from relay.shared.ids import new_id
 
 _MOST_LOOKS = 4
 
@@ -82,7 +83,7 @@ def remove_proven(
 @contextmanager
 def names_aside(work: Work, step: LocalStep, paths: list[str]) -> Iterator[list[Aside]]:
     """Commits a name aside for each path. Whatever has one when the block fails gets its own name back."""
-    record = step.asides.new(step, _mount_point(paths[0]), paths)
+    record = AsideRecord(new_id(), step.job_id, step.workflow, _mount_point(paths[0]), paths)
     try:
         work.ask(step.asides.commit(record, step.visit))
         work.require_storages()

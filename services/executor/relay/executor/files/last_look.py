@@ -8,9 +8,9 @@ from relay.shared import system
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.files.aliases import folded
 from relay.shared.files.attributes import resource_fork
-from relay.shared.files.checksums import changed_meanwhile, checksum_of, holds
+from relay.shared.files.checksums import changed_meanwhile, checksum_of, holds, samples_of
 from relay.shared.files.sources import SourceFile, Stamp, open_source
-from relay.shared.files.syscalls import exists, fresh_status, naming
+from relay.shared.files.syscalls import exists, naming
 from relay.shared.files.work import Work
 
 _SAMPLE_BYTES = 256 << 10
@@ -87,11 +87,8 @@ def _glance(path: str) -> _Glance:
     """Opening and reading reach a share's server, where a look-up may be answered from a cache."""
     with open_source(path) as file, naming(path):
         system.release_cache(file.fileno())
-        stamp = Stamp.of(fresh_status(file.fileno()))
-        last = max(stamp.size - _SAMPLE_BYTES, 0)
-        return _Glance(
-            stamp, [os.pread(file.fileno(), _SAMPLE_BYTES, at) for at in sorted({0, last // 2, last})]
-        )
+        stamp = Stamp.of(system.fresh_status(file.fileno()))
+        return _Glance(stamp, samples_of(file, stamp.size, 3, _SAMPLE_BYTES))
 
 
 def _is_the_source(file: SourceFile, aside: str, place: str) -> bool:

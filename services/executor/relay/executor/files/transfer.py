@@ -205,10 +205,11 @@ class Transferrer:
     def _resume(self) -> bool:
         """Whether an earlier run got all its copies into place. If not, the source is whole again."""
         work, journal = self._work, self._work.ask(self._step.recall(_JOURNAL))
-        clearing.undo_interrupted(work, self._step, journal and unpack_tree(journal["tree"]))
-        if journal is None:
+        tree = unpack_tree(journal["tree"]) if journal else None
+        clearing.undo_interrupted(work, self._step, tree)
+        if tree is None:
             return False
-        tree = self.tree = unpack_tree(journal["tree"])
+        self.tree = tree
         self._copies = [(final, set(skipped)) for final, skipped in journal["copies"]]
         work.expect(sum(file.size for file in tree.files), passes=len(self._copies))
         lost = {file.name: place for file in tree.files if (place := self._find_copies(file))}

@@ -1,15 +1,15 @@
 """Noticing that a source changed while a step read it."""
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import xxhash
 
 from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.files.checksums import samples_of
 from relay.shared.files.sources import open_source
-from relay.shared.files.syscalls import fresh_status
 from relay.shared.files.work import Work
+from relay.shared.system import fresh_status
 
 _SAMPLE_BYTES = 16 << 10
 # Shared among the frames of a sequence, each of which gets at least its start, its middle and its end.
@@ -68,7 +68,6 @@ def _fingerprint(work: Work, path: str, samples: int) -> Fingerprint:
         status = fresh_status(file.fileno())
         # A frame may be a hard link to one of Relay's own files.
         work.private.refuse_entry(path, status)
-        last = max(status.st_size - _SAMPLE_BYTES, 0)
-        for offset in sorted({last * number // (samples - 1) for number in range(samples)}):
-            digest.update(os.pread(file.fileno(), _SAMPLE_BYTES, offset))
+        for sample in samples_of(file, status.st_size, samples, _SAMPLE_BYTES):
+            digest.update(sample)
     return Fingerprint(status.st_size, status.st_mtime_ns, digest.intdigest())
