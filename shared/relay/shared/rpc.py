@@ -48,6 +48,8 @@ _CHANNEL_OPTIONS = [
     *MESSAGE_LIMITS,
     ("grpc.lb_policy_name", "round_robin"),
     ("grpc.enable_http_proxy", 0),
+    # Otherwise a new channel inherits the back-off of any other in the process that found its port closed.
+    ("grpc.use_local_subchannel_pool", 1),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.dns_min_time_between_resolutions_ms", 1000),
