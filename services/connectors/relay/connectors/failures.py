@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from datetime import UTC
 from email.utils import parsedate_to_datetime
+from enum import StrEnum
 from http import HTTPStatus
 from typing import Any
 
@@ -22,6 +23,15 @@ _KINDS = {
     429: ErrorKind.RATE_LIMITED,
 }
 _KINDS_BY_CLASS = {4: ErrorKind.INVALID_REQUEST, 5: ErrorKind.UNAVAILABLE}
+_FAULTS = (ErrorKind.TRANSPORT, ErrorKind.TIMEOUT, ErrorKind.UNAVAILABLE, ErrorKind.RATE_LIMITED)
+
+
+class Health(StrEnum):
+    """What a try shows of the other side. These are the states of a `service` report."""
+
+    ANSWERING = "answering"
+    FAILING = "failing"
+    SILENT = "silent"
 
 
 class SendFailed(Exception):
@@ -35,6 +45,7 @@ class SendFailed(Exception):
         *,
         retry_after: float | None = None,
         counted: bool = True,
+        health: Health | None = None,
     ) -> None:
         super().__init__(message)
         self.kind = kind
@@ -43,6 +54,10 @@ class SendFailed(Exception):
         self.retry_after = retry_after
         # False for a try that is limited by the window alone, and uses none of the step's resends.
         self.counted = counted
+        # None if it shows nothing of the other side, as with a local file or an expired token.
+        self.health = health or (
+            Health.FAILING if kind in _FAULTS and not isinstance(self, Refused) else None
+        )
 
 
 class NotApplied(SendFailed, ledger.NotApplied):
@@ -89,7 +104,13 @@ def failure_of_status(
         sort = Refused if 400 <= status < 500 else Unclassified
     kind = _KINDS.get(status) or _KINDS_BY_CLASS.get(status // 100, ErrorKind.BAD_RESPONSE)
     message = message or f"The server answered {describe_status(status)}."
-    return sort(kind, message, details, retry_after=seconds_to_wait(headers.get("retry-after")))
+    health = Health.FAILING if kind in _FAULTS or status in refusals else Health.ANSWERING
+    wait = seconds_to_wait(headers.get("retry-after"))
+    return sort(kind, message, details, retry_after=wait, health=health)
+
+
+def silent_if(timed_out: bool) -> Health:
+    return Health.SILENT if timed_out else Health.FAILING
 
 
 def describe_status(status: int) -> str:

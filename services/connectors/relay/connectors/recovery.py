@@ -6,7 +6,15 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar
 
-from relay.connectors.failures import MaybeApplied, NotApplied, Refused, SendFailed, Unclassified, Unusable
+from relay.connectors.failures import (
+    Health,
+    MaybeApplied,
+    NotApplied,
+    Refused,
+    SendFailed,
+    Unclassified,
+    Unusable,
+)
 from relay.connectors.remote_step import RemoteStep
 from relay.shared import clock
 from relay.shared.durations import describe_duration
@@ -50,6 +58,7 @@ class Recovery:
         self._resent = 0
         self._uncounted = 0
         self._deadline: float | None = None
+        self._ailing = False
 
     async def read(self, what: str, attempt: Attempt[T], *, describe: Callable[[T], str] = _ok) -> T:
         """Also for anything else that is harmless to repeat and need not be recorded."""
@@ -60,6 +69,7 @@ class Recovery:
             except SendFailed as failure:
                 await self.pause(what, failure)
             else:
+                self._tell(Health.ANSWERING, "")
                 self._note(what, describe(answer))
                 return answer
 
@@ -89,6 +99,7 @@ class Recovery:
             except NotApplied:
                 raise
             except MaybeApplied as failure:
+                self._tell(failure.health, failure.message)
                 self._note(what, failure.message)
                 message = f"{what} may or may not have been applied, and was not sent again. {failure}"
                 raise StepFailed(
@@ -177,6 +188,7 @@ class Recovery:
 
     async def pause(self, what: str, failure: SendFailed) -> None:
         """Records a failed attempt, then waits until the next may be made or raises StepFailed."""
+        self._tell(failure.health, failure.message)
         if isinstance(failure, Refused) or not self._resends:
             self._give_up(what, failure)
         self.begin()
@@ -215,6 +227,7 @@ class Recovery:
         return wait * random.uniform(0.6, 1)
 
     def _refusal(self, what: str, failure: SendFailed, maybe_applied: bool) -> dict[str, Any]:
+        self._tell(failure.health, failure.message)
         self._note(what, failure.message)
         if isinstance(failure, Unusable):
             return {_UNUSABLE: [failure.kind, failure.message, failure.details]}
@@ -229,6 +242,12 @@ class Recovery:
     def _note(self, what: str, result: str, retry_in: float = 0) -> None:
         if self._step:
             self._step.attempt(what, result, retry_in)
+
+    def _tell(self, health: Health | None, message: str) -> None:
+        """Lets the executor know how the other side is, unless it has been well all along."""
+        if self._step and health and (self._ailing or health is not Health.ANSWERING):
+            self._ailing = health is not Health.ANSWERING
+            self._step.report({"kind": "service", "state": health.value, "message": message})
 
     def _job_step(self) -> RemoteStep:
         assert self._step is not None, "a write needs a step"

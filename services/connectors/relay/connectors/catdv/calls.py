@@ -55,7 +55,8 @@ async def send(client: Client, call: Call) -> Reply:
         raise call.unreadable() from failure
     except SendFailed as failure:
         kind = failure.kind if failure.kind is ErrorKind.CONFIGURATION else ErrorKind.TRANSPORT
-        raise type(failure)(kind, f"The connection to CatDV failed. {failure.message}") from failure
+        message = f"The connection to CatDV failed. {failure.message}"
+        raise type(failure)(kind, message, health=failure.health) from failure
     if reply.word == "ERROR":
         raise _refusal(call, reply.text)
     if reply.word == "MODIFIED":

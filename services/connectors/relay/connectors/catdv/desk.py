@@ -11,7 +11,7 @@ from relay.connectors.catdv.client import SESSION_COOKIE, Account, Client
 from relay.connectors.catdv.seat_store import Holder, Seat, SeatStore, State
 from relay.connectors.catdv.sign_in import InDoubt, Outcome, Standing
 from relay.connectors.credentials.store import Credential
-from relay.connectors.failures import SendFailed
+from relay.connectors.failures import SendFailed, silent_if
 from relay.connectors.subject import Core
 from relay.shared import clock, jsontext
 from relay.shared.credential_kinds import CatdvValues
@@ -101,7 +101,9 @@ class Desk:
         except InDoubt as doubt:
             await self._bar(holder, credential, Outcome.UNCONFIRMED)
             await self._leave(await self._clear(may_be_queued=doubt.may_be_queued))
-            raise wire.failure(Outcome.UNCONFIRMED, credential.id) from None
+            raise wire.failure(
+                Outcome.UNCONFIRMED, credential.id, health=silent_if(doubt.may_be_queued)
+            ) from None
         except (SendFailed, TakenOver) as failure:
             if isinstance(failure, SendFailed) and failure.details["catdv"]["outcome"] == Outcome.REFUSED:
                 await self._bar(holder, credential, Outcome.REFUSED)

@@ -3,7 +3,7 @@
 from enum import Enum, StrEnum, auto
 
 from relay.connectors.catdv.client import SESSION_COOKIE, Client, Reply
-from relay.connectors.failures import MaybeApplied, NotApplied, Refused, SendFailed, seconds_to_wait
+from relay.connectors.failures import Health, MaybeApplied, NotApplied, Refused, SendFailed, seconds_to_wait
 from relay.shared.errors import ErrorKind
 
 SIGN_IN_SECONDS = 30.0
@@ -41,7 +41,15 @@ _MESSAGES = {
 }
 
 
-def failure(outcome: Outcome, credential_id: str, cause: str = "", reply: Reply | None = None) -> SendFailed:
+def failure(
+    outcome: Outcome,
+    credential_id: str,
+    cause: str = "",
+    reply: Reply | None = None,
+    health: Health | None = None,
+) -> SendFailed:
+    if outcome in (Outcome.UNREACHABLE, Outcome.TEMPORARY):
+        health = health or Health.FAILING
     sort = NotApplied if outcome in (Outcome.NO_SEAT, Outcome.UNREACHABLE, Outcome.TEMPORARY) else Refused
     return sort(
         ErrorKind.SESSION,
@@ -49,6 +57,7 @@ def failure(outcome: Outcome, credential_id: str, cause: str = "", reply: Reply 
         {"catdv": {"outcome": outcome.value}},
         retry_after=seconds_to_wait(reply.headers.get("retry-after")) if reply else None,
         counted=outcome is not Outcome.NO_SEAT,
+        health=health,
     )
 
 
@@ -78,12 +87,12 @@ async def greet(client: Client, credential_id: str, *, answered_before: bool) ->
     """Makes sure that this is CatDV before it is sent a password, and gets a cookie to sign out with."""
     try:
         reply = await client.send("GET", "/session/key", timeout=SIGN_IN_SECONDS)
-    except NotApplied:
-        raise failure(Outcome.UNREACHABLE, credential_id) from None
+    except NotApplied as fault:
+        raise failure(Outcome.UNREACHABLE, credential_id, health=fault.health) from None
     except Refused as refusal:
         raise failure(Outcome.ADDRESS_UNUSABLE, credential_id, refusal.message) from None
-    except SendFailed:
-        raise failure(Outcome.TEMPORARY, credential_id) from None
+    except SendFailed as fault:
+        raise failure(Outcome.TEMPORARY, credential_id, health=fault.health) from None
     if reply.word == "AUTH" or (reply.word == "OK" and isinstance(reply.data, dict) and "key" in reply.data):
         return
     if _has_no_seat(reply):
@@ -98,8 +107,8 @@ async def sign_in(client: Client, credential_id: str, password: str) -> None:
     body = {"username": client.account.username, "password": password}
     try:
         reply = await client.send("POST", "/session", body=body, timeout=SIGN_IN_SECONDS)
-    except NotApplied:
-        raise failure(Outcome.TEMPORARY, credential_id) from None
+    except NotApplied as fault:
+        raise failure(Outcome.TEMPORARY, credential_id, health=fault.health) from None
     except SendFailed as lost:
         queued = isinstance(lost, MaybeApplied) and lost.kind is ErrorKind.TIMEOUT
         raise InDoubt(None, may_be_queued=queued) from None

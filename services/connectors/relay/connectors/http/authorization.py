@@ -79,7 +79,9 @@ class Authorizer:
                 raise _refusal(answer)
         except SendFailed as failure:
             sort = Refused if isinstance(failure, Refused) else NotApplied
-            raise sort(failure.kind, f"{problem} {failure}", retry_after=failure.retry_after) from None
+            raise sort(
+                failure.kind, f"{problem} {failure}", retry_after=failure.retry_after, health=failure.health
+            ) from None
         issued = _fields_of(answer)
         text = issued.get("access_token")
         if not (text and isinstance(text, str) and text.isascii() and text.isprintable()):

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 import aiosmtplib
 
 from relay.connectors.credentials.store import Credential
-from relay.connectors.failures import MaybeApplied, NotApplied, Refused, SendFailed
+from relay.connectors.failures import MaybeApplied, NotApplied, Refused, SendFailed, silent_if
 from relay.connectors.mail.message import Letter
 from relay.connectors.network.addresses import resolve
 from relay.connectors.network.client import tls_context
@@ -64,7 +64,9 @@ async def hand_over(server: aiosmtplib.SMTP, letter: Letter, stopped: Callable[[
         if isinstance(error, aiosmtplib.SMTPDataError) and 400 <= error.code < 600:
             raise
         raise MaybeApplied(
-            ErrorKind.TRANSPORT, "The mail server did not say whether it took the message."
+            ErrorKind.TRANSPORT,
+            "The mail server did not say whether it took the message.",
+            health=silent_if(isinstance(error, TimeoutError)),
         ) from None
 
 
@@ -90,5 +92,9 @@ def _sorted(error: Exception, credential_id: str) -> SendFailed:
     if isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLEOFError):
         return Refused(ErrorKind.TRANSPORT, f"No TLS connection could be agreed with the mail server. {fix}")
     if isinstance(error, OSError):
-        return NotApplied(ErrorKind.TRANSPORT, "The mail server could not be reached, or hung up.")
+        return NotApplied(
+            ErrorKind.TRANSPORT,
+            "The mail server could not be reached, or hung up.",
+            health=silent_if(isinstance(error, TimeoutError)),
+        )
     return Refused(ErrorKind.CONFIGURATION, f"{str(error).rstrip('.')}. {fix}")

@@ -16,7 +16,7 @@ import certifi
 import httpcore
 import httpx
 
-from relay.connectors.failures import MaybeApplied, NotApplied, Refused, SendFailed
+from relay.connectors.failures import Health, MaybeApplied, NotApplied, Refused, SendFailed, silent_if
 from relay.connectors.network.addresses import Origin, origin_of, proxy_for, refuse_link_local
 from relay.connectors.network.answer import LARGEST_BODY, Answer
 from relay.connectors.network.sockets import Backend
@@ -168,13 +168,18 @@ def _sorted(error: Exception, timeout: float, sent: bool, answered: bool) -> Sen
         status = str(error)[:3]
         sort = NotApplied if status.startswith("5") or status in ("408", "429") else Refused
         return sort(ErrorKind.TRANSPORT, f"The proxy would not connect to the server (status {status}).")
+    timed_out = isinstance(error, httpcore.TimeoutException | TimeoutError)
     if not sent:
         if isinstance(error, httpcore.LocalProtocolError):
             return Refused(ErrorKind.CONFIGURATION, "A header holds something that HTTP does not allow.")
-        return NotApplied(ErrorKind.TRANSPORT, "The server could not be reached.")
-    if isinstance(error, httpcore.TimeoutException | TimeoutError):
+        return NotApplied(
+            ErrorKind.TRANSPORT, "The server could not be reached.", health=silent_if(timed_out)
+        )
+    if timed_out:
         what = "The answer was not complete" if answered else "No answer came"
-        return MaybeApplied(ErrorKind.TIMEOUT, f"{what} within {describe_duration(timeout)}.")
+        return MaybeApplied(
+            ErrorKind.TIMEOUT, f"{what} within {describe_duration(timeout)}.", health=Health.SILENT
+        )
     if answered:
         return MaybeApplied(ErrorKind.TRANSPORT, "The answer was cut short.")
     return MaybeApplied(ErrorKind.TRANSPORT, "The connection ended with no answer that Relay could read.")

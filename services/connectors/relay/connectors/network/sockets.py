@@ -11,7 +11,7 @@ from typing import Any
 
 import httpcore
 
-from relay.connectors.failures import NotApplied, Refused
+from relay.connectors.failures import NotApplied, Refused, silent_if
 from relay.connectors.network import addresses
 from relay.shared.errors import ErrorKind
 
@@ -32,16 +32,16 @@ class Backend(httpcore.AsyncNetworkBackend):
         socket_options: object = None,
     ) -> httpcore.AsyncNetworkStream:
         found = await addresses.resolve(host, port, self._allow_link_local)
-        problem = "The server could not be reached."
+        problem, timed_out = "The server could not be reached.", False
         for address in found:
             try:
                 async with asyncio.timeout(timeout if address == found[-1] else _NEXT_ADDRESS_AFTER_SECONDS):
                     return (await asyncio.get_running_loop().create_connection(Stream, address, port))[1]
             except ConnectionRefusedError:
                 problem = "The server refused the connection."
-            except OSError:
-                continue
-        raise NotApplied(ErrorKind.TRANSPORT, problem)
+            except OSError as error:
+                timed_out |= isinstance(error, TimeoutError)
+        raise NotApplied(ErrorKind.TRANSPORT, problem, health=silent_if(timed_out))
 
 
 class Stream(asyncio.Protocol, httpcore.AsyncNetworkStream):
@@ -125,8 +125,10 @@ class Stream(asyncio.Protocol, httpcore.AsyncNetworkStream):
             if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError):
                 message = f"No TLS connection could be agreed with the server ({error.reason})."
                 raise Refused(ErrorKind.TRANSPORT, message) from None
+            # This is how the event loop ends a handshake that has run out of time.
+            health = silent_if(isinstance(error, ConnectionAbortedError))
             raise NotApplied(
-                ErrorKind.TRANSPORT, "The connection broke while TLS was being set up."
+                ErrorKind.TRANSPORT, "The connection broke while TLS was being set up.", health=health
             ) from None
         finally:
             if self._transport is plain:

@@ -10,7 +10,14 @@ from urllib.parse import urlsplit
 from botocore import exceptions
 
 from relay.connectors.credentials.store import Credential
-from relay.connectors.failures import MaybeApplied, NotApplied, Refused, SendFailed, failure_of_status
+from relay.connectors.failures import (
+    MaybeApplied,
+    NotApplied,
+    Refused,
+    SendFailed,
+    failure_of_status,
+    silent_if,
+)
 from relay.connectors.network.addresses import refuse_link_local, resolve
 from relay.connectors.subject import Core
 from relay.connectors.transfer.reading import ALGORITHM
@@ -124,10 +131,11 @@ class Bucket:
         fix = f"Check credential '{self._credential_id}'."
         if isinstance(error, exceptions.SSLError) and "CERTIFICATE_VERIFY_FAILED" in str(error):
             return Refused(ErrorKind.TRANSPORT, f"The storage's certificate cannot be trusted. {fix}")
+        health = silent_if(isinstance(error, exceptions.ConnectTimeoutError | exceptions.ReadTimeoutError))
         if isinstance(error, exceptions.ConnectionError):
-            return NotApplied(ErrorKind.TRANSPORT, "The storage could not be reached.")
+            return NotApplied(ErrorKind.TRANSPORT, "The storage could not be reached.", health=health)
         if isinstance(error, exceptions.HTTPClientError | exceptions.IncompleteReadError):
-            return MaybeApplied(ErrorKind.TRANSPORT, "The connection to the storage broke.")
+            return MaybeApplied(ErrorKind.TRANSPORT, "The connection to the storage broke.", health=health)
         if isinstance(error, exceptions.FlexibleChecksumError):
             return Refused(
                 ErrorKind.VERIFICATION_FAILED, "What came does not have the checksum that S3 gave."

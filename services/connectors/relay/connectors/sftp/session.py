@@ -9,7 +9,7 @@ from typing import Self
 import asyncssh
 
 from relay.connectors.credentials.store import Credential
-from relay.connectors.failures import MaybeApplied, NotApplied, Refused, SendFailed
+from relay.connectors.failures import MaybeApplied, NotApplied, Refused, SendFailed, silent_if
 from relay.connectors.network.addresses import resolve
 from relay.connectors.subject import Core
 from relay.connectors.transfer.reading import CHUNK
@@ -146,10 +146,13 @@ class Session:
             return Refused(ErrorKind.AUTHENTICATION, f"The server refused the sign-in. {self._fix}")
         if isinstance(error, asyncssh.ChannelOpenError):
             return Refused(ErrorKind.PERMISSION, f"The server offers this account no SFTP. {self._fix}")
+        health = silent_if(isinstance(error, TimeoutError) or "keepalive" in str(error))
         if isinstance(error, OSError):
-            return NotApplied(ErrorKind.TRANSPORT, "The SFTP server could not be reached.")
+            return NotApplied(ErrorKind.TRANSPORT, "The SFTP server could not be reached.", health=health)
         if not isinstance(error, asyncssh.SFTPError) or is_break(error):
-            return MaybeApplied(ErrorKind.TRANSPORT, "The connection to the SFTP server broke.")
+            return MaybeApplied(
+                ErrorKind.TRANSPORT, "The connection to the SFTP server broke.", health=health
+            )
         # Version 3 of the protocol, which most servers speak, has no code for a full disk.
         full = "no space" in error.reason.lower()
         kind = ErrorKind.NO_SPACE if full else _KINDS.get(error.code, ErrorKind.INVALID_REQUEST)
