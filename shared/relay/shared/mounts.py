@@ -8,7 +8,7 @@ import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Literal, Self
 
@@ -106,6 +106,15 @@ class MountTable:
         while children := [mount for mount in above if mount.parent_id == found.id and mount is not found]:
             found = min(reversed(children), key=_depth)
         return found
+
+    def has_point(self, path: str) -> bool:
+        """Whether something is mounted at this very path. It is quick enough for every folder of a walk."""
+        path = _firmlinked(path)
+        return (path.lower() if self.ignores_case else path) in self._points
+
+    @cached_property
+    def _points(self) -> frozenset[str]:
+        return frozenset(mount.point.lower() if self.ignores_case else mount.point for mount in self.mounts)
 
     def below(self, folder: str) -> list[Mount]:
         """The mounts further down, less those that others hide."""

@@ -5,12 +5,12 @@ import os
 import shutil
 from dataclasses import dataclass, replace
 
+from relay.shared.files.access import HANG_SECONDS, ShareHangs, touch
 from relay.shared.files.storages import AUTOMOUNTER, GB, absence
 from relay.shared.mounts import MountTable, resolved
 from relay.shared.node_settings import Storage
-from relay.shared.threads import start_thread
 
-_PATIENCE_SECONDS = 5
+_PATIENCE_SECONDS = 3 * HANG_SECONDS
 
 
 @dataclass(frozen=True)
@@ -21,23 +21,36 @@ class State:
     total: int = 0
     # Where the volume that now holds its path is mounted.
     mount: str = "/"
+    # It is not present because `mount` does not answer.
+    hangs: bool = False
 
 
-# One look at a time for each storage, so a share that hangs costs one thread however many steps wait.
-_looks: dict[str, asyncio.Future[State]] = {}
+# One look at a time for each storage, however many steps ask.
+_looks: dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Task[State]] = {}
 
 
 async def state_of(storage: Storage) -> State:
-    key = storage.model_dump_json()
+    """Answers at once while the storage's mount is known to hang."""
+    key = asyncio.get_running_loop(), storage.model_dump_json()
     if (look := _looks.get(key)) is None:
-        look = _looks[key] = start_thread(lambda: _look(storage))
+        look = _looks[key] = asyncio.create_task(_ask(storage))
         look.add_done_callback(lambda _: _looks.pop(key))
     await asyncio.wait([look], timeout=_PATIENCE_SECONDS)
     if look.done():
         return look.result()
-    return State(
-        False, f"{storage.path} does not answer", mount=_mount_holding(os.path.abspath(storage.path))
-    )
+    # Its mount answers probes, so it is only this look that is stuck.
+    return State(False, _silence(storage), mount=_mount_holding(os.path.abspath(storage.path)))
+
+
+async def _ask(storage: Storage) -> State:
+    try:
+        return await touch([storage.path, storage.mount_point], lambda: _look(storage))
+    except ShareHangs as hang:
+        return State(False, _silence(storage), mount=hang.point, hangs=True)
+
+
+def _silence(storage: Storage) -> str:
+    return f"{storage.path} does not answer"
 
 
 def _look(storage: Storage) -> State:

@@ -1,0 +1,308 @@
+"""The one way to touch a path that may lie on a share. `scripts/check_access.py` holds that.
+
+A call on a share whose server is silent may never return, and Python cannot stop its thread. So each
+call has a thread of its own and is accounted to the mounts that it reaches. A probe tells a mount that
+is busy from one that hangs. While one hangs, no thread is sent to it, and its callers are let go.
+"""
+
+import asyncio
+import concurrent.futures
+import os
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
+
+from relay.shared.errors import StepWaits
+from relay.shared.mounts import Mount, MountTable
+from relay.shared.threads import awaitable, run_in_daemon
+
+T = TypeVar("T")
+AnyPath = str | os.PathLike[str]
+MOUNT_LINE = "mount:"
+# A mount hangs once a probe has been out for this long.
+HANG_SECONDS = 5.0
+# So many calls may be under way on a mount that has not answered a probe since they began.
+MOST_UNPROVEN = 8
+# A mount also hangs while so many calls that nobody waits for are stuck on it, though it answers probes.
+MOST_ABANDONED = 32
+_SLOW_SECONDS = 1.0
+_TICK_SECONDS = 0.25
+_MOST_LINKS = 40
+
+
+class ShareHangs(StepWaits):
+    """The mount at `point` does not answer. A step's job parks in that mount's line."""
+
+    def __init__(self, point: str, message: str = "") -> None:
+        message = message or f"Waiting for the share at {point}, which does not answer."
+        super().__init__("storage", message, line=MOUNT_LINE + point)
+        self.point = point
+
+    @property
+    def refusal(self) -> str:
+        """The words for a caller that does not wait."""
+        return f"The share at {self.point} does not answer. Try again once its server is back."
+
+
+class _Share:
+    """What this process knows of one mount. `_lock` guards it."""
+
+    def __init__(self, mount: Mount) -> None:
+        self.mount = mount
+        # The calls under way, oldest first, each with the deepest folder that it is known to use here.
+        self.calls: dict[Call[Any], str] = {}
+        self.unproven: set[Call[Any]] = set()
+        self.probe: concurrent.futures.Future[None] | None = None
+        self.asked_at = self.answered_at = 0.0
+
+    @property
+    def is_silent(self) -> bool:
+        return self.probe is not None and time.monotonic() - self.asked_at > HANG_SECONDS
+
+    @property
+    def hangs(self) -> bool:
+        if self.is_silent:
+            return True
+        if len(self.calls) < MOST_ABANDONED:
+            return False
+        stuck = [call for call in self.calls if call.abandoned and not any(s.is_silent for s in call.shares)]
+        return len(stuck) >= MOST_ABANDONED
+
+    def ask(self) -> concurrent.futures.Future[None]:
+        """Returns the probe that is out, and sends one if there is none."""
+        if self.probe is None:
+            folders = [self.mount.point, *list(dict.fromkeys(self.calls.values()))[:MOST_UNPROVEN]]
+            self.asked_at = time.monotonic()
+            self.probe = run_in_daemon(lambda: self._look_up(folders), "probe")
+        return self.probe
+
+    def _look_up(self, folders: list[str]) -> None:
+        # No cache holds a new name. The calls' own folders too, as one mount may show several servers.
+        for folder in dict.fromkeys(folders):
+            with suppress(OSError):
+                os.lstat(os.path.join(folder, f".relay-{secrets.token_hex(8)}"))
+        with _lock:
+            self.probe, self.answered_at = None, time.monotonic()
+            self.unproven.clear()
+
+
+_lock = threading.RLock()
+_shares: dict[Mount, _Share] = {}
+_this_thread = threading.local()
+
+
+class Call(Generic[T]):
+    """One function's run in its own thread. Most callers want `touch`."""
+
+    def __init__(self, paths: Iterable[AnyPath], function: Callable[[], T], patience: float = 0) -> None:
+        """`patience` is how many seconds the caller bears with a mount that hangs, to save its work."""
+        self._paths = list(dict.fromkeys(map(os.fspath, paths)))
+        self._function = function
+        self._patience = patience
+        self._table = MountTable.read()
+        self._followed: set[str] = set()
+        self._moved_at = time.monotonic()
+        self.shares: set[_Share] = set()
+        # Nobody waits for it any more.
+        self.abandoned = False
+        # Done when the thread has ended. None if none was started.
+        self.outcome: concurrent.futures.Future[T] | None = None
+
+    async def result(self) -> T:
+        """Raises ShareHangs if a mount hangs, whether the function has begun or not."""
+        try:
+            while busy := self._enter(self._named_mounts()):
+                await _pause(self._queue_at(busy))
+                self._table = MountTable.read()
+            self._moved_at = began = time.monotonic()
+            self.outcome = run_in_daemon(self._run, "files")
+            ended = awaitable(self.outcome)
+            while not (await asyncio.wait([ended], timeout=_TICK_SECONDS))[0]:
+                if time.monotonic() - began > _SLOW_SECONDS:
+                    self._watch()
+            return ended.result()
+        finally:
+            with _lock:
+                self.abandoned = True
+                if self.outcome is None:
+                    self._leave()
+
+    def moved(self) -> None:
+        """Says that the function has made progress, so it is not stuck, however slow its mounts are."""
+        self._moved_at = time.monotonic()
+
+    def _run(self) -> T:
+        _this_thread.call = self
+        try:
+            for path in self._paths:
+                self.follow(path)
+            if self.abandoned:
+                raise asyncio.CancelledError
+            return self._function()
+        finally:
+            with _lock:
+                self._leave()
+
+    def follow(self, path: str) -> None:
+        """Follows the path's links part by part, and enters each mount before it touches it."""
+        if path in self._followed or not _is_path(path):
+            return
+        self._followed.add(path)
+        # After a link, `..` means one thing to the system and another once the path has been tidied.
+        for spelling in dict.fromkeys([os.path.abspath(path), os.path.join(_start(path), path)]):
+            real, share, links = "/", None, 0
+            pending = spelling.split("/")[::-1]
+            while pending and links <= _MOST_LINKS:
+                part = os.path.normpath(os.path.join(real, name := pending.pop()))
+                if name == ".." or self._table.has_point(part):
+                    share = self.cross(part)
+                elif share:
+                    with _lock:
+                        share.calls[self] = real
+                try:
+                    target = os.readlink(part) if part != real else ""
+                except (FileNotFoundError, NotADirectoryError):
+                    break
+                except OSError:
+                    target = ""
+                if target:
+                    links += 1
+                    pending += target.split("/")[::-1]
+                    real, share = ("/", None) if os.path.isabs(target) else (real, share)
+                else:
+                    real = part
+
+    def cross(self, path: str) -> _Share | None:
+        """Enters the mount that holds a path with no links, from the call's own thread."""
+        mount = self._table.holding(path)
+        while busy := self._enter([mount]):
+            if self.abandoned:
+                raise ShareHangs(mount.point)
+            concurrent.futures.wait([self._queue_at(busy)], _TICK_SECONDS)
+        with _lock:
+            return _shares.get(mount)
+
+    def is_at_mount(self, path: str) -> bool:
+        return self._table.has_point(path)
+
+    def _named_mounts(self) -> list[Mount]:
+        parts = (part for path in self._paths if _is_path(path) for part in _upwards(os.path.abspath(path)))
+        return [self._table.holding(part) for part in set(parts) if self._table.has_point(part)]
+
+    def _enter(self, mounts: list[Mount]) -> _Share | None:
+        """Enters all the mounts, or none of them and returns one that must answer a probe first."""
+        with _lock:
+            # If the system's own disk hangs, there is nothing left to protect.
+            shares = {_share_of(mount) for mount in mounts if mount.point != "/"} - self.shares
+            for share in sorted(shares, key=lambda each: not each.hangs):
+                if share.hangs or len(share.unproven) >= MOST_UNPROVEN:
+                    return share
+            for share in shares:
+                share.calls[self] = share.mount.point
+                share.unproven.add(self)
+            self.shares |= shares
+        return None
+
+    def _queue_at(self, share: _Share) -> concurrent.futures.Future[None]:
+        with _lock:
+            if not share.hangs:
+                return share.ask()
+            if time.monotonic() - self._moved_at >= self._patience:
+                raise ShareHangs(share.mount.point)
+            return share.probe or concurrent.futures.Future()
+
+    def _watch(self) -> None:
+        now = time.monotonic()
+        with _lock:
+            for share in self.shares:
+                if share.is_silent and now - self._moved_at > HANG_SECONDS + self._patience:
+                    raise ShareHangs(share.mount.point)
+                if now - share.answered_at > _SLOW_SECONDS:
+                    share.ask()
+
+    def _leave(self) -> None:
+        for share in self.shares:
+            del share.calls[self]
+            share.unproven.discard(self)
+        self.shares = set()
+
+
+async def touch(paths: Iterable[AnyPath], function: Callable[[], T]) -> T:
+    """Runs a function that uses the paths in a thread. Raises ShareHangs if one of their mounts hangs.
+
+    The function may then still be running, and goes on when the mount answers. So does one whose caller
+    is cancelled. A step uses `in_thread`, which also stops it.
+    """
+    return await Call(paths, function).result()
+
+
+def reach(*paths: AnyPath) -> None:
+    """Accounts further paths to the call that this thread runs. Raises ShareHangs if their mounts hang."""
+    if call := _current_call():
+        for path in paths:
+            call.follow(os.fspath(path))
+
+
+def hung_mounts() -> set[str]:
+    """The points of the mounts that this process knows to hang. It never blocks."""
+    with _lock:
+        hung = [share.mount for share in _shares.values() if share.hangs]
+    if not hung:
+        return set()
+    table = MountTable.read()
+    return {mount.point for mount in hung if table.holding(mount.point) == mount}
+
+
+async def answers(point: str) -> bool:
+    """Probes the mount. One that is known to hang gives False at once, and one that has gone gives True."""
+    while (mount := MountTable.read().holding(point)).point == point != "/":
+        with _lock:
+            if (share := _share_of(mount)).hangs:
+                return False
+            probe = share.ask()
+        await _pause(probe)
+        if probe.done():
+            break
+    return True
+
+
+def _current_call() -> Call[Any] | None:
+    return getattr(_this_thread, "call", None)
+
+
+def _share_of(mount: Mount) -> _Share:
+    if mount not in _shares:
+        for idle in [each for each, share in _shares.items() if not share.calls and not share.probe]:
+            if idle not in MountTable.read().mounts:
+                del _shares[idle]
+        _shares[mount] = _Share(mount)
+    return _shares[mount]
+
+
+async def _pause(probe: concurrent.futures.Future[None]) -> None:
+    """Waits a tick at most. A probe that is long overdue gets no more callbacks, which would pile up."""
+    if probe.running():
+        await asyncio.wait([awaitable(probe)], timeout=_TICK_SECONDS)
+    elif not probe.done():
+        await asyncio.sleep(_TICK_SECONDS)
+
+
+def _upwards(path: str) -> Iterator[str]:
+    while path.strip("/"):
+        yield "/" + path.lstrip("/")
+        path = os.path.dirname(path)
+
+
+def _start(path: str) -> str:
+    return "/" if os.path.isabs(path) else os.path.abspath("")
+
+
+def _is_path(text: str) -> bool:
+    """The function itself says what is wrong with one that is not."""
+    try:
+        return bool(text) and b"\0" not in os.fsencode(text)
+    except UnicodeEncodeError:
+        return False
