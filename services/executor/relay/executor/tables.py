@@ -164,6 +164,23 @@ slots = Table(
 # What connectors must still hear about a job. A newer note replaces an older one.
 outbox = Table("outbox", metadata, _key("job_id"), _required("note"), _required("sender"))
 
+# The executors that have started and have not begun to drain. One that is here and not alive has died.
+undrained = Table("undrained", metadata, _key("executor"))
+
+# The deaths of processes that were running a job, since that job last got further.
+deaths = Table(
+    "deaths",
+    metadata,
+    _key("job_id"),
+    _key("process"),
+    # The steps that the job was at, at this death and all before it.
+    _required("steps"),
+    # When the job had begun the last of those steps.
+    _required("began_at", Double),
+    # The process was running no other job.
+    _required("alone", Boolean),
+)
+
 own_outputs = Table(
     "own_outputs",
     metadata,
