@@ -1,8 +1,6 @@
 """What a process gives each service that it hosts, and what it expects in return."""
 
-import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,62 +8,15 @@ import grpc
 import structlog
 from sqlalchemy import Table
 
-from relay.shared import clock, rpc
+from relay.shared import rpc
 from relay.shared.config import Config, ServiceName
 from relay.shared.database import Database
 from relay.shared.encryption import Keyring
 from relay.shared.errors import NotNow, Unavailable
+from relay.shared.loops import Loops
 from relay.shared.presence import Presence
 
 log = structlog.get_logger()
-
-
-class Loops:
-    """A service's background work. A loop that dies fails the service's health check."""
-
-    def __init__(self) -> None:
-        self.on_death: Callable[[str], object] = lambda name: None
-        self._tasks: set[asyncio.Task[Any]] = set()
-
-    def start(self, name: str, loop: Coroutine[Any, Any, object]) -> asyncio.Task[Any]:
-        """Runs until it returns or the service stops."""
-        task = asyncio.create_task(loop, name=name)
-        self._tasks.add(task)
-        task.add_done_callback(self._ended)
-        return task
-
-    def every(
-        self,
-        seconds: float,
-        name: str,
-        work: Callable[[], Awaitable[object]],
-        sooner: asyncio.Event | None = None,
-    ) -> asyncio.Task[Any]:
-        """Runs now and after each pause, and sits out a database or peer that is away.
-
-        With `sooner`, that event ends the pause, and the pause runs on Relay's clock.
-        """
-
-        async def loop() -> None:
-            while True:
-                try:
-                    await work()
-                except rpc.AWAY as error:
-                    log.debug("Will try again", loop=name, cause=rpc.explain(error)[1])
-                await (clock.wait(sooner, seconds) if sooner else asyncio.sleep(seconds))
-
-        return self.start(name, loop())
-
-    async def stop(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-
-    def _ended(self, task: asyncio.Task[Any]) -> None:
-        self._tasks.discard(task)
-        if not task.cancelled() and (error := task.exception()):
-            log.error("A background loop died", loop=task.get_name(), exc_info=error)
-            self.on_death(task.get_name())
 
 
 @dataclass
@@ -96,7 +47,7 @@ class Host:
     async def open(self) -> None:
         for presence in self._presences:
             await presence.renew()
-            self.loops.every(presence.interval, "lease", presence.renew)
+            self.loops.every(presence.interval, "lease", presence.renew, back_off=False)
 
     async def close(self) -> None:
         await self.loops.stop()

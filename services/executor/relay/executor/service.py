@@ -25,11 +25,12 @@ from relay.executor.jobs.trials import Trials
 from relay.executor.local_step import actions
 from relay.executor.node.retention import Retention
 from relay.executor.node.service import NodeServicer
+from relay.executor.outages.service_watch import ServiceWatch
+from relay.executor.outages.share_watch import ShareWatch
 from relay.executor.parts import Parts
 from relay.executor.records.service import CollectionServicer
 from relay.executor.running.engine import Engine
 from relay.executor.storages.mounts import remember_mounts
-from relay.executor.storages.watch import watch_storages
 from relay.executor.workflows.checking import Checker
 from relay.executor.workflows.service import WorkflowServicer
 from relay.shared.errors import Unavailable
@@ -80,13 +81,14 @@ class Executor(Service):
             loops.every(_REPLICA_SECONDS, "settings", parts.configuration.refresh)
             loops.every(parts.presence.interval, "sweep", engine.sweep)
         else:
-            loops.start("sweep", engine.recover())
-        loops.start("dispatcher", parts.dispatcher.serve(engine.handle))
-        loops.start("alarms", parts.alarms.run())
+            loops.keep("sweep", engine.recover)
+        loops.keep("dispatcher", lambda: parts.dispatcher.serve(engine.handle))
+        loops.keep("alarms", parts.alarms.run)
         loops.every(_REPLICA_SECONDS if parts.database.shared else 5, "own jobs", engine.watch_own_jobs)
         loops.every(1, "seats", engine.ask_for_seats)
         loops.every(1, "encodes", engine.offer_encodes)
         loops.every(1, "outbox", parts.outbox.deliver, sooner=parts.outbox.filled)
+        self._start_outages()
         self._start_housekeeping()
 
     async def stop(self) -> None:
@@ -94,6 +96,14 @@ class Executor(Service):
         # Seats go back now, and not only once an executor is running again.
         with suppress(TimeoutError, Unavailable, grpc.aio.AioRpcError):
             await asyncio.wait_for(self.parts.outbox.deliver(), _LAST_NOTES_SECONDS)
+
+    def _start_outages(self) -> None:
+        parts, loops = self.parts, self.host.loops
+        services = ServiceWatch(parts.database, parts.slots, parts.services)
+        loops.every(1, "service outages", services.review)
+        loops.every(1, "service lines", services.call_jobs, sooner=parts.services.freed)
+        loops.every(1, "storage lines", parts.shares.call_jobs, sooner=parts.shares.moving)
+        loops.every(5, "storages", ShareWatch(parts.database, parts.slots, parts.configuration).review)
 
     def _start_housekeeping(self) -> None:
         parts, loops = self.parts, self.host.loops
@@ -104,9 +114,6 @@ class Executor(Service):
         loops.every(5, "scratch", parts.scratch_keeper.review, sooner=parts.scratch_keeper.kept)
         loops.every(2, "mounts", lambda: remember_mounts(parts.configuration))
         loops.every(1, "retention", retention.prune_if_due)
-        loops.start(
-            "storages", watch_storages(lambda: parts.configuration.settings, concerns.announce_storage)
-        )
         if self.host.config.metrics:
             loops.every(2, "metrics", self._count)
 

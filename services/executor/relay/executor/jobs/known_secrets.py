@@ -50,7 +50,7 @@ class KnownSecrets:
             await host.database.write_patiently(lambda tx: self._save(tx, credentials.secrets))
 
         await host.database.read(self.load)
-        credentials.on_change.append(lambda: host.loops.start("known secrets", store()))
+        credentials.on_change.append(lambda: host.loops.keep("known secrets", store))
 
     def note(self, secrets: Iterable[str]) -> None:
         """Takes those that connectors found in a result. They are stored with the next history rows."""
