@@ -18,6 +18,8 @@ from relay.executor.jobs.store import JobStore
 from relay.executor.jobs.waking import Waker
 from relay.executor.node.scratch_keeper import ScratchKeeper
 from relay.executor.node.settings_store import Configuration
+from relay.executor.outages.services import Services
+from relay.executor.outages.shares import Shares
 from relay.executor.running.remote import RemoteActions
 from relay.shared import capacity
 from relay.shared.credential_cache import CredentialCache
@@ -50,6 +52,8 @@ class Parts:
         encodes = host.config.encodes or capacity.encodes_at_once(*capacity.usable())
         self.encodes = Encodes(self.waker, self.presence.id, encodes)
         self.slots = Slots(self.waker, self.encodes)
+        self.services = Services(lambda: self.configuration.settings.job_cap)
+        self.shares = Shares(host.database, self.slots, self.configuration)
         self.control = Control(self.waker, self.history)
         self.outbox = Outbox(host.database, self.presence, self.slots, self.connectors)
         self.admission = Admission(self.configuration, self.history, self.waker, self.slots)

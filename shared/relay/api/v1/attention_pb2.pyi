@@ -32,10 +32,11 @@ class AttentionEntry(_message.Message):
     STEP_FIELD_NUMBER: _builtins.int
     SINCE_FIELD_NUMBER: _builtins.int
     NEEDS_FIELD_NUMBER: _builtins.int
+    WAITING_JOBS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     kind: _builtins.str
-    """outcome_unknown, approval, trigger, incomplete_delivery, file_changed, job_chain, seat, storage or
-    held_jobs.
+    """outcome_unknown, approval, trigger, incomplete_delivery, file_changed, job_chain, seat, storage,
+    service or held_jobs.
     """
     message: _builtins.str
     """What happened, or the question."""
@@ -44,6 +45,8 @@ class AttentionEntry(_message.Message):
     workflow: _builtins.str
     job_id: _builtins.str
     step: _builtins.str
+    waiting_jobs: _builtins.int
+    """For something that is sick: how many jobs are waiting for it. The message says so too."""
     @_builtins.property
     def since(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -62,10 +65,11 @@ class AttentionEntry(_message.Message):
         step: _builtins.str = ...,
         since: _timestamp_pb2.Timestamp | None = ...,
         needs: _abc.Iterable[_builtins.str] | None = ...,
+        waiting_jobs: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["since", b"since"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "id", b"id", "job_id", b"job_id", "kind", b"kind", "message", b"message", "needs", b"needs", "since", b"since", "step", b"step", "workflow", b"workflow"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "id", b"id", "job_id", b"job_id", "kind", b"kind", "message", b"message", "needs", b"needs", "since", b"since", "step", b"step", "waiting_jobs", b"waiting_jobs", "workflow", b"workflow"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -8,13 +8,13 @@ import shutil
 import time
 from collections.abc import Iterable
 
-from relay.shared import clock
 from relay.shared.errors import ErrorKind, StepFailed, StepWaits
+from relay.shared.jsontext import printable
 from relay.shared.mounts import MountTable, mount_of, resolved
 from relay.shared.node_settings import NodeSettings, Storage
 
 GB = 10**9
-LOOK_AGAIN_SECONDS = 2
+STORAGE_LINE = "storage:"
 _RECOVERY_SECONDS = 0.05
 # What a server that is up may say of a name.
 _ANSWERS = (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.EPERM, errno.EINVAL, errno.ENAMETOOLONG)
@@ -77,9 +77,13 @@ def absence(storage: Storage) -> str:
     return ""
 
 
+def line_for(storage: Storage) -> str:
+    return STORAGE_LINE + printable(storage.name)
+
+
 def waiting_for(storage: Storage, cause: str) -> StepWaits:
     message = f"Waiting for storage '{storage.name}': {cause}."
-    return StepWaits("storage", message, until=clock.now() + LOOK_AGAIN_SECONDS)
+    return StepWaits("storage", message, line=line_for(storage))
 
 
 def require_present(storages: Iterable[Storage]) -> None:

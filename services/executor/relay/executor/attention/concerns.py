@@ -1,14 +1,13 @@
-"""Keeps the attention list in step with what others know: connectors, the send ledgers and the storages."""
+"""Keeps the attention list in step with what others know: connectors and the send ledgers."""
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import delete, select
 
-from relay.api.v1 import actions_pb2, attention_pb2
+from relay.api.v1 import actions_pb2
 from relay.executor.attention.entries import CONNECTORS, UNKNOWN_OUTCOME, set_entries
-from relay.executor.attention.news import post_news
 from relay.executor.parts import Parts
 from relay.executor.tables import attention
 from relay.shared import clock, jsontext
-from relay.shared.database import Row, Tx, lock
+from relay.shared.database import Row, Tx
 from relay.shared.hiding import hider
 from relay.shared.ledger import SendKey
 
@@ -51,25 +50,6 @@ class Concerns:
         await self._close([remote[SendKey(key.job_id, key.visit, key.name)] for key in answer.answered])
         if {(each.id, hider.hide(each.message)) for each in answer.entries} != listed:
             await self._database.write(lambda tx: set_entries(tx, CONNECTORS, answer.entries))
-
-    async def announce_storage(self, name: str, problem: str) -> None:
-        """Every executor sees the change, and only the first to tell of it makes news."""
-        source, message = jsontext.printable(f"storage:{name}"), f"Storage '{name}': {problem}."
-        advice = "Mount it, or make room on it. Steps that wait for it then go on by themselves."
-        entry = attention_pb2.AttentionEntry(
-            id="storage", kind="storage", message=jsontext.printable(message), advice=advice
-        )
-
-        def announce(tx: Tx) -> None:
-            lock(tx, f"attention:{source}")
-            was_down = bool(tx.scalar(select(func.count()).where(attention.c.source == source)))
-            set_entries(tx, source, [entry] if problem else [])
-            if problem and not was_down:
-                post_news(tx, "storage_down", message)
-            elif was_down and not problem:
-                post_news(tx, "storage_up", f"Storage '{name}' is back.")
-
-        await self._database.write_patiently(announce)
 
     async def _close(self, answered: list[Row]) -> None:
         line = {"at": clock.now(), "level": "info", "message": "The write's outcome is now known."}

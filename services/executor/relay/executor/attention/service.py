@@ -1,3 +1,5 @@
+from collections.abc import Collection
+
 from sqlalchemy import delete, select, update
 
 from relay.api.v1 import actions_pb2, attention_pb2_grpc
@@ -12,11 +14,14 @@ from relay.executor.attention.entries import (
     unknown_visits,
 )
 from relay.executor.jobs.control import job_row, state_of
+from relay.executor.outages.lines import SERVICE, count_jobs, retrying_line
 from relay.executor.parts import Parts
 from relay.executor.tables import attention
 from relay.shared import clock, jsontext, rpc
 from relay.shared.database import Row, Tx
 from relay.shared.errors import Invalid, NotFound, NotNow
+from relay.shared.files.access import MOUNT_LINE
+from relay.shared.files.storages import STORAGE_LINE
 from relay.shared.hiding import hider
 from relay.shared.ledger import SendKey
 from relay.shared.rpc import Context
@@ -32,6 +37,8 @@ class AttentionServicer(attention_pb2_grpc.AttentionServiceServicer):
     async def ListAttention(
         self, request: api.ListAttentionRequest, context: Context
     ) -> api.ListAttentionResponse:
+        calling = {line: list(service.turns) for line, service in self._parts.services.by_line.items()}
+
         def read(tx: Tx) -> api.ListAttentionResponse:
             answer = api.ListAttentionResponse(total=count_open(tx))
             oldest = (
@@ -39,10 +46,12 @@ class AttentionServicer(attention_pb2_grpc.AttentionServiceServicer):
             )
             for row in tx.execute(oldest).all():
                 texts = ("id", "kind", "workflow", "job_id", "step")
+                behind = _jobs_behind(tx, row, calling.get(row.source, ()))
                 answer.entries.add(
                     **{name: getattr(row, name) for name in texts},
                     # A credential may be newer than the entry.
-                    message=hider.hide(row.message),
+                    message=hider.hide(row.message) + _counted(behind),
+                    waiting_jobs=behind,
                     advice=hider.hide(row.advice),
                     since=rpc.stamp(row.since),
                     needs=_needs(tx, row),
@@ -138,6 +147,21 @@ def _open_entry(tx: Tx, entry_id: str, kind: str | None = None) -> Row:
     if kind not in (None, row.kind):
         raise Invalid(f"The entry {entry_id} is of the kind {row.kind}, not {kind}.")
     return row
+
+
+def _jobs_behind(tx: Tx, row: Row, calling: Collection[str]) -> int:
+    """Zero unless the entry's source is the line for something that is sick."""
+    if row.source.startswith(SERVICE):
+        return count_jobs(tx, [row.source, retrying_line(row.source)], calling)
+    if row.source.startswith((STORAGE_LINE, MOUNT_LINE, "upgrade:")):
+        return count_jobs(tx, {row.source, *jsontext.loads(row.facts).get("lines", ())})
+    return 0
+
+
+def _counted(jobs: int) -> str:
+    if not jobs:
+        return ""
+    return " 1 job is waiting for it." if jobs == 1 else f" {jobs:,} jobs are waiting for it."
 
 
 def _stopped_at(job: Row) -> set[int]:

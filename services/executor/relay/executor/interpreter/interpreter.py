@@ -11,6 +11,7 @@ from relay.shared import clock, jsontext
 from relay.shared.durations import describe_duration
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.expressions import ExpressionError
+from relay.shared.files.access import MOUNT_LINE
 from relay.shared.steps.declare import Role
 from relay.shared.steps.perform import validated
 from relay.shared.steps.result import Cancelled, Done, Failed, Result, Waiting
@@ -57,7 +58,12 @@ class Interpreter:
                 self._time_out(position)
             elif position.phase == Phase.WAITING and (wait := position.wait):
                 due = wait["until"] is not None and wait["until"] <= now
-                if due or (signalled and wait["reason"] not in _TIMED):
+                if due and wait.get("line", "").startswith(MOUNT_LINE):
+                    self._give_up_on_share(position, wait["message"])
+                elif position.chore == Chore.CHECK_SOURCE:
+                    if signalled or self.job.state.source_checked:
+                        router.need(position, Chore.CHECK_SOURCE)
+                elif due or (signalled and wait["reason"] not in _TIMED):
                     self._wake(position, wait["reason"])
         for _ in range(_STEPS_PER_TURN):
             if not self.busy:
@@ -69,12 +75,21 @@ class Interpreter:
         """Takes the result of the work that a position needed."""
         self.router.now = now
         chore, position.chore = position.chore, Chore.STEP
-        if chore == Chore.CHECK_SOURCE and isinstance(result, Failed):
+        if chore == Chore.CHECK_SOURCE and isinstance(result, Waiting):
+            position.chore = chore
+            self._wait(position, result)
+        elif chore == Chore.CHECK_SOURCE and isinstance(result, Failed):
             self.router.end_job("failed", result.kind, result.message)
         elif chore == Chore.CHECK_SOURCE:
+            self.router.stop_waiting(position)
             self.job.state.source_checked = True
-            self.router.go_to(position, position.at)
+            if self.job.under_way(position):
+                self._attempt(position)
+            else:
+                position.phase = Phase.READY
+                self.router.ready.append(position)
         elif chore == Chore.MEASURE_ITEMS and isinstance(result, Done):
+            self.router.stop_waiting(position)
             entry = self.job.touch(self.job.entry_at(position))
             entry.settings = (entry.settings or {}) | {nesting.SIZES: result.outputs["sizes"]}
             self._attempt(position)
@@ -102,7 +117,7 @@ class Interpreter:
             position.steps[step.slug] = position.trigger or 0
             router.go_to(position, step.step.next.get("success"))
             return
-        if step.type.role is Role.ACTION and not step.step.disabled and not job.state.source_checked:
+        if not job.state.source_checked and self._needs_source_check(position, step):
             router.need(position, Chore.CHECK_SOURCE)
             return
         if not self._in_loop(position):
@@ -110,10 +125,7 @@ class Interpreter:
             if job.state.runs > MOST_STEP_RUNS:
                 router.end_job("failed", "step_limit", f"The job has run {MOST_STEP_RUNS:,} steps.")
                 return
-        if position.visit is None:
-            position.visit = job.new_entry(step.slug, step.type.name, position.path, router.now).visit
-        else:
-            self._reopen(job.entry_at(position))
+        self._open(position, step)
         if step.step.disabled:
             router.skip(position)
             return
@@ -122,6 +134,20 @@ class Interpreter:
         job.state.follow_progress |= step.type.follow_progress
         self._set_deadline(position)
         self._attempt(position)
+
+    @staticmethod
+    def _needs_source_check(position: Position, step: PlannedStep) -> bool:
+        # A message on the error path must go out even while the file's share hangs.
+        tells_of_error = position.error and step.type.remote and not step.type.uses_item
+        return step.type.role is Role.ACTION and not step.step.disabled and not tells_of_error
+
+    def _open(self, position: Position, step: PlannedStep) -> None:
+        if position.visit is None:
+            position.visit = self.job.new_entry(
+                step.slug, step.type.name, position.path, self.router.now
+            ).visit
+        else:
+            self._reopen(self.job.entry_at(position))
 
     def _set_deadline(self, position: Position) -> None:
         step = self.job.step_at(position)
@@ -240,25 +266,47 @@ class Interpreter:
         return Waiting(reason, f"{why} Trying again at {clock.iso(until)}.", until)
 
     def _wait(self, position: Position, waiting: Waiting) -> None:
-        before = position.wait if position.wait and position.wait["reason"] == waiting.reason else None
+        before, line = position.wait, waiting.line or ""
+        if before and (before["reason"], before.get("line", "")) != (waiting.reason, line):
+            before = None
         if not before:
             self.router.stop_waiting(position)
         since = before["since"] if before else self.router.now
+        # A step's `timeout` ends a wait for a share that hangs, and no other.
+        timeout = line.startswith(MOUNT_LINE) and self.job.step_at(position).step.timeout
         position.phase = Phase.WAITING
         position.wait = {
             "reason": waiting.reason,
             "message": waiting.message,
-            "until": waiting.until,
+            "until": since + timeout if timeout else waiting.until,
             "since": since,
-        }
-        entry = self.job.touch(self.job.entry_at(position))
-        entry.status, entry.message = "retrying" if waiting.reason == "retry" else "waiting", waiting.message
+        } | ({"line": line} if line else {})
+        if self.job.under_way(position):
+            entry = self.job.touch(self.job.entry_at(position))
+            entry.status = "retrying" if waiting.reason in ("retry", "backoff") else "waiting"
+            entry.message = waiting.message
+
+    def _give_up_on_share(self, position: Position, why: str) -> None:
+        step = self.job.step_at(position)
+        if not self.job.under_way(position):
+            # It was waiting to check the job's source, which comes before a step begins.
+            self.router.stop_waiting(position)
+            self._open(position, step)
+            self.job.state.ran = True
+        limit = describe_duration(step.step.timeout or 0)
+        position.chore = Chore.STEP
+        self._conclude(position, Failed(ErrorKind.TIMEOUT, f"The step did not finish within {limit}. {why}"))
 
     def _wake(self, position: Position, reason: str) -> None:
         if reason in _TIMED:
             position.round += 1
             self.router.stop_waiting(position)
-        self._attempt(position)
+        if not self.job.state.source_checked and self._needs_source_check(
+            position, self.job.step_at(position)
+        ):
+            self.router.need(position, Chore.CHECK_SOURCE)
+        else:
+            self._attempt(position)
 
     def _time_out(self, position: Position) -> None:
         self.router.drop_children(position)

@@ -175,8 +175,9 @@ class Router:
         control.children, control.gathered, control.stop = [], {}, None
 
     def stop_waiting(self, position: Position) -> None:
-        if wait := position.wait:
-            position.wait = None
+        wait, position.wait = position.wait, None
+        # A wait to check the job's source comes before the step has an entry.
+        if wait and self.job.under_way(position):
             entry = self.job.touch(self.job.entry_at(position))
             entry.status, entry.message = "running", ""
             entry.count_wait(wait["reason"], self.now - wait["since"])
@@ -202,6 +203,7 @@ class Router:
             self.dropped.append(position)
         if self.job.under_way(position):
             self._close(position, "cancelled").message = why
+        position.wait = None
 
     def _fail(self, position: Position, error: Json, details: Json) -> None:
         step, entry, kind = self.job.step_at(position), self._close(position, "failed"), error["kind"]

@@ -1,6 +1,7 @@
 """Lines that jobs wait in: for a pool, one of a workflow's `concurrent_jobs`, a seat or a turn to encode.
 
-A pool or a cap is held here. Seats are granted by connectors, so their lines only keep the order.
+A pool or a cap is held here. Seats are granted by connectors, so their lines only keep the order. So do
+those for what is sick, from which `executor/outages` calls jobs.
 """
 
 import sys
@@ -10,7 +11,7 @@ from sqlalchemy import ColumnElement, delete, false, func, select, true, update
 from relay.executor.jobs.encodes import ENCODE, Encodes
 from relay.executor.jobs.waking import Waker
 from relay.executor.node.settings_store import stored_settings
-from relay.executor.tables import slots
+from relay.executor.tables import jobs, slots
 from relay.executor.workflows.definitions import workflow_row
 from relay.shared.database import Tx, insert_new, lock
 
@@ -66,6 +67,8 @@ class Slots:
             if first := self.first_in(tx, line):
                 self._waker.wake(tx, first)
             return
+        if not line.startswith((POOL, WORKFLOW)):
+            return
         lock(tx, line)
         held = tx.scalar(select(func.count()).where(slots.c.line == line, slots.c.held == true())) or 0
         waiting = select(slots.c.job_id, slots.c.visit).where(slots.c.line == line, slots.c.held == false())
@@ -79,15 +82,30 @@ class Slots:
             if (job_id, visit) != asking:
                 self._waker.wake(tx, job_id)
 
+    def call(self, tx: Tx, line: str, room: int, *, first: bool) -> None:
+        """Wakes as many as fit in the room, beside those that have been called and are on their way."""
+        lock(tx, line)
+        on_its_way = jobs.c.owner.is_not(None) | jobs.c.submitted_at.is_not(None)
+        called = select(func.count()).select_from(slots).join(jobs, jobs.c.id == slots.c.job_id)
+        room -= tx.scalar(called.where(slots.c.line == line, slots.c.held == true(), on_its_way)) or 0
+        waiting = select(slots.c.job_id).where(slots.c.line == line, slots.c.held == false())
+        for job_id in tx.scalars(waiting.order_by(slots.c.since).limit(max(room, 0))).all():
+            # The job's row before its place, as its owner locks them.
+            self._waker.wake(tx, job_id, first=first)
+            tx.execute(update(slots).where(slots.c.job_id == job_id, slots.c.line == line).values(held=True))
+
     def advance_all(self, tx: Tx, kind: str) -> None:
         for line in self.lines(tx, kind):
             self.advance(tx, line)
 
     @staticmethod
     def lines(tx: Tx, kind: str) -> list[str]:
-        # A range, since LIKE would not use the index.
-        of_kind = (slots.c.line >= kind) & (slots.c.line < kind[:-1] + ";")
-        return list(tx.scalars(select(slots.c.line).where(of_kind).distinct().order_by(slots.c.line)))
+        # From one name to the next along the index. DISTINCT would read every job in every line.
+        next_line = select(func.min(slots.c.line)).where(slots.c.line < kind[:-1] + ";")
+        found: list[str] = []
+        while line := tx.scalar(next_line.where(slots.c.line > found[-1] if found else slots.c.line >= kind)):
+            found.append(line)
+        return found
 
     @staticmethod
     def first_in(tx: Tx, line: str) -> str | None:

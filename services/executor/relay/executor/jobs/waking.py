@@ -26,14 +26,14 @@ class Waker:
         # Tells a job that is running in this process. Other executors notice by polling.
         self.signal_here: Callable[[str], object] = lambda job_id: None
 
-    def wake(self, tx: Tx, job_id: str) -> None:
-        """Tells the job's owner. One with no owner goes to the dispatcher."""
+    def wake(self, tx: Tx, job_id: str, *, first: bool = True) -> None:
+        """Tells the job's owner. One with no owner goes to the dispatcher, by default ahead of new jobs."""
         if (job := tx.execute(_SIGNAL, {"job": job_id}).first()) is None:
             return
         if job.owner:
             Database.after_commit(tx, lambda: self.signal_here(job_id))
         elif job.submitted_at is None and not job.held:
-            self.submit(tx, [job_id], first=job.started_at is not None)
+            self.submit(tx, [job_id], first=first and job.started_at is not None)
 
     def submit(self, tx: Tx, job_ids: Sequence[str], *, first: bool, **changes: Any) -> None:
         if job_ids:
@@ -42,10 +42,15 @@ class Waker:
             self.dispatcher.submit(tx, job_ids, first=first)
 
     def submit_where(
-        self, tx: Tx, condition: ColumnElement[bool], order: ColumnElement[Any], first: bool = True
-    ) -> bool:
-        """One batch of the jobs that match, and whether there may be more."""
-        matching = select(jobs.c.id).where(condition).order_by(order).limit(_AT_ONCE)
+        self,
+        tx: Tx,
+        condition: ColumnElement[bool],
+        order: ColumnElement[Any],
+        first: bool = True,
+        most: int = _AT_ONCE,
+    ) -> int:
+        """Submits one batch of the jobs that match, and says how many that was."""
+        matching = select(jobs.c.id).where(condition).order_by(order).limit(most)
         job_ids = list(tx.scalars(matching.with_for_update(skip_locked=True, of=jobs)))
         self.submit(tx, job_ids, first=first)
-        return len(job_ids) == _AT_ONCE
+        return len(job_ids)

@@ -15,8 +15,9 @@ from relay.executor.interpreter.state import TRIGGER_VISIT, Chore, Json, Phase, 
 from relay.executor.jobs.admission import PRODUCTION, REHEARSAL
 from relay.executor.jobs.claims import Claimed, Signals
 from relay.executor.jobs.encodes import ENCODE
-from relay.executor.jobs.slots import POOL
+from relay.executor.jobs.slots import POOL, SEAT
 from relay.executor.jobs.store import Commit, record_reports
+from relay.executor.outages.places import Places
 from relay.executor.parts import Parts
 from relay.executor.running.loose_ends import doubts_to_raise, remove_hidden_files
 from relay.executor.running.standing import Standing, standing_of
@@ -59,6 +60,7 @@ class JobRun:
         storages = [storage.model_dump() for storage in parts.configuration.settings.storages]
         state = claimed.state or first_state(trigger)
         self._job = Job(claimed.plans, state, claimed.entries, facts, storages, row.mode == REHEARSAL)
+        self._places = Places(parts.services, parts.shares, row, self._job)
         self._interpreter = Interpreter(self._job, clock.now())
         self._texts = PayloadTexts(trigger.outputs or {}, self._job.given.get("item"))
         plans = claimed.plans.values()
@@ -98,6 +100,7 @@ class JobRun:
         finally:
             if self._flush:
                 self._flush.cancel()
+            self._places.keep_turns(())
             if tasks := [work.task for work in self._working.values() if work.task]:
                 for task in tasks:
                     task.cancel()
@@ -186,6 +189,7 @@ class JobRun:
             self._job.state.used_scratch |= not work.step.type.remote
             if work.position.wait:
                 self._flush_soon()
+        self._places.keep_turns([work.service for work in self._working.values()])
         if any(results) or (interpreter.busy and not self._draining):
             return
         if standing.wake_at is None:
@@ -194,18 +198,20 @@ class JobRun:
             await clock.wait(self._stirred, standing.wake_at - clock.now())
 
     def _work_for(self, position: Position) -> Work:
-        return Work(self._parts, self.row, self._job, position, self._texts, self._flush_soon)
+        return Work(self._parts, self.row, self._job, position, self._texts, self._places, self._flush_soon)
 
     def _finish(self, work: Work, result: Result) -> None:
         self._keep_reports(work)
         slots, now = self._parts.slots, clock.now()
+        if isinstance(result, Waiting) and result.line:
+            self._places.turned_away(result.line)
         if work.entry and isinstance(result, Waiting):
             if work.pool and result.reason != "pool":
                 # What it waits for now may need the pool itself.
                 self._also.append(
                     partial(slots.leave, job_id=self.row.id, visit=work.entry.visit, line=work.pool)
                 )
-            if result.line:
+            if result.line and result.line.startswith(SEAT):
                 work.entry.tied = True
                 self._also.append(
                     partial(
@@ -294,7 +300,8 @@ class JobRun:
         rows = [
             self._parts.history.row(row.id, entry, row.mode != PRODUCTION) for entry in job.changed.values()
         ]
-        commit = Commit(row, self.signals.number, columns, state_text, rows, job.untied, list(self._also))
+        also = self._also + self._places.changes()
+        commit = Commit(row, self.signals.number, columns, state_text, rows, job.untied, also)
         commit.claiming = not self._claimed.on_disk
         commit.resting = leaving and standing.gives_up_cap
         if state.follow_up or self._took_over_call:

@@ -4,10 +4,32 @@ import os
 import stat
 
 from relay.executor.interpreter.state import Json
+from relay.shared.files.access import ShareHangs, touch
+from relay.shared.files.storages import lies_in, require_present, server_error
+from relay.shared.mounts import mount_of
+from relay.shared.node_settings import NodeSettings
 from relay.shared.steps.result import Done, Failed, Result
 
 
-def check_source(files: list[Json]) -> Result:
+async def check_source(node: NodeSettings, files: list[Json]) -> Result:
+    """Raises StepWaits while the files' storage is away, or their share does not answer."""
+    folders = {os.path.dirname(file["path"]) for file in files}
+    storages = [each for each in node.storages if any(lies_in(folder, each.path) for folder in folders)]
+
+    def check() -> Result:
+        # Other files may show beneath a mount that is away.
+        require_present(storages)
+        result = _compare(files)
+        if isinstance(result, Failed):
+            require_present(storages)
+            for folder in folders:
+                _require_server(folder)
+        return result
+
+    return await touch(folders, check)
+
+
+def _compare(files: list[Json]) -> Result:
     for file in files:
         path = file["path"]
         try:
@@ -23,3 +45,10 @@ def check_source(files: list[Json]) -> Result:
                 "source_changed", f"{path} was edited or replaced after it arrived, and was left alone."
             )
     return Done()
+
+
+def _require_server(folder: str) -> None:
+    """A job that fails here cannot be resumed, so it waits even for a share that is no storage."""
+    if cause := server_error(folder):
+        point = mount_of(folder).point
+        raise ShareHangs(point, f"Waiting for the share at {point}, which cannot be read ({cause}).")

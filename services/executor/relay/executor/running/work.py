@@ -1,6 +1,7 @@
 """One piece of work for a position, from the commit before it to its result."""
 
 import asyncio
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,8 @@ from relay.executor.jobs.encodes import ENCODE
 from relay.executor.jobs.slots import POOL, SEAT
 from relay.executor.jobs.store import record_reports
 from relay.executor.local_step import LocalStep, actions
+from relay.executor.outages.lines import service_name
+from relay.executor.outages.places import Places
 from relay.executor.parts import Parts
 from relay.executor.running.preparation import guard, prepare_paths
 from relay.executor.running.source_check import check_source
@@ -23,7 +26,8 @@ from relay.executor.running.step_paths import PayloadTexts, StepPaths, step_path
 from relay.executor.running.stored_steps import STORED_STEPS, StoredStep
 from relay.shared import clock, jsontext
 from relay.shared.database import Tx
-from relay.shared.errors import StepFailed, StepWaits, Superseded
+from relay.shared.errors import ErrorKind, StepFailed, StepWaits, Superseded
+from relay.shared.files.access import reach, touch
 from relay.shared.hiding import hidden_report, hider
 from relay.shared.steps.item import item_of
 from relay.shared.steps.perform import validated
@@ -37,6 +41,7 @@ log = structlog.get_logger()
 _FIRST_LINES, _LAST_LINES = 100, 400
 _LONGEST_LINE = 8000
 _MOST_STAGED = 100
+_REFUSALS = (ErrorKind.NOT_FOUND, ErrorKind.CONFLICT, ErrorKind.PERMISSION, ErrorKind.INVALID_REQUEST)
 
 
 class Work:
@@ -47,6 +52,7 @@ class Work:
         job: Job,
         position: Position,
         texts: PayloadTexts,
+        places: Places,
         on_report: Callable[[bool], None],
     ) -> None:
         self.position = position
@@ -59,6 +65,10 @@ class Work:
         # The line for a seat that it now has, so that the next in line need not wait for its end.
         self.leaves_line: str | None = None
         self._parts, self._row, self._job, self._texts, self._on_report = parts, row, job, texts, on_report
+        self._places = places
+        # The line of the host or credential that it calls, if any.
+        self.service = places.service_of(position) if self.chore == Chore.STEP else ""
+        self._service_failed = False
         self._stopping = False
         self._local: LocalStep | None = None
         self._first_in_line = True
@@ -104,13 +114,16 @@ class Work:
     async def _run(self) -> Result:
         try:
             if self.chore == Chore.CHECK_SOURCE:
-                return await asyncio.to_thread(check_source, self._job.given["files"])
+                return await check_source(self._parts.configuration.settings, self._job.given["files"])
             assert self.entry is not None
             settings = self.entry.settings or {}
             if self.chore == Chore.MEASURE_ITEMS:
-                return Done({"sizes": await asyncio.to_thread(_sizes, settings["items"])})
+                return Done({"sizes": await touch([], lambda: _sizes(settings["items"]))})
             paths = step_paths(self.step, settings, self.position.item, self._texts)
             await prepare_paths(self._parts, self._job, self.step, paths)
+            if self.service and not await self._places.take_turn(self.service):
+                message = f"Waiting for a turn at the service {service_name(self.service)}."
+                return Waiting("service", message, line=self.service)
             await self._parts.presence.until_fresh()
             return await (self._run_remote if self.step.type.remote else self._run_local)(
                 self.entry, settings
@@ -159,6 +172,8 @@ class Work:
             # Settings that are sound here were refused by an older replica, before it did anything.
             validated(self.step.type, settings)
             return awaiting_upgrade("connectors")
+        if self.service and not self._service_failed and _is_answer(result):
+            self._parts.services.at(self.service).answered()
         return result
 
     async def _run_local(self, entry: Entry, settings: dict[str, Any]) -> Result:
@@ -210,6 +225,11 @@ class Work:
                 del entry.attempts[_FIRST_LINES:-_LAST_LINES]
             case "progress":
                 entry.progress = facts if entry.ended_at is None else None
+                if self.service:
+                    self._parts.services.at(self.service).progressed()
+            case "service":
+                self._note_health(facts["state"], facts.get("message", ""))
+                return
             case "sending":
                 entry.doubts[facts.pop("name")] = facts
             case "settled":
@@ -231,6 +251,18 @@ class Work:
         # A remote step cannot wait for its `produces` to be committed, and the watcher is close behind.
         self._on_report(report["kind"] in ("produces", "seated"))
 
+    def _note_health(self, state: str, message: str) -> None:
+        service, self._service_failed = self._parts.services.at(self.service), state != "answering"
+        if self._service_failed:
+            service.failed(self._row.id, message, silent=state == "silent")
+        else:
+            service.answered()
+
+
+def _is_answer(result: Result) -> bool:
+    """Whether only a service that is up could have given it."""
+    return isinstance(result, Done) or (isinstance(result, Failed) and result.kind in _REFUSALS)
+
 
 def _pool_of(step: PlannedStep) -> str | None:
     if step.step.pool:
@@ -239,4 +271,8 @@ def _pool_of(step: PlannedStep) -> str | None:
 
 
 def _sizes(items: list[Any]) -> list[int]:
-    return [item_of(path)["size"] if (path := path_of(item)) else 0 for item in items]
+    def size(path: str) -> int:
+        reach(os.path.dirname(path))
+        return int(item_of(path)["size"])
+
+    return [size(path) if (path := path_of(item)) else 0 for item in items]

@@ -3,6 +3,7 @@ import {
   IconArmchair,
   IconBell,
   IconBoltOff,
+  IconCloudOff,
   IconDatabaseOff,
   IconFileAlert,
   IconHelpHexagon,
@@ -35,6 +36,7 @@ const KINDS = {
   kept_in_scratch: { title: "Kept in a working folder", icon: IconFileAlert, tone: "amber" },
   left_aside: { title: "File set aside", icon: IconFileAlert, tone: "amber" },
   storage: { title: "Storage away", icon: IconDatabaseOff, tone: "red" },
+  service: { title: "Service down", icon: IconCloudOff, tone: "red" },
 } as const;
 
 type Props = { entry: AttentionEntry };

@@ -1,0 +1,68 @@
+"""One running job's turns at services, and its places in the lines for what is sick."""
+
+from collections.abc import Callable, Collection
+from functools import partial
+
+from relay.executor.interpreter.job import Job
+from relay.executor.interpreter.state import Phase, Position
+from relay.executor.jobs.claims import Owned
+from relay.executor.outages.lines import KINDS, retrying_line, service_line, stand_in
+from relay.executor.outages.services import Services
+from relay.executor.outages.shares import Shares
+from relay.shared.database import Tx
+
+
+class Places:
+    """The job's rows in those lines follow from its state, so no path through the interpreter leaves one."""
+
+    def __init__(self, services: Services, shares: Shares, row: Owned, job: Job) -> None:
+        self._services, self._shares, self._row, self._job = services, shares, row, job
+        self._stored = self._lines_waited_in()
+        # It has come to the head of these, and need not queue again for its next step.
+        self._called = set(self._stored)
+        self._turned_away: set[str] = set()
+        self._turns: set[str] = set()
+
+    def service_of(self, position: Position) -> str:
+        job = self._job
+        settings = job.entry_at(position).settings or {}
+        return service_line(job.step_at(position).type, settings, job.plans[""].workflow.connections)
+
+    async def take_turn(self, line: str) -> bool:
+        self._turns.add(line)
+        called = line in self._called or line in self._stored
+        if taken := await self._services.take_turn(line, self._row.id, called=called):
+            self._called.add(line)
+        return taken
+
+    def keep_turns(self, lines: Collection[str]) -> None:
+        """Ends the job's other turns."""
+        for line in self._turns.difference(lines):
+            self._turns.remove(line)
+            self._services.end_turn(line, self._row.id)
+
+    def turned_away(self, line: str) -> None:
+        self._turned_away.add(line)
+
+    def changes(self) -> list[Callable[[Tx], object]]:
+        """What the next commit must write."""
+        before, self._stored = self._stored, self._lines_waited_in()
+        again, self._turned_away = self._turned_away & before & self._stored, set()
+        joins, leaves = self._stored - before | again, before - self._stored
+        if not joins and not leaves:
+            return []
+        self._shares.note(sent_back=again, let_through=leaves)
+        # The oldest job goes first, so one that has begun does not queue anew for each of its steps.
+        since = self._row.created_at
+        return [partial(stand_in, job_id=self._row.id, since=since, joins=sorted(joins), leaves=leaves)]
+
+    def _lines_waited_in(self) -> set[str]:
+        lines: set[str] = set()
+        for position in () if self._job.state.ended else self._job.state.root.walk():
+            if not (wait := position.wait) or position.phase == Phase.FAILED:
+                continue
+            if wait.get("line", "").startswith(KINDS):
+                lines.add(wait["line"])
+            elif wait["reason"] in ("retry", "backoff") and (line := self.service_of(position)):
+                lines.add(retrying_line(line))
+        return lines

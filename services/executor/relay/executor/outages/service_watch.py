@@ -1,0 +1,73 @@
+"""Calls jobs from the services' lines as turns come free, and lists each long outage for attention."""
+
+from functools import partial
+
+from sqlalchemy import select
+
+from relay.api.v1 import attention_pb2
+from relay.executor.attention.entries import set_entries
+from relay.executor.jobs.slots import Slots
+from relay.executor.outages.lines import RETRYING, SERVICE, retrying_line, service_name
+from relay.executor.outages.services import Service, Services
+from relay.executor.tables import attention
+from relay.shared import clock
+from relay.shared.database import Database, Tx
+
+# An outage with no job behind it is forgotten after this long, since nothing would show its end.
+_FORGET_SECONDS = 60
+_LISTED = select(attention.c.source).where(attention.c.source.between(SERVICE, SERVICE[:-1] + ";"))
+_ADVICE = "See to the service, or to the network before it. Jobs that wait for it go on by themselves."
+
+
+class ServiceWatch:
+    def __init__(self, database: Database, slots: Slots, services: Services) -> None:
+        self._database, self._slots, self._services = database, slots, services
+        # When this executor listed each outage, or first saw it listed.
+        self._listed_at: dict[str, float] = {}
+        self._needed_at: dict[str, float] = {}
+
+    async def call_jobs(self) -> None:
+        for line, service in list(self._services.by_line.items()):
+            if service.has_line and (room := self._services.room(line)):
+                await self._database.write(partial(self._slots.call, line=line, room=room, first=True))
+
+    async def review(self) -> None:
+        """Once a second. Other executors fill lines and list outages too."""
+
+        def read(tx: Tx) -> tuple[list[str], list[str], set[str]]:
+            return self._slots.lines(tx, SERVICE), self._slots.lines(tx, RETRYING), set(tx.scalars(_LISTED))
+
+        lines, retrying, listed = map(set, await self._database.read(read))
+        services, now = self._services, clock.monotonic()
+        for line in lines | listed | services.by_line.keys():
+            service = services.at(line)
+            service.has_line = line in lines
+            if service.has_line or service.turns or service.waiting or retrying_line(line) in retrying:
+                self._needed_at[line] = now
+            last = max(self._needed_at.setdefault(line, now), service.failed_at)
+            if now - last < _FORGET_SECONDS:
+                await self._keep_listed(line, service, line in listed)
+                continue
+            del services.by_line[line], self._needed_at[line]
+            self._listed_at.pop(line, None)
+            if line in listed:
+                await self._list(line, "")
+        services.new_second()
+
+    async def _keep_listed(self, line: str, service: Service, listed: bool) -> None:
+        if listed:
+            if service.well_at > self._listed_at.setdefault(line, clock.monotonic()):
+                await self._list(line, "")
+                del self._listed_at[line]
+        elif self._listed_at.pop(line, None) is not None:
+            # Another executor has had an answer.
+            service.answered()
+        elif problem := service.problem():
+            seen_at = clock.monotonic()
+            await self._list(line, problem)
+            self._listed_at[line] = seen_at
+
+    async def _list(self, line: str, problem: str) -> None:
+        message = f"The service {service_name(line)} {problem}"
+        entry = attention_pb2.AttentionEntry(id="service", kind="service", message=message, advice=_ADVICE)
+        await self._database.write(lambda tx: set_entries(tx, line, [entry] if problem else []))
