@@ -7,10 +7,13 @@ import json
 import re
 import threading
 from base64 import b64encode
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
+from relay.shared import heavy, jsontext
+from relay.shared.json_slices import is_large
 from relay.shared.signed_links import ANY_GRANT, PRESIGNED
 
 T = TypeVar("T")
@@ -27,6 +30,12 @@ _SHORT_ESCAPES = {"\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f"}
 _ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos"}
 _BASE64_SIGNS = {"+": "(?:[-+]|%2[Bb])", "/": r"(?:_|\\*/|%2[Ff])"}
 _LINE_BREAK = r"(?:\r?\n|(?:\\r)?\\n)?"
+_WRAPPING = re.compile(r"\r?\n|\\++[rn]?")
+# A place to cut a text that is not inside a line break or its escape.
+_BETWEEN_WRAPPINGS = re.compile(r"[^\\\r]|\Z")
+_SLICE = 256 << 10
+# Of one character: four bytes, each percent-encoded twice.
+_LONGEST_SPELLING = 20
 _as_json = json.JSONEncoder(default=repr, skipkeys=True).encode
 
 
@@ -48,6 +57,31 @@ class _Form:
         if len(self.text) < _DISTINCTIVE:
             spelled = rf"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-Fa-f]{{2}})|(?<=\\[nrt])){spelled}(?![A-Za-z0-9])"
         return re.compile(spelled)
+
+    def is_in(self, text: str) -> bool:
+        return any(self._matches(text)) if len(text) > _SLICE else bool(self.pattern.search(text))
+
+    def hidden_in(self, text: str) -> str:
+        if len(text) <= _SLICE:
+            return self.pattern.sub(HIDDEN, text)
+        pieces, start = [], 0
+        for match in self._matches(text):
+            pieces.append(text[start : match.start()])
+            start = match.end()
+        return HIDDEN.join([*pieces, text[start:]])
+
+    def _matches(self, text: str) -> Iterator[re.Match[str]]:
+        """Searches a slice at a time, with a margin for a match that runs on into the next."""
+        start, margin = 0, MARGIN + _LONGEST_SPELLING * len(self.text)
+        while start < len(text):
+            heavy.checkpoint()
+            end = start + _SLICE
+            for match in self.pattern.finditer(text, start, end + margin):
+                if match.start() >= end:
+                    break
+                start = match.end()
+                yield match
+            start = max(start, end)
 
 
 class _Base64Form(_Form):
@@ -149,7 +183,7 @@ class Hider:
 
     def found_in(self, text: str) -> list[str]:
         """The known secrets that the text holds, in any form."""
-        return list(dict.fromkeys(form.secret for form in self._suspects(text) if form.pattern.search(text)))
+        return list(dict.fromkeys(form.secret for form in self._suspects(text) if form.is_in(text)))
 
     def head(self, text: str, length: int) -> str:
         """The text's start, as it is. The cut splits no secret, since half of one could not be hidden."""
@@ -177,8 +211,10 @@ class Hider:
         if not (forms := self._forms):
             return []
         # Nearly all data holds no secret, and one search of it as a whole is far quicker than a walk.
-        whole = value if isinstance(value, str) else _as_json(value)
-        unwrapped = re.sub(r"\r?\n|\\+[rn]", "", whole) if "\\" in whole or "\n" in whole else ""
+        whole = value if isinstance(value, str) else jsontext.encode(value, _as_json, ", ")
+        if is_large(whole):
+            heavy.leave_loop()
+        unwrapped = _unwrapped(whole) if "\\" in whole or "\n" in whole else ""
         return [form for anchor, form in forms if anchor in whole or (unwrapped and anchor in unwrapped)]
 
     def _publish(self) -> None:
@@ -186,6 +222,17 @@ class Hider:
         # Longest first, or a secret that holds another would be left partly showing.
         forms.sort(key=lambda form: -len(form.text))
         self._forms = [(form.anchor, form) for form in forms]
+
+
+def _unwrapped(text: str) -> str:
+    """Without line breaks and backslashes. In slices, since a search keeps the interpreter's lock."""
+    pieces, start = [], 0
+    while start < len(text):
+        cut = _BETWEEN_WRAPPINGS.search(text, start + _SLICE)
+        end = cut.end() if cut else len(text)
+        pieces.append(_WRAPPING.sub("", text[start:end]))
+        start = end
+    return "".join(pieces)
 
 
 def _hide(value: Any, forms: list[_Form]) -> Any:
@@ -197,7 +244,7 @@ def _hide(value: Any, forms: list[_Form]) -> Any:
         return value
     text = hidden = value if isinstance(value, str) else repr(value)
     for form in forms:
-        hidden = form.pattern.sub(HIDDEN, hidden)
+        hidden = form.hidden_in(hidden)
     return value if hidden == text else hidden
 
 

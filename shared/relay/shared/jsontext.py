@@ -1,15 +1,19 @@
-"""Users' JSON as ASCII text, the one form that gRPC and both databases carry unchanged."""
+"""Users' JSON as ASCII text, the one form that gRPC and both databases carry unchanged.
+
+Large values are read and written in slices. On the event loop, call these functions through `heavy.run`.
+"""
 
 import hashlib
 import json
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date
 from decimal import Decimal
 from pathlib import PurePath
 from typing import Any, NoReturn
 
+from relay.shared import heavy, json_slices
 from relay.shared.errors import Invalid
 
 MAX_NESTING = 100
@@ -28,13 +32,33 @@ def _plain(value: object) -> object:
     raise TypeError(f"{type(value).__name__} is not a JSON value")
 
 
-dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_plain).encode
+_escaped = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_plain).encode
 _unescaped = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=_plain).encode
 
 
-def size(value: object) -> int:
-    """In bytes of UTF-8 JSON, which is what limits count."""
-    return len(_unescaped(value).encode(errors="replace"))
+def dumps(value: object) -> str:
+    return encode(value, _escaped)
+
+
+def encode(value: object, encoder: Callable[[Any], str], comma: str = ",") -> str:
+    """What `encoder(value)` gives. It must not indent, and `comma` is what it puts between items."""
+    if not json_slices.is_large(value):
+        return encoder(value)
+    heavy.leave_loop()
+    return "".join(json_slices.encoded(value, encoder, comma))
+
+
+def size(value: object, most: float = math.inf) -> int:
+    """In bytes of UTF-8 JSON, which is what limits count. Counting stops somewhere past `most`."""
+    if not json_slices.is_large(value):
+        return len(_unescaped(value).encode(errors="replace"))
+    heavy.leave_loop()
+    total = 0
+    for piece in json_slices.encoded(value, _unescaped):
+        total += len(piece) if piece.isascii() else len(piece.encode(errors="replace"))
+        if total > most:
+            break
+    return total
 
 
 def digest(*facts: object) -> str:
@@ -44,14 +68,24 @@ def digest(*facts: object) -> str:
 
 def loads(text: str | bytes | None) -> Any:
     """Reads JSON that Relay wrote. Empty text is no value."""
-    return json.loads(text) if text else None
+    return decode(text) if text else None
+
+
+def decode(text: str | bytes, **hooks: Any) -> Any:
+    """What `json.loads` gives or raises. The hooks are those for numbers and constants."""
+    if len(text) <= json_slices.LARGE_TEXT:
+        return json.loads(text, **hooks)
+    heavy.leave_loop()
+    if not isinstance(text, str):
+        text = text.decode(json.detect_encoding(text), "surrogatepass")
+    return json_slices.decoded(text, json.JSONDecoder(**hooks))
 
 
 def parse(text: str | bytes, what: str = "The text") -> Any:
     """Reads JSON from outside, within the limits, or raises Invalid with the cause."""
     too_deep = Invalid(f"{what} is nested deeper than {MAX_NESTING} levels.")
     try:
-        value = json.loads(text, parse_constant=_not_a_number, parse_float=_finite, parse_int=_whole)
+        value = decode(text, parse_constant=_not_a_number, parse_float=_finite, parse_int=_whole)
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"
         raise Invalid(f"{what} is not JSON: {error.msg} at {where}.") from None

@@ -6,12 +6,15 @@ from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from relay.shared import heavy
 from relay.shared.expressions.errors import Unusable
 
 MAX_SIZE = 64 * 2**20
 """Roughly the bytes that a setting may build, the values on the way to its result included."""
 MAX_SECONDS = 2.0
 ITEM_SIZE = 16
+_PARTS_BETWEEN_CHECKS = 1000
+_MOST_BUILT_ON_LOOP = 1 << 20
 
 T = TypeVar("T")
 
@@ -23,15 +26,27 @@ class Budget:
         self._deadline = time.thread_time() + MAX_SECONDS
 
     def seconds_left(self) -> float:
+        """Also where an expression is broken off, if it is too slow for the event loop or was cancelled."""
+        heavy.checkpoint()
         left = self._deadline - time.thread_time()
         if left <= 0:
             raise too_slow()
         return left
 
+    def mark(self) -> tuple[int, float]:
+        """What is left now, for `rewind`."""
+        return self._room, self.seconds_left()
+
+    def rewind(self, mark: tuple[int, float]) -> None:
+        """Gives back all that has been spent since the mark."""
+        self._room, self._deadline = mark[0], time.thread_time() + mark[1]
+
     def expect(self, size: int) -> None:
         """Refuses a result before it is built."""
         if size > self._room:
             raise too_large()
+        if size > _MOST_BUILT_ON_LOOP:
+            heavy.leave_loop()
 
     def charge(self, value: T) -> T:
         self._room -= self.size_of(value)
@@ -40,9 +55,11 @@ class Budget:
 
     def size_of(self, value: Any) -> int:
         """A part that occurs twice counts twice, as it will once it is written out."""
-        size, pending = 0, [value]
+        size, parts, pending = 0, 0, [value]
         while pending:
             part = pending.pop()
+            if (parts := parts + 1) % _PARTS_BETWEEN_CHECKS == 0:
+                heavy.checkpoint()
             if isinstance(part, str):
                 size += len(part)
             elif isinstance(part, int):

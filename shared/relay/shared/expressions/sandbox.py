@@ -10,6 +10,7 @@ from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
+from relay.shared import heavy
 from relay.shared.expressions import operators, syntax, truth
 from relay.shared.expressions.budget import BUDGET
 from relay.shared.expressions.conversion import as_text
@@ -18,6 +19,17 @@ from relay.shared.expressions.filters import FILTERS, TESTS
 from relay.shared.expressions.filters.lists import present
 from relay.shared.expressions.gaps import TRACE
 from relay.shared.expressions.lookup import ABSENT, Scope, child, find, require, spell_path
+from relay.shared.json_slices import is_large
+
+# No checkpoint interrupts a filter or a comparison, so only this much is given to one on the event loop.
+_MOST_PARTS_FILTERED = 2000
+_MOST_ITEMS_COMPARED = 200_000
+_LONGEST_COMPILED_ON_LOOP = 1000
+# Their cost does not depend on the size of their argument.
+_INSTANT = (
+    *(FILTERS[name] for name in ("first", "last", "length")),
+    *(TESTS[name] for name in ("boolean", "list", "mapping", "none", "number", "string")),
+)
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
@@ -39,6 +51,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 def _metered(function: Callable[..., Any]) -> Callable[..., Any]:
     """Also counts the calls that `map` and `select` make for each item."""
     tolerates_missing = function in (FILTERS["default"], TESTS["defined"], TESTS["undefined"])
+    instant = function in _INSTANT
 
     @wraps(function)
     def run(*arguments: Any, **named: Any) -> Any:
@@ -49,6 +62,8 @@ def _metered(function: Callable[..., Any]) -> Callable[..., Any]:
             if result is not arguments[0] and (trace := TRACE.get()):
                 trace.filtered(arguments[1:2], result)
             return result if result is arguments[0] else budget.charge(result)
+        if not instant and heavy.on_loop() and is_large((arguments, named), _MOST_PARTS_FILTERED):
+            heavy.leave_loop()
         result = function(*map(present, arguments), **named)
         if isinstance(result, Iterator):
             return [budget.charge(_as_data(present(item))) for item in result]
@@ -74,6 +89,8 @@ def _optional(scope: Scope, *path: Any) -> Any:
 def _required(scope: Scope, *path: Any) -> Any:
     BUDGET.get().seconds_left()
     value = require(scope, path)
+    if isinstance(value, list | dict) and len(value) > _MOST_ITEMS_COMPARED:
+        heavy.leave_loop()
     if trace := TRACE.get():
         trace.read(path, value)
     return value
@@ -229,10 +246,13 @@ class Program:
 
     @cached_property
     def _code(self) -> Callable[..., Any]:
-        tree = _Strict().visit(syntax.parse(_SANDBOX, self._source))
-        logic = _Truth()
-        tree = logic.tested(tree) if self._is_condition else logic.visit(tree)
-        return partial(_compiled(tree), operands=logic.operands)
+        if len(self._source) > _LONGEST_COMPILED_ON_LOOP:
+            heavy.leave_loop()
+        with heavy.uncounted():
+            tree = _Strict().visit(syntax.parse(_SANDBOX, self._source))
+            logic = _Truth()
+            tree = logic.tested(tree) if self._is_condition else logic.visit(tree)
+            return partial(_compiled(tree), operands=logic.operands)
 
     def run(self, scope: Scope) -> Any:
         try:

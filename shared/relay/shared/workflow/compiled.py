@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from relay.shared import heavy
 from relay.shared.expressions import ExpressionError, Key, Mode, Template, compile_value, spell_path
 from relay.shared.expressions.conversion import as_text
 from relay.shared.expressions.errors import Unusable
@@ -11,6 +12,7 @@ from relay.shared.steps.declare import Role, Settings, StepType, setting_modes
 from relay.shared.workflow.shapes import ANYTHING, Shape, shape_of
 
 _Refusal = Callable[[tuple[Key, ...], Unusable], ExpressionError]
+_MOST_ITEMS_ON_LOOP = 5000
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +65,10 @@ def _with_text(value: Any, shape: Shape | None, location: tuple[Key, ...], refus
     """Spells out numbers and booleans, at any depth, where the declaration takes only text."""
     if shape is None or isinstance(value, str) or "any" in shape.types:
         return value
+    if isinstance(value, dict | list):
+        heavy.checkpoint()
+        if len(value) > _MOST_ITEMS_ON_LOOP:
+            heavy.leave_loop()
     if isinstance(value, dict) and "object" in shape.types:
         return {
             key: _with_text(item, shape.child(key), (*location, key), refuse) for key, item in value.items()

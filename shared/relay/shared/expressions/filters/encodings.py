@@ -7,9 +7,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import quote, unquote, urlencode
 
+from relay.shared import jsontext
 from relay.shared.expressions.budget import BUDGET
 from relay.shared.expressions.conversion import as_text
 from relay.shared.expressions.errors import Unusable
+
+_spaced = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def _bytes(value: Any) -> bytes:
@@ -20,7 +23,7 @@ def _bytes(value: Any) -> bytes:
 def to_json(value: Any, indent: int | None = None) -> str:
     """Keeps the order of keys and leaves `<`, `&` and accents alone, unlike Jinja's, which is for HTML."""
     if indent is None:
-        return json.dumps(value, ensure_ascii=False)
+        return jsontext.encode(value, _spaced, ", ")
     if not 0 <= indent <= 8:
         raise Unusable("JSON is indented by 0 to 8 spaces")
     pieces = json.JSONEncoder(ensure_ascii=False, indent=indent).iterencode(value)
@@ -29,7 +32,7 @@ def to_json(value: Any, indent: int | None = None) -> str:
 
 def from_json(value: Any) -> Any:
     try:
-        return json.loads(as_text(value).removeprefix("\ufeff"))
+        return jsontext.decode(as_text(value).removeprefix("\ufeff"))
     except json.JSONDecodeError as error:
         raise Unusable(f"the text is not JSON ({error})") from error
 

@@ -1,11 +1,13 @@
 """Filters on lists and objects."""
 
+import heapq
 from collections.abc import Callable, Iterator, Mapping
+from itertools import groupby
 from typing import Any
 
 from jinja2 import Environment, Undefined, pass_context, pass_environment
 from jinja2.filters import FILTERS as JINJA_FILTERS
-from jinja2.filters import do_dictsort, do_sort, make_attrgetter, sync_do_groupby
+from jinja2.filters import ignore_case, make_attrgetter, make_multi_attrgetter
 from jinja2.runtime import Context
 
 from relay.shared.expressions.budget import BUDGET, ITEM_SIZE
@@ -13,6 +15,8 @@ from relay.shared.expressions.conversion import as_number, as_text, describe
 from relay.shared.expressions.errors import Unusable
 from relay.shared.expressions.gaps import TRACE
 from relay.shared.expressions.truth import is_flag, is_true
+
+_SORTED_AT_ONCE = 20_000
 
 
 def present(value: Any) -> Any:
@@ -53,6 +57,23 @@ def total(environment: Environment, value: Any, attribute: str | int | None = No
     return sum(map(as_number, _picked(environment, value, attribute)), as_number(start))
 
 
+def _sorted(items: list[Any], key: Callable[[Any], Any], reverse: bool = False) -> list[Any]:
+    """Merges sorted runs, since one sort of a long list would keep the interpreter's lock for seconds."""
+    if len(items) <= _SORTED_AT_ONCE:
+        return sorted(items, key=key, reverse=reverse)
+    budget, keys, runs = BUDGET.get(), list[Any](), []
+    for start in range(0, len(items), _SORTED_AT_ONCE):
+        budget.seconds_left()
+        keys += map(key, items[start : start + _SORTED_AT_ONCE])
+        runs.append(sorted(range(start, len(keys)), key=keys.__getitem__, reverse=reverse))
+    merged = []
+    for index in heapq.merge(*runs, key=keys.__getitem__, reverse=reverse):
+        merged.append(items[index])
+        if len(merged) % _SORTED_AT_ONCE == 0:
+            budget.seconds_left()
+    return merged
+
+
 @pass_environment
 def sort(
     environment: Environment,
@@ -61,19 +82,29 @@ def sort(
     case_sensitive: bool = False,
     attribute: str | int | None = None,
 ) -> list[Any]:
-    return do_sort(environment, _as_list(value), reverse, case_sensitive, attribute)
+    key = make_multi_attrgetter(environment, attribute, None if case_sensitive else ignore_case)
+    return _sorted(_as_list(value), key, reverse)
 
 
 @pass_environment
 def group_by(environment: Environment, value: Any, attribute: str | int, default: Any = None) -> list[Any]:
-    groups = sync_do_groupby(environment, _as_list(value), attribute, default)
-    return [{"grouper": present(key), "list": items} for key, items in groups]
+    """Ignores letter case, and names each group as its first item spells it."""
+    key = make_attrgetter(environment, attribute, ignore_case, default)
+    name = make_attrgetter(environment, attribute, default=default)
+    groups = (list(items) for _, items in groupby(_sorted(_as_list(value), key), key))
+    return [{"grouper": present(name(items[0])), "list": items} for items in groups]
 
 
 def sort_object(
     value: Any, case_sensitive: bool = False, by: Any = "key", reverse: bool = False
 ) -> Iterator[Any]:
-    return iter(do_dictsort(_as_object(value), case_sensitive, by, reverse))
+    if by not in ("key", "value"):
+        raise Unusable("an object is sorted by 'key' or by 'value'")
+    part = int(by == "value")
+    pairs = list(_as_object(value).items())
+    return iter(
+        _sorted(pairs, lambda pair: pair[part] if case_sensitive else ignore_case(pair[part]), reverse)
+    )
 
 
 def batch(value: Any, size: int) -> list[list[Any]]:

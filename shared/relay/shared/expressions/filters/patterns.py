@@ -2,20 +2,26 @@
 
 import math
 import re
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import lru_cache
-from typing import Any
+from contextlib import suppress
+from functools import lru_cache, partial
+from typing import Any, TypeVar
 
 import regex
 from jinja2 import StrictUndefined
 
+from relay.shared import heavy
 from relay.shared.expressions.budget import BUDGET, too_slow
 from relay.shared.expressions.conversion import as_text
 from relay.shared.expressions.errors import Unusable, shorten
 
+T = TypeVar("T")
 _MAX_LENGTH = 2000
 _MAX_UNROLLED = 100_000
+_MOST_UNROLLED_ON_LOOP = 5000
+# A search that had less of its time than this gets a longer timeout, up to this many times its budget.
+_FAIR_SHARE, _MOST_STRETCH = 0.6, 8
 _REPEAT = re.compile(r"([\w\].])?(?:\{([\d\s]+)|\+)")
 
 
@@ -27,6 +33,8 @@ def compile_pattern(pattern: Any, ignore_case: bool = False) -> "regex.Pattern[s
 def _compiled(pattern: str, ignore_case: bool) -> "regex.Pattern[str]":
     if len(pattern) > _MAX_LENGTH or _unrolled_size(pattern) > _MAX_UNROLLED:
         raise Unusable("the regular expression is too long, or repeats too much")
+    if _unrolled_size(pattern) > _MOST_UNROLLED_ON_LOOP:
+        heavy.leave_loop()
     try:
         return regex.compile(pattern, regex.IGNORECASE if ignore_case else 0, cache_pattern=False)
     except (regex.error, RecursionError) as error:
@@ -41,17 +49,39 @@ def _unrolled_size(pattern: str) -> int:
     return (len(pattern) + sum(single)) * math.prod(groups)
 
 
-@contextmanager
-def _time_limit() -> Iterator[float]:
+def _in_time(search: Callable[..., T]) -> T:
+    """Calls `search` with the library's `timeout` and `concurrent`, so that it keeps to the budget.
+
+    The library's clock counts the processor time of all threads. A search that was stopped because others
+    were busy is run again with more time.
+    """
+    budget = BUDGET.get()
+    mark = _, seconds = budget.mark()
     try:
-        yield BUDGET.get().seconds_left()
-    except (TimeoutError, MemoryError):
-        raise too_slow() from None
+        if brief := heavy.checkpoint():
+            with suppress(TimeoutError):
+                return search(timeout=min(brief, seconds), concurrent=False)
+            heavy.leave_loop()
+        timeout = seconds
+        while timeout:
+            began = time.thread_time()
+            with suppress(TimeoutError):
+                return search(timeout=timeout, concurrent=True)
+            had = max((time.thread_time() - began) / seconds, 1 / _MOST_STRETCH)
+            budget.rewind(mark)
+            longest = seconds * _MOST_STRETCH
+            timeout = min(timeout / had, longest) if had < _FAIR_SHARE and timeout < longest else 0
+    except MemoryError:
+        pass
+    raise too_slow()
+
+
+def _first(value: Any, pattern: Any, ignore_case: bool) -> "regex.Match[str] | None":
+    return _in_time(partial(compile_pattern(pattern, ignore_case).search, as_text(value)))
 
 
 def matches(value: Any, pattern: Any, ignore_case: bool = False) -> bool:
-    with _time_limit() as seconds:
-        return compile_pattern(pattern, ignore_case).search(as_text(value), timeout=seconds) is not None
+    return _first(value, pattern, ignore_case) is not None
 
 
 def _found(match: "regex.Match[str]", group: int | str | None) -> Any:
@@ -69,9 +99,7 @@ def _longest_group(match: "regex.Match[str]") -> int:
 
 def search(value: Any, pattern: Any, group: int | str | None = None, ignore_case: bool = False) -> Any:
     """The match, its one group, a list of several or an object of named ones. No match is a missing value."""
-    with _time_limit() as seconds:
-        match = compile_pattern(pattern, ignore_case).search(as_text(value), timeout=seconds)
-    if match is None:
+    if (match := _first(value, pattern, ignore_case)) is None:
         return StrictUndefined(f"nothing in {shorten(as_text(value), 60)!r} matches")
     return _found(match, group)
 
@@ -79,9 +107,16 @@ def search(value: Any, pattern: Any, group: int | str | None = None, ignore_case
 def find_all(
     value: Any, pattern: Any, group: int | str | None = None, ignore_case: bool = False
 ) -> Iterator[Any]:
-    with _time_limit() as seconds:
-        for match in compile_pattern(pattern, ignore_case).finditer(as_text(value), timeout=seconds):
-            yield _found(match, group)
+    budget, compiled, text = BUDGET.get(), compile_pattern(pattern, ignore_case), as_text(value)
+
+    def collect(**limits: Any) -> list[Any]:
+        found, size = [], 0
+        for match in compiled.finditer(text, **limits):
+            found.append(_found(match, group))
+            budget.expect(size := size + budget.size_of(found[-1]))
+        return found
+
+    return iter(_in_time(collect))
 
 
 def substitute(
@@ -94,8 +129,7 @@ def substitute(
         return budget.charge(match.expand(template))
 
     try:
-        with _time_limit() as seconds:
-            return compile_pattern(pattern, ignore_case).sub(expand, as_text(value), count, timeout=seconds)
+        return _in_time(partial(compile_pattern(pattern, ignore_case).sub, expand, as_text(value), count))
     except (regex.error, IndexError) as error:
         raise Unusable(f"the replacement does not fit the regular expression ({error})") from error
 
