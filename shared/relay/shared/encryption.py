@@ -1,6 +1,7 @@
 """Encryption at rest, under keys that can be rotated."""
 
 import hashlib
+import hmac
 import os
 import secrets
 from base64 import b64decode, b64encode
@@ -68,9 +69,14 @@ class Keyring:
                 "Put that key back in secret.key or RELAY_SECRET_KEYS."
             ) from None
 
+    def digests(self, text: str) -> list[str]:
+        """One for each key, the sealing key's first. Without the key, none confirms a guess at the text."""
+        return [hmac.digest(key, text.encode(), "sha256").hex()[:32] for key in self._digest_keys]
+
     def _use(self, keys: list[str]) -> None:
         if not keys or any(len(key) < 32 for key in keys):
             raise NotNow("Each encryption key must be at least 32 random characters.")
         self._keys = keys
         material = [hashlib.sha256(key.encode()).digest() for key in keys]
         self._ciphers = {hashlib.sha256(each).digest()[:_NAME_BYTES]: AESGCM(each) for each in material}
+        self._digest_keys = [hmac.digest(each, b"digests", "sha256") for each in material]

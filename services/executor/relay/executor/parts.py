@@ -20,6 +20,7 @@ from relay.executor.node.scratch_keeper import ScratchKeeper
 from relay.executor.node.settings_store import Configuration
 from relay.executor.outages.services import Services
 from relay.executor.outages.shares import Shares
+from relay.executor.records.changer import Changer
 from relay.executor.running.remote import RemoteActions
 from relay.shared import capacity
 from relay.shared.credential_cache import CredentialCache
@@ -54,6 +55,7 @@ class Parts:
         self.slots = Slots(self.waker, self.encodes)
         self.services = Services(lambda: self.configuration.settings.job_cap)
         self.shares = Shares(host.database, self.slots, self.configuration)
+        self.collections = Changer(host.database, host.keys, self.waker)
         self.control = Control(self.waker, self.history)
         self.outbox = Outbox(host.database, self.presence, self.slots, self.connectors)
         self.admission = Admission(self.configuration, self.history, self.waker, self.slots)

@@ -62,7 +62,7 @@ class Executor(Service):
         attention_pb2_grpc.add_AttentionServiceServicer_to_server(AttentionServicer(parts), server)
         node_pb2_grpc.add_NodeServiceServicer_to_server(NodeServicer(parts), server)
         collections_pb2_grpc.add_CollectionServiceServicer_to_server(
-            CollectionServicer(parts.database, parts.keys), server
+            CollectionServicer(parts.database, parts.keys, parts.collections), server
         )
         files = FileServicer(parts.config, parts.database, lambda: parts.configuration.settings)
         files_pb2_grpc.add_FileServiceServicer_to_server(files, server)
@@ -113,6 +113,8 @@ class Executor(Service):
         loops.every(5, "asides", parts.asides.put_back_abandoned, sooner=parts.asides.left)
         loops.every(5, "scratch", parts.scratch_keeper.review, sooner=parts.scratch_keeper.kept)
         loops.every(2, "mounts", lambda: remember_mounts(parts.configuration))
+        loops.every(2, "collection changes", parts.collections.finish_unattended)
+        loops.every(1, "collection lines", parts.collections.wake_waiters, sooner=parts.collections.ended)
         loops.every(1, "retention", retention.prune_if_due)
         if self.host.config.metrics:
             loops.every(2, "metrics", self._count)

@@ -15,18 +15,18 @@ _SEALED = "relay:sealed"
 def sealed(keys: Keyring, value: Any) -> Any:
     """The value as it is stored."""
     hidden = hider.hide(value)
-    if hidden == value and not _is_sealed(value):
+    if hidden == value and not is_sealed(value):
         return value
     return {_SEALED: keys.seal(jsontext.dumps(value)), "shown": hidden}
 
 
 def opened(keys: Keyring, stored: Any) -> Any:
-    return jsontext.loads(keys.open(stored[_SEALED])) if _is_sealed(stored) else stored
+    return jsontext.loads(keys.open(stored[_SEALED])) if is_sealed(stored) else stored
 
 
 def shown(stored: Any) -> Any:
-    return hider.hide(stored["shown"] if _is_sealed(stored) else stored)
+    return hider.hide(stored["shown"] if is_sealed(stored) else stored)
 
 
-def _is_sealed(stored: Any) -> bool:
+def is_sealed(stored: Any) -> bool:
     return isinstance(stored, dict) and _SEALED in stored

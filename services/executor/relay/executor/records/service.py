@@ -3,6 +3,7 @@ from sqlalchemy import func, select
 from relay.api.v1 import collections_pb2 as api
 from relay.api.v1 import collections_pb2_grpc
 from relay.executor.records import store
+from relay.executor.records.changer import Changer, when_settled
 from relay.executor.tables import records
 from relay.shared import jsontext
 from relay.shared.collections import declared_collection
@@ -12,11 +13,14 @@ from relay.shared.errors import Invalid, NotFound
 from relay.shared.hiding import HIDDEN
 from relay.shared.rpc import Context, page_size
 
+_PAGE_BYTES = 3 << 20
+
 
 class CollectionServicer(collections_pb2_grpc.CollectionServiceServicer):
-    def __init__(self, database: Database, keys: Keyring) -> None:
+    def __init__(self, database: Database, keys: Keyring, changer: Changer) -> None:
         self._database = database
         self._keys = keys
+        self._changer = changer
 
     async def ListCollections(
         self, request: api.ListCollectionsRequest, context: Context
@@ -45,13 +49,13 @@ class CollectionServicer(collections_pb2_grpc.CollectionServiceServicer):
         if len(fields) < len(given.fields):
             raise Invalid("Two fields have the same name.")
         file = declared_collection({"format": 1, "collection": given.name, "fields": fields})
-        await self._database.write(lambda tx: store.save_collection(tx, file, self._keys))
+        await self._changer.save(file)
         return api.SaveCollectionResponse()
 
     async def DeleteCollection(
         self, request: api.DeleteCollectionRequest, context: Context
     ) -> api.DeleteCollectionResponse:
-        await self._database.write(lambda tx: store.delete_collection(tx, self._keys, request.name))
+        await self._changer.delete(request.name)
         return api.DeleteCollectionResponse()
 
     async def ListRecords(self, request: api.ListRecordsRequest, context: Context) -> api.ListRecordsResponse:
@@ -59,13 +63,17 @@ class CollectionServicer(collections_pb2_grpc.CollectionServiceServicer):
 
         def read(tx: Tx) -> api.ListRecordsResponse:
             collection = store.Collection(tx, self._keys, request.collection, writing=False)
-            rows = collection.find(where, size + 1, after=jsontext.printable(request.page_token))
-            return api.ListRecordsResponse(
-                records=[_record(row.id, collection.shown_values_of(row)) for row in rows[:size]],
-                next_page_token=rows[size - 1].created if len(rows) > size else "",
-            )
+            matches = collection.find(where, size + 1, after=jsontext.printable(request.page_token))
+            page, room = api.ListRecordsResponse(), _PAGE_BYTES
+            for row in collection.rows(matches[:size]):
+                if (room := room - len(row.data)) < 0 and page.records:
+                    break
+                page.records.append(_record(row.id, collection.shown_values_of(row)))
+            if len(page.records) < len(matches):
+                page.next_page_token = matches[len(page.records) - 1].created
+            return page
 
-        return await self._database.read(read)
+        return await when_settled(self._database.read, read)
 
     async def SaveRecord(self, request: api.SaveRecordRequest, context: Context) -> api.SaveRecordResponse:
         record_id, values = request.record.id, _object(request.record.values_json, "The record")
@@ -81,13 +89,14 @@ class CollectionServicer(collections_pb2_grpc.CollectionServiceServicer):
                 collection.update(record_id, _changes(values, shown, collection.get(record_id)))
             return _record(saved_id, collection.get_shown(saved_id))
 
-        return api.SaveRecordResponse(record=await self._database.write(save))
+        return api.SaveRecordResponse(record=await when_settled(self._database.write, save))
 
     async def DeleteRecord(
         self, request: api.DeleteRecordRequest, context: Context
     ) -> api.DeleteRecordResponse:
-        await self._database.write(
-            lambda tx: store.Collection(tx, self._keys, request.collection, writing=True).delete(request.id)
+        await when_settled(
+            self._database.write,
+            lambda tx: store.Collection(tx, self._keys, request.collection, writing=True).delete(request.id),
         )
         return api.DeleteRecordResponse()
 

@@ -1,42 +1,65 @@
 """Collections and records in the database."""
 
-import hashlib
-from collections.abc import Callable, Mapping
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import delete, insert, select, update
+from sqlalchemy import bindparam, delete, func, select
 
+from relay.executor.records.index import digests_of, write_index
 from relay.executor.records.sealing import opened, sealed, shown
-from relay.executor.tables import collections, record_values, records
+from relay.executor.records.search import Condition, Finder, Match, Search, find_anywhere
+from relay.executor.tables import collections, node_values, records
 from relay.shared import jsontext
-from relay.shared.collections import CollectionField, CollectionFile
-from relay.shared.database import Row, Tx, insert_new, lock, upsert
+from relay.shared.collections import CollectionField
+from relay.shared.database import Row, Tx, is_postgres, lock, run_often, upsert
 from relay.shared.encryption import Keyring
-from relay.shared.errors import AlreadyExists, Invalid, NotFound, NotNow
+from relay.shared.errors import AlreadyExists, Invalid, NotFound
 from relay.shared.ids import new_id
 
 Values = dict[str, Any]
+Fields = Mapping[str, CollectionField]
 _LONGEST_ID = 200
-# Starts the key of a rehearsal's copy, which goes on as job/collection.
+_RECORDS_AT_ONCE = 250
+BYTES_AT_ONCE = 1 << 20
+# Starts a key that is not a user's collection: a rehearsal's changes, or a change's own index.
 COPY = "~"
+# With a collection's key, it names its lock, its line of waiting jobs, and the node value of its change.
+COLLECTION = "collection:"
+# The one stage of a change in which the records cannot be read.
+CONVERTING = "converting"
+
+_STATE = select(
+    select(collections.c.fields).where(collections.c.name == bindparam("key")).scalar_subquery(),
+    select(node_values.c.value).where(node_values.c.name == bindparam("change")).scalar_subquery(),
+)
+_RECORD = select(records).where(records.c.collection == bindparam("key"), records.c.id == bindparam("id"))
 
 
 class NoCollection(NotFound):
     pass
 
 
+class Changing(Exception):
+    """The collection's fields are being changed, or it is being deleted. Come back when that is over."""
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+
+
 class Collection:
     """Opened for writing, it is locked until the transaction ends. That is what makes changes atomic."""
 
-    def __init__(self, tx: Tx, keys: Keyring, name: str, *, writing: bool) -> None:
-        self.key, self._tx, self._keys = jsontext.printable(name), tx, keys
+    def __init__(
+        self, tx: Tx, keys: Keyring, name: str, *, writing: bool, finder: Finder = find_anywhere
+    ) -> None:
+        self.key, self._tx, self._keys, self._finder = jsontext.printable(name), tx, keys, finder
         self.name = self.key.partition("/")[2] if self.key.startswith(COPY) else self.key
-        if writing:
-            lock_collection(tx, self.key)
-        declared = tx.scalar(select(collections.c.fields).where(collections.c.name == self.key))
+        declared = lock_collection(tx, self.key) if writing else _readable(tx, self.key)
         if declared is None:
             raise NoCollection(f"There is no collection {self.name}.")
-        self.fields = _fields(declared)
+        self.declared, self.fields = declared, fields_of(declared)
 
     def converted(self, values: Mapping[str, Any]) -> Values:
         if unknown := values.keys() - self.fields.keys():
@@ -44,27 +67,27 @@ class Collection:
         return {name: self.fields[name].convert(name, value) for name, value in values.items()}
 
     def get(self, record_id: str) -> Values:
-        return self._each(self._opened, self._data(record_id))
+        return self.values_of(self._existing(record_id))
 
     def get_shown(self, record_id: str) -> Values:
         """Its values with secrets hidden."""
-        return self._each(shown, self._data(record_id))
+        return self.shown_values_of(self._existing(record_id))
 
-    def find(self, where: Mapping[str, Any], limit: int, after: str = "") -> list[Row]:
+    def find(self, where: Mapping[str, Any], limit: int, after: str = "") -> list[Match]:
         """Oldest first."""
-        found = select(records).where(records.c.collection == self.key, records.c.created > after)
-        for field, value in self.converted(where).items():
-            having = select(record_values.c.record_id).where(
-                record_values.c.collection == self.key, record_values.c.field == field
+        conditions = tuple(
+            Condition(
+                field, () if value is None else digests_of(self._keys, value), self.fields[field].unique
             )
-            if value is None:
-                found = found.where(records.c.id.not_in(having))
-            else:
-                found = found.where(records.c.id.in_(having.where(record_values.c.digest == _digest(value))))
-        return list(self._tx.execute(found.order_by(records.c.created).limit(limit)))
+            for field, value in self.converted(where).items()
+        )
+        return self._search(Search(self.key, conditions, limit, after))
+
+    def rows(self, matches: Sequence[Match]) -> Iterator[Row]:
+        return read_records(self._tx, self.key, [each.id for each in matches])
 
     def values_of(self, row: Row) -> Values:
-        return self._each(self._opened, row.data)
+        return self._each(lambda stored: opened(self._keys, stored), row.data)
 
     def shown_values_of(self, row: Row) -> Values:
         return self._each(shown, row.data)
@@ -75,107 +98,115 @@ class Collection:
         if not 0 < len(record_id) <= _LONGEST_ID or jsontext.printable(record_id) != record_id:
             raise Invalid(f"A record's id must be 1 to {_LONGEST_ID} characters of valid text.")
         whole = dict.fromkeys(self.fields) | self.converted(values)
-        row = {"collection": self.key, "id": record_id, "data": self._text({}, whole), "created": created}
-        if not insert_new(self._tx, records, row):
+        if record_id != created and self._row(record_id):
             raise AlreadyExists(f"The collection {self.name} already has a record {record_id}.")
-        self._index(record_id, whole)
+        self._save(Match(created, record_id), {}, whole)
         return record_id, whole
 
     def update(self, record_id: str, values: Mapping[str, Any]) -> Values:
-        before, changes = self._data(record_id), self.converted(values)
-        whole = self._each(self._opened, before) | changes
-        data = self._text(self._each(lambda stored: stored, before), changes)
-        self._tx.execute(update(records).where(self._is(record_id)).values(data=data))
-        self._index(record_id, whole)
+        row, changes = self._existing(record_id), self.converted(values)
+        whole = self.values_of(row) | changes
+        self._save(Match(row.created, row.id), self._each(lambda stored: stored, row.data), changes)
         return whole
 
     def delete(self, record_id: str) -> Values:
-        values = self.get(record_id)
-        self._tx.execute(delete(records).where(self._is(record_id)))
-        self._index(record_id, {})
+        row = self._existing(record_id)
+        values = self.values_of(row)
+        self._remove(Match(row.created, row.id))
         return values
 
-    def _is(self, record_id: str) -> Any:
-        return (records.c.collection == self.key) & (records.c.id == jsontext.printable(record_id))
+    def _search(self, search: Search) -> list[Match]:
+        return self._finder(self._tx, search)
 
-    def _data(self, record_id: str) -> str:
-        data: str | None = self._tx.scalar(select(records.c.data).where(self._is(record_id)))
-        if data is None:
-            raise NotFound(f"The collection {self.name} has no record {record_id}.")
-        return data
+    def _row(self, record_id: str) -> Row | None:
+        return read_record(self._tx, self.key, record_id)
+
+    def _store(self, record: Match, stored: Values) -> None:
+        write_record(self._tx, self._keys, self.key, record, stored)
+
+    def _remove(self, record: Match) -> None:
+        self._tx.execute(delete(records).where(records.c.collection == self.key, records.c.id == record.id))
+        write_index(self._tx, self._keys, self.key, {record.id: {}})
+
+    def _existing(self, record_id: str) -> Row:
+        if row := self._row(jsontext.printable(record_id)):
+            return row
+        raise NotFound(f"The collection {self.name} has no record {record_id}.")
+
+    def _save(self, record: Match, stored: Values, changes: Values) -> None:
+        for field, value in changes.items():
+            holders = self.find({field: value}, 2) if value is not None and self.fields[field].unique else []
+            if any(each.id != record.id for each in holders):
+                raise AlreadyExists(f"Another record of {self.name} already has that {field}.")
+        self._store(record, stored | {name: sealed(self._keys, value) for name, value in changes.items()})
 
     def _each(self, read: Callable[[Any], Any], data: str) -> Values:
         stored = jsontext.loads(data)
         return {name: read(stored.get(name)) for name in self.fields}
 
-    def _opened(self, stored: Any) -> Any:
-        return opened(self._keys, stored)
 
-    def _text(self, stored: Values, changes: Values) -> str:
-        return jsontext.dumps(stored | {name: sealed(self._keys, value) for name, value in changes.items()})
-
-    def _index(self, record_id: str, values: Values) -> None:
-        here = record_values.c.collection == self.key
-        self._tx.execute(delete(record_values).where(here, record_values.c.record_id == record_id))
-        digests = {field: _digest(value) for field, value in values.items() if value is not None}
-        for field, digest in digests.items():
-            same = select(record_values).where(
-                here, record_values.c.field == field, record_values.c.digest == digest
-            )
-            if self.fields[field].unique and self._tx.execute(same.limit(1)).first():
-                raise AlreadyExists(f"Another record of {self.name} already has that {field}.")
-        if digests:
-            place = {"collection": self.key, "record_id": record_id}
-            self._tx.execute(
-                insert(record_values), [place | {"field": k, "digest": v} for k, v in digests.items()]
-            )
+def lock_collection(tx: Tx, key: str) -> str | None:
+    """Gives its declaration, if it exists. Raises Changing while a change is under way."""
+    # Asked first, since on PostgreSQL a change holds the lock for as long as it lasts.
+    declared, change = collection_state(tx, key)
+    if is_postgres(tx) and not change:
+        lock(tx, COLLECTION + key)
+        declared, change = collection_state(tx, key)
+    if change:
+        raise Changing(key)
+    return declared
 
 
-def lock_collection(tx: Tx, name: str) -> None:
-    lock(tx, f"collection:{name}")
+def collection_state(tx: Tx, key: str) -> tuple[str | None, str | None]:
+    """Its declaration and the change that is under way, as JSON."""
+    declared, change = run_often(tx, _STATE, {"key": key, "change": COLLECTION + key}).one()
+    return declared, change
 
 
-def all_collections(tx: Tx) -> dict[str, dict[str, CollectionField]]:
+def all_collections(tx: Tx) -> dict[str, Fields]:
     real = select(collections).where(collections.c.name < COPY).order_by(collections.c.name)
-    return {row.name: _fields(row.fields) for row in tx.execute(real)}
+    return {row.name: fields_of(row.fields) for row in tx.execute(real)}
 
 
-def save_collection(tx: Tx, file: CollectionFile, keys: Keyring) -> str:
-    """Says whether it was created, updated or unchanged. Existing records must fit, and lose nothing."""
-    name = file.collection
-    lock_collection(tx, name)
-    before = all_collections(tx).get(name)
-    declared = {field: each.model_dump() for field, each in file.fields.items()}
-    upsert(tx, collections, {"name": name, "fields": jsontext.dumps(declared)})
-    if before is None or before == file.fields:
-        return "created" if before is None else "unchanged"
-    if all(file.fields.get(field) == each for field, each in before.items()):
-        return "updated"
-    collection = Collection(tx, keys, name, writing=True)
-    tx.execute(delete(record_values).where(record_values.c.collection == name))
-    for row in tx.execute(select(records).where(records.c.collection == name)).all():
-        held = {field: value for field, value in jsontext.loads(row.data).items() if value is not None}
-        if dropped := held.keys() - file.fields.keys():
-            raise NotNow(
-                f"The record {row.id} still has a value for {min(dropped)}. Clear it, or keep the field."
-            )
-        try:
-            collection.update(row.id, {field: opened(keys, value) for field, value in held.items()})
-        except (Invalid, AlreadyExists) as error:
-            raise NotNow(f"The record {row.id} does not fit the change. {error}") from None
-    return "updated"
-
-
-def delete_collection(tx: Tx, keys: Keyring, name: str) -> None:
-    name = Collection(tx, keys, name, writing=True).key
-    for table in (record_values, records):
-        tx.execute(delete(table).where(table.c.collection == name))
-    tx.execute(delete(collections).where(collections.c.name == name))
-
-
-def _fields(declared: str) -> dict[str, CollectionField]:
+@lru_cache(maxsize=1024)
+def fields_of(declared: str) -> Fields:
     return {name: CollectionField(**field) for name, field in jsontext.loads(declared).items()}
 
 
-def _digest(value: object) -> str:
-    return hashlib.sha256(jsontext.dumps(value).encode()).hexdigest()[:32]
+def read_record(tx: Tx, key: str, record_id: str) -> Row | None:
+    return run_often(tx, _RECORD, {"key": key, "id": record_id}).first()
+
+
+def read_records(tx: Tx, key: str, ids: Sequence[str]) -> Iterator[Row]:
+    """In the order of the ids, leaving out those that are not there. It holds about a megabyte at a time."""
+    # octet_length does not read the value. SQLite has it from 3.43.
+    has_octets = is_postgres(tx) or sqlite3.sqlite_version_info >= (3, 43)
+    size = (func.octet_length if has_octets else func.length)(records.c.data)
+    here = records.c.collection == key
+    for start in range(0, len(ids), _RECORDS_AT_ONCE):
+        some = ids[start : start + _RECORDS_AT_ONCE]
+        sizes = dict(tx.execute(select(records.c.id, size).where(here, records.c.id.in_(some))).all())
+        portions: list[list[str]] = []
+        room = 0
+        for record_id in filter(sizes.__contains__, some):
+            if room <= 0:
+                portions.append([])
+                room = BYTES_AT_ONCE
+            portions[-1].append(record_id)
+            room -= sizes[record_id]
+        for portion in portions:
+            rows = {row.id: row for row in tx.execute(select(records).where(here, records.c.id.in_(portion)))}
+            yield from (rows[record_id] for record_id in portion if record_id in rows)
+
+
+def write_record(tx: Tx, keys: Keyring, key: str, record: Match, stored: Values | None) -> None:
+    row = {"collection": key, "id": record.id, "data": jsontext.dumps(stored), "created": record.created}
+    upsert(tx, records, row)
+    write_index(tx, keys, key, {record.id: stored or {}})
+
+
+def _readable(tx: Tx, key: str) -> str | None:
+    declared, change = collection_state(tx, key)
+    if change and jsontext.loads(change)["stage"] == CONVERTING:
+        raise Changing(key)
+    return declared

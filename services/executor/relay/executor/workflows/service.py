@@ -5,7 +5,6 @@ from dataclasses import asdict
 from relay.api.v1 import workflows_pb2 as api
 from relay.api.v1 import workflows_pb2_grpc
 from relay.executor.parts import Parts
-from relay.executor.records.store import save_collection
 from relay.executor.workflows import gallery, store
 from relay.executor.workflows.checking import Checker, name_blocking, problem_messages
 from relay.executor.workflows.definitions import workflow_row
@@ -26,7 +25,7 @@ class WorkflowServicer(workflows_pb2_grpc.WorkflowServiceServicer):
         self._database = parts.database
         self._change = parts.configuration.change
         self._checker = checker
-        self._keys = parts.keys
+        self._collections = parts.collections
         self._store = store.WorkflowStore(parts.slots)
         # A check is true only until the next change, so changes take turns.
         self._changing = asyncio.Lock()
@@ -85,7 +84,7 @@ class WorkflowServicer(workflows_pb2_grpc.WorkflowServiceServicer):
                 return api.ApplyResponse(
                     kind="collection", result="refused", problems=problem_messages(problems)
                 )
-            result = await self._database.write(lambda tx: save_collection(tx, collection, self._keys))
+            result = await self._collections.save(collection)
             return api.ApplyResponse(kind="collection", id=collection.collection, result=result)
         async with self._changing:
             checked = await self._checker.check_fully(source)
