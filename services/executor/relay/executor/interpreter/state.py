@@ -205,7 +205,7 @@ class Entry:
     gaps: Json = field(default_factory=dict)
 
     def count_wait(self, reason: str, seconds: float) -> None:
-        if reason in ("retry", "poll"):
+        if reason in ("retry", "poll", "backoff"):
             self.retry_wait += seconds
         elif reason in ("time", "approval", "child"):
             self.idle += seconds

@@ -3,17 +3,19 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import grpc
+import structlog
 
 from relay.api.v1 import actions_pb2, actions_pb2_grpc
-from relay.shared import clock, jsontext
-from relay.shared.service import Loops
+from relay.shared import clock, heavy, jsontext, rpc
+from relay.shared.loops import Loops
 from relay.shared.steps.result import Cancelled, Result, Waiting, decode_result
 from relay.shared.steps.run import Report
 
+log = structlog.get_logger()
 # A stream stays with one replica, so new calls move to a new stream this often.
 _STREAM_SECONDS = 2
 _TRIES = 4
@@ -24,6 +26,8 @@ _STOP_SECONDS = 1.5
 
 class RemoteActions:
     def __init__(self, stub: actions_pb2_grpc.ActionServiceStub, loops: Loops, rebalance: bool) -> None:
+        # Hears of each job whose call was lost with its connection, and says whether to try again at once.
+        self.on_lost: Callable[[str], Awaitable[bool]] | None = None
         self._stub = stub
         self._loops = loops
         self._rebalance = rebalance
@@ -34,6 +38,7 @@ class RemoteActions:
         self, call: actions_pb2.ActionCall, report: Callable[[Report], None], stopping: Callable[[], object]
     ) -> Result:
         """Cancelling this stops the action if `stopping()` is true, and otherwise only stops listening."""
+        fault = ""
         for attempt in range(_TRIES):
             stream = self._open_stream()
             call.id = next(self._ids)
@@ -48,8 +53,12 @@ class RemoteActions:
                 return (answer.result() if answer.done() else None) or Cancelled()
             if result:
                 return result
+            fault = stream.fault or fault
+            if stream.lost and self.on_lost and not await self.on_lost(call.job_id):
+                break
             await asyncio.sleep(0.05 * attempt)
-        return Waiting("connectors", "Waiting for the connectors service.", clock.now() + _AWAY_SECONDS)
+        message = f"Waiting for the connectors service. {fault}".strip()
+        return Waiting("connectors", message, clock.now() + _AWAY_SECONDS)
 
     def _open_stream(self) -> "_Stream":
         stream = self._stream
@@ -66,6 +75,11 @@ class _Stream:
         self.opened_at = time.monotonic()
         # It takes no new calls, and closes after its last.
         self.retired = False
+        # Calls had gone out on it when its connection broke.
+        self.lost = self._written = False
+        # Why it broke, if that was no outage.
+        self.fault = ""
+        self._decoding: set[asyncio.Task[None]] = set()
         self._rpc = stub.RunActions()
         self._outgoing = actions_pb2.RunActionsRequest()
         self._to_write = asyncio.Event()
@@ -93,10 +107,15 @@ class _Stream:
     async def run(self) -> None:
         writer = asyncio.create_task(self._write())
         try:
-            with suppress(grpc.aio.AioRpcError):
-                async for response in self._rpc:
-                    for event in response.events:
-                        self._take(event)
+            async for response in self._rpc:
+                for event in response.events:
+                    self._take(event)
+        except grpc.aio.AioRpcError as error:
+            self.lost = self._written and error.code() == grpc.StatusCode.UNAVAILABLE
+            self.fault = "" if rpc.is_outage(error) else rpc.report(error)
+        except Exception as error:
+            # Its calls are made again on a new stream, so the service is still healthy.
+            log.error("A stream of actions failed unexpectedly", exc_info=error)
         finally:
             self.retired = True
             writer.cancel()
@@ -111,8 +130,15 @@ class _Stream:
         if event.report_json:
             self._calls[event.id][1](jsontext.loads(event.report_json))
             return
-        answer, _ = self._calls.pop(event.id)
-        answer.set_result(decode_result(event.result_json) if event.result_json else None)
+        (answer, _), text = self._calls[event.id], event.result_json
+        try:
+            answer.set_result(heavy.briefly(lambda: decode_result(text)) if text else None)
+        except heavy.TooHeavy:
+            # The stream's other calls go on meanwhile.
+            task = asyncio.create_task(_decode_large(text, answer))
+            self._decoding.add(task)
+            task.add_done_callback(self._decoding.discard)
+        del self._calls[event.id]
         if event.again or self.retired:
             self.retire()
 
@@ -123,3 +149,11 @@ class _Stream:
                 self._to_write.clear()
                 request, self._outgoing = self._outgoing, actions_pb2.RunActionsRequest()
                 await self._rpc.write(request)
+                self._written = True
+
+
+async def _decode_large(text: str, answer: asyncio.Future[Result | None]) -> None:
+    try:
+        answer.set_result(await heavy.VALUES.run(lambda: decode_result(text)))
+    except Exception as error:
+        answer.set_exception(error)

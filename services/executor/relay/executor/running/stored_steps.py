@@ -15,8 +15,8 @@ from relay.executor.jobs.claims import Owned
 from relay.executor.jobs.control import job_row, state_of
 from relay.executor.jobs.store import approval_id
 from relay.executor.parts import Parts
-from relay.executor.records.copies import on_copies
-from relay.executor.records.steps import RECORD_STEPS, run_record_step
+from relay.executor.records.running import RecordStep
+from relay.executor.records.steps import RECORD_STEPS
 from relay.executor.workflows.definitions import plan_of, workflow_row
 from relay.shared import clock, jsontext
 from relay.shared.database import Tx
@@ -24,7 +24,6 @@ from relay.shared.errors import ErrorKind, NotFound, NotNow, StepFailed
 from relay.shared.hiding import HIDDEN, hider
 from relay.shared.ledger import SendKey
 from relay.shared.steps.catalog import catalog
-from relay.shared.steps.declare import Effect
 from relay.shared.steps.perform import validated
 from relay.shared.steps.result import Cancelled, Done, Failed, Result, Waiting
 from relay.shared.steps.types.basics import TRIGGER_START, WORKFLOW_START, StartWorkflow
@@ -43,20 +42,20 @@ class StoredStep:
     item: Json | None
     rehearsal: bool
 
-    @property
-    def writes(self) -> bool:
-        return catalog()[self.entry.type].effect is Effect.WRITE
-
-    def run(self, tx: Tx) -> Result:
+    def run(self, tx: Tx) -> Result | None:
+        """None if it is too much for a commit, and must go on with `run_outside_commit`."""
         try:
-            settings = validated(catalog()[self.entry.type], self.entry.settings or {})
-            if self.rehearsal and self.entry.type in RECORD_STEPS:
-                # Outside the savepoint, or each step that fails would copy the collection again.
-                settings = on_copies(tx, self.job.id, settings, self.writes)
+            settings = self._settings()
             with tx.begin_nested():
                 return STORED_STEPS[self.entry.type](tx, self, settings)
         except StepFailed as error:
             return Failed.of(error)
+
+    async def run_outside_commit(self) -> Result:
+        return await _as_record_step(self, self._settings()).outside_commit()
+
+    def _settings(self) -> Any:
+        return validated(catalog()[self.entry.type], self.entry.settings or {})
 
     def once(self, tx: Tx, name: str, change: Callable[[], Any]) -> Any:
         return self.parts.ledger.once(tx, SendKey(self.job.id, self.entry.visit, name), change)
@@ -83,13 +82,13 @@ class StoredStep:
         return Done({"results": [results[index] for index in sorted(results)], "failed_count": failed})
 
 
-def _record(tx: Tx, step: StoredStep, settings: Any) -> Result:
+def _as_record_step(step: StoredStep, settings: Any) -> RecordStep:
     entry = step.entry
-    outputs, outcome = step.once(
-        tx, f"record:{step.round}", lambda: run_record_step(tx, entry.type, settings, step.parts.keys)
-    )
-    would = "Later steps see this change. It is not saved." if step.rehearsal and step.writes else None
-    return Done(outputs, outcome, would=would)
+    return RecordStep(step.parts, step.job, entry.visit, step.round, entry.type, settings, step.rehearsal)
+
+
+def _record(tx: Tx, step: StoredStep, settings: Any) -> Result | None:
+    return _as_record_step(step, settings).in_commit(tx)
 
 
 def _approval(tx: Tx, step: StoredStep, settings: Approval) -> Result:
@@ -193,7 +192,7 @@ def _resume_child(tx: Tx, step: StoredStep, child_id: str) -> None:
         step.parts.control.resume(tx, child_id)
 
 
-STORED_STEPS: dict[str, Callable[[Tx, StoredStep, Any], Result]] = {
+STORED_STEPS: dict[str, Callable[[Tx, StoredStep, Any], Result | None]] = {
     FLOW_APPROVAL.name: _approval,
     WORKFLOW_START.name: _start_workflow,
     **dict.fromkeys(RECORD_STEPS, _record),

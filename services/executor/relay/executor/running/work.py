@@ -80,15 +80,13 @@ class Work:
         """Runs in the commit's thread. Gives the result, unless the work must go on outside."""
         if self.entry is None or self.chore in (Chore.CHECK_SOURCE, Chore.MEASURE_ITEMS):
             return None
-        slots, position = self._parts.slots, self.position
+        slots = self._parts.slots
         if self.pool and not slots.take(tx, self.pool, self._row.id, self.entry.visit, clock.now()):
             if self.pool == ENCODE:
                 return Waiting("pool", "Waiting for a turn to encode: each executor runs a few at once.")
             return Waiting("pool", f"Waiting for a place in the pool {self.step.step.pool}.")
         if self.chore == Chore.GATHER_RESULTS or self.step.type.name in STORED_STEPS:
-            stored = StoredStep(
-                self._parts, self._row, self.entry, position.round, position.item, self._job.rehearsal
-            )
+            stored = self._stored(self.entry)
             return stored.gather_results(tx) if self.chore == Chore.GATHER_RESULTS else stored.run(tx)
         if credential := self._connections.get(self.step.type.system or ""):
             self._first_in_line = slots.first_in(tx, SEAT + credential) in (None, self._row.id)
@@ -111,6 +109,10 @@ class Work:
         # A block runs on its job's connections.
         return self._job.plans[""].workflow.connections
 
+    def _stored(self, entry: Entry) -> StoredStep:
+        position = self.position
+        return StoredStep(self._parts, self._row, entry, position.round, position.item, self._job.rehearsal)
+
     async def _run(self) -> Result:
         try:
             if self.chore == Chore.CHECK_SOURCE:
@@ -119,6 +121,8 @@ class Work:
             settings = self.entry.settings or {}
             if self.chore == Chore.MEASURE_ITEMS:
                 return Done({"sizes": await touch([], lambda: _sizes(settings["items"]))})
+            if self.step.type.name in STORED_STEPS:
+                return await self._stored(self.entry).run_outside_commit()
             paths = step_paths(self.step, settings, self.position.item, self._texts)
             await prepare_paths(self._parts, self._job, self.step, paths)
             if self.service and not await self._places.take_turn(self.service):
