@@ -108,9 +108,17 @@ class MountTable:
         return found
 
     def has_point(self, path: str) -> bool:
-        """Whether something is mounted at this very path. It is quick enough for every folder of a walk."""
+        """Whether something is mounted at this very path."""
         path = _firmlinked(path)
         return (path.lower() if self.ignores_case else path) in self._points
+
+    def has_point_named(self, name: str) -> bool:
+        """Whether any mount point's last part is this name."""
+        return (name.lower() if self.ignores_case else name) in self._names
+
+    @cached_property
+    def _names(self) -> frozenset[str]:
+        return frozenset(map(os.path.basename, self._points))
 
     @cached_property
     def _points(self) -> frozenset[str]:

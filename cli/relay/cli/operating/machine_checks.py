@@ -1,5 +1,6 @@
 """What the doctor checks on this machine, whether or not a node is running."""
 
+import asyncio
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -22,6 +23,7 @@ from relay.shared.config import Config
 from relay.shared.database.schema import known_revisions, revision_of
 from relay.shared.encryption import Keyring
 from relay.shared.errors import NotNow
+from relay.shared.files.access import ShareHangs, touch
 from relay.shared.mounts import mount_of
 from relay.shared.node_settings import NodeSettings
 
@@ -157,7 +159,12 @@ def listeners(config: Config, running: bool) -> Iterator[Finding]:
 
 
 def programs(ffmpeg_folder: str) -> Iterator[Finding]:
-    if missing := missing_programs(NodeSettings(ffmpeg_folder=ffmpeg_folder)):
+    try:
+        missing = asyncio.run(touch([], lambda: missing_programs(NodeSettings(ffmpeg_folder=ffmpeg_folder))))
+    except ShareHangs as hang:
+        yield Finding("problem", "ffmpeg", f"Relay cannot look for it. {hang.refusal}")
+        return
+    if missing:
         message = f"Media steps cannot run without {' and '.join(sorted(missing))}."
         yield Finding(
             "warning", "ffmpeg", message, "Install ffmpeg, or name its folder in the setting ffmpeg_folder."

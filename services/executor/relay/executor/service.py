@@ -18,6 +18,7 @@ from relay.api.v1 import (
 from relay.executor.attention.concerns import Concerns
 from relay.executor.attention.entries import count_open
 from relay.executor.attention.service import AttentionServicer
+from relay.executor.commands.launcher import launcher
 from relay.executor.custody.service import FileServicer
 from relay.executor.intake.service import IntakeServicer
 from relay.executor.jobs.service import JobServicer
@@ -35,6 +36,7 @@ from relay.executor.workflows.checking import Checker
 from relay.executor.workflows.service import WorkflowServicer
 from relay.shared.errors import Unavailable
 from relay.shared.service import Host, Service
+from relay.shared.threads import start_thread
 
 QUEUED = Gauge("relay_jobs_queued", "Jobs of the whole node that are waiting for an executor.")
 ATTENTION = Gauge("relay_attention_entries", "Entries on the attention list.")
@@ -74,6 +76,7 @@ class Executor(Service):
 
     async def start(self) -> None:
         parts, engine, loops = self.parts, self._engine, self.host.loops
+        await start_thread(launcher.start)
         await parts.dispatcher.prepare()
         await parts.configuration.refresh()
         parts.credentials.start()

@@ -11,7 +11,7 @@ import os
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
@@ -30,6 +30,7 @@ MOST_UNPROVEN = 8
 MOST_ABANDONED = 32
 _SLOW_SECONDS = 1.0
 _TICK_SECONDS = 0.25
+_AGAIN_SECONDS = 2.0
 _MOST_LINKS = 40
 
 
@@ -92,18 +93,22 @@ class _Share:
 _lock = threading.RLock()
 _shares: dict[Mount, _Share] = {}
 _this_thread = threading.local()
+_put_off: set[asyncio.Task[None]] = set()
 
 
 class Call(Generic[T]):
     """One function's run in its own thread. Most callers want `touch`."""
 
-    def __init__(self, paths: Iterable[AnyPath], function: Callable[[], T], patience: float = 0) -> None:
-        """`patience` is how many seconds the caller bears with a mount that hangs, to save its work."""
+    def __init__(
+        self, paths: Iterable[AnyPath], function: Callable[[], T], patience: Callable[[], float] = lambda: 0
+    ) -> None:
+        """`patience` gives the seconds for which the caller bears with a hang, to save its work."""
         self._paths = list(dict.fromkeys(map(os.fspath, paths)))
         self._function = function
         self._patience = patience
         self._table = MountTable.read()
         self._followed: set[str] = set()
+        self._targets: dict[str, str] = {}
         self._moved_at = time.monotonic()
         self.shares: set[_Share] = set()
         # Nobody waits for it any more.
@@ -130,6 +135,19 @@ class Call(Generic[T]):
                 if self.outcome is None:
                     self._leave()
 
+    async def ended(self) -> None:
+        """Waits for an abandoned call's thread, unless its mount has gone. Raises ShareHangs if one hangs."""
+        while self.outcome and not self.outcome.done():
+            listed = MountTable.read().mounts
+            with _lock:
+                if any(share.mount not in listed for share in self.shares):
+                    return
+                for share in self.shares:
+                    if share.hangs:
+                        raise ShareHangs(share.mount.point)
+                    share.ask()
+            await asyncio.sleep(_TICK_SECONDS)
+
     def moved(self) -> None:
         """Says that the function has made progress, so it is not stuck, however slow its mounts are."""
         self._moved_at = time.monotonic()
@@ -150,7 +168,7 @@ class Call(Generic[T]):
         """Follows the path's links part by part, and enters each mount before it touches it."""
         if path in self._followed or not _is_path(path):
             return
-        self._followed.add(path)
+        self._table = MountTable.read()
         # After a link, `..` means one thing to the system and another once the path has been tidied.
         for spelling in dict.fromkeys([os.path.abspath(path), os.path.join(_start(path), path)]):
             real, share, links = "/", None, 0
@@ -158,35 +176,42 @@ class Call(Generic[T]):
             while pending and links <= _MOST_LINKS:
                 part = os.path.normpath(os.path.join(real, name := pending.pop()))
                 if name == ".." or self._table.has_point(part):
-                    share = self.cross(part)
+                    share = self._cross(part)
                 elif share:
                     with _lock:
                         share.calls[self] = real
-                try:
-                    target = os.readlink(part) if part != real else ""
-                except (FileNotFoundError, NotADirectoryError):
+                if (target := self._target_of(part)) is None:
                     break
-                except OSError:
-                    target = ""
                 if target:
                     links += 1
                     pending += target.split("/")[::-1]
                     real, share = ("/", None) if os.path.isabs(target) else (real, share)
                 else:
                     real = part
+        self._followed.add(path)
 
-    def cross(self, path: str) -> _Share | None:
+    def follow_if_mounted(self, path: str) -> None:
+        if self._table.has_point_named(os.path.basename(path)):
+            self.follow(path)
+
+    def _target_of(self, path: str) -> str | None:
+        """Blank for what is no link, and None for what does not exist."""
+        if path not in self._targets:
+            try:
+                self._targets[path] = os.readlink(path)
+            except (FileNotFoundError, NotADirectoryError):
+                return None
+            except OSError:
+                self._targets[path] = ""
+        return self._targets[path]
+
+    def _cross(self, path: str) -> _Share | None:
         """Enters the mount that holds a path with no links, from the call's own thread."""
         mount = self._table.holding(path)
         while busy := self._enter([mount]):
-            if self.abandoned:
-                raise ShareHangs(mount.point)
             concurrent.futures.wait([self._queue_at(busy)], _TICK_SECONDS)
         with _lock:
             return _shares.get(mount)
-
-    def is_at_mount(self, path: str) -> bool:
-        return self._table.has_point(path)
 
     def _named_mounts(self) -> list[Mount]:
         parts = (part for path in self._paths if _is_path(path) for part in _upwards(os.path.abspath(path)))
@@ -210,15 +235,16 @@ class Call(Generic[T]):
         with _lock:
             if not share.hangs:
                 return share.ask()
-            if time.monotonic() - self._moved_at >= self._patience:
+            if self.abandoned or time.monotonic() - self._moved_at >= self._patience():
                 raise ShareHangs(share.mount.point)
-            return share.probe or concurrent.futures.Future()
+            # One that never ends, so that no callbacks pile up on the probe.
+            return concurrent.futures.Future()
 
     def _watch(self) -> None:
         now = time.monotonic()
         with _lock:
             for share in self.shares:
-                if share.is_silent and now - self._moved_at > HANG_SECONDS + self._patience:
+                if share.is_silent and now - self._moved_at > HANG_SECONDS + self._patience():
                     raise ShareHangs(share.mount.point)
                 if now - share.answered_at > _SLOW_SECONDS:
                     share.ask()
@@ -239,11 +265,33 @@ async def touch(paths: Iterable[AnyPath], function: Callable[[], T]) -> T:
     return await Call(paths, function).result()
 
 
+def touch_when_possible(paths: Sequence[AnyPath], function: Callable[[], object]) -> asyncio.Task[None]:
+    """For tidying up that nobody needs to wait for. While a mount hangs, it is put off, with no thread."""
+
+    async def keep_trying() -> None:
+        while True:
+            try:
+                await touch(paths, function)
+                return
+            except ShareHangs:
+                await asyncio.sleep(_AGAIN_SECONDS)
+
+    _put_off.add(task := asyncio.create_task(keep_trying()))
+    task.add_done_callback(_put_off.discard)
+    return task
+
+
 def reach(*paths: AnyPath) -> None:
     """Accounts further paths to the call that this thread runs. Raises ShareHangs if their mounts hang."""
     if call := _current_call():
         for path in paths:
             call.follow(os.fspath(path))
+
+
+def reach_entry(path: str) -> None:
+    """For each name that a walk comes to, since a share may be mounted there. It is quick if none is."""
+    if call := _current_call():
+        call.follow_if_mounted(path)
 
 
 def hung_mounts() -> set[str]:
@@ -283,11 +331,7 @@ def _share_of(mount: Mount) -> _Share:
 
 
 async def _pause(probe: concurrent.futures.Future[None]) -> None:
-    """Waits a tick at most. A probe that is long overdue gets no more callbacks, which would pile up."""
-    if probe.running():
-        await asyncio.wait([awaitable(probe)], timeout=_TICK_SECONDS)
-    elif not probe.done():
-        await asyncio.sleep(_TICK_SECONDS)
+    await asyncio.wait([awaitable(probe)], timeout=_TICK_SECONDS)
 
 
 def _upwards(path: str) -> Iterator[str]:

@@ -6,6 +6,7 @@ import stat
 from dataclasses import dataclass, field
 
 from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.files.access import reach_entry
 from relay.shared.files.aliases import Spellings, is_same_file
 from relay.shared.files.aside import numbered
 from relay.shared.files.checksums import holds
@@ -86,6 +87,7 @@ def _compare(
         return list(tree.files), [], ""
     for below in tree.folders:
         folder = os.path.normpath(os.path.join(final, below))
+        reach_entry(folder)
         if os.path.islink(folder):
             refuse_links(work.step.context, folder)
         if os.path.lexists(folder) and not os.path.isdir(folder):

@@ -16,9 +16,12 @@ from typing import Self
 from relay.shared import data_folder
 from relay.shared.config import Config
 from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.files.access import reach
 
 _DATA, _KEY, _PROCESSES = "Relay's data folder", "one of Relay's keys", "the system's view of its processes"
 _JOB_ID = re.compile(r"[0-9a-f]{22}")
+# In the data folder. It may be a link to a share.
+_SCRATCH = "scratch"
 Identity = tuple[int, int]
 
 
@@ -48,12 +51,13 @@ class PrivateFiles:
         # After a link, `..` means one thing to the system and another once the path has been tidied.
         if ".." in path.split("/") and (what := self.reached_by(os.path.realpath(path), jobs)):
             return what
-        exempt = bool(jobs) and self.scratch_owner(path) in jobs
-        for part, status in _upwards(path):
-            if exempt and _identity(status) == self._scratch_identity:
-                break
+        upwards = list(_upwards(path))
+        for count, (part, status) in enumerate(upwards, 1):
             if what := self.named_by(part, status):
-                return what
+                # Asked last, since the scratch folder may lie on a share that this path does not need.
+                exempt = bool(jobs) and self.scratch_owner(path) in jobs
+                passed = {_identity(status) for _, status in upwards[:count]}
+                return "" if exempt and self._scratch_identity in passed else what
         return ""
 
     def named_by(self, path: str, status: os.stat_result) -> str:
@@ -70,6 +74,8 @@ class PrivateFiles:
     def scratch_owner(self, path: str) -> str:
         """The id of the job whose scratch folder the path is or lies in, or blank."""
         real = os.path.realpath(os.path.abspath(path))
+        if not any(map(_JOB_ID.fullmatch, real.split("/"))):
+            return ""
         for part, status in _upwards(real):
             if _identity(status) == self._scratch_identity:
                 name = os.path.relpath(real, part).partition("/")[0]
@@ -89,7 +95,7 @@ class PrivateFiles:
         paths = {self.data: _DATA} | dict.fromkeys(self.keys, _KEY)
         # A hard link can give any of these a name outside the folder.
         with suppress(OSError), os.scandir(self.data) as entries:
-            paths |= {each.path: _DATA for each in entries if each.is_file()}
+            paths |= {each.path: _DATA for each in entries if each.name != _SCRATCH and each.is_file()}
         found = {}
         for path, what in paths.items():
             with suppress(OSError):
@@ -98,6 +104,7 @@ class PrivateFiles:
 
     @cached_property
     def _scratch_identity(self) -> Identity | None:
+        reach(self.scratch)
         try:
             return _identity(os.stat(self.scratch))
         except OSError:

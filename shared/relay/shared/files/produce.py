@@ -13,7 +13,7 @@ from relay.shared.files.sources import Tree, source_file
 from relay.shared.files.staging import Stage, hidden_name
 from relay.shared.files.storages import require_space
 from relay.shared.files.syscalls import naming, sync_path
-from relay.shared.files.work import Work, failure_of, in_thread
+from relay.shared.files.work import Work, failure_of, in_thread, tidy_up
 from relay.shared.steps.run import StepRun
 
 
@@ -54,7 +54,7 @@ async def produce(
             produced = await in_thread(step, draft.publish, [draft.final])
     finally:
         if stage := draft.stage:
-            await in_thread(step, lambda work: stage.discard())
+            await tidy_up(step, stage.discard, [stage.path])
     step.carry(produced.path, produced.size)
     return produced
 
@@ -87,6 +87,9 @@ class _Draft:
             return Produced(self.final, source_file(self.final).size, skipped=True)
         require_space(work.node, self.final, size)
         self.stage.create_file()
+        # If the share hung meanwhile, the step has tidied up before the file was there.
+        if work.left_behind:
+            self.stage.discard()
         return None
 
     def publish(self, work: Work) -> Produced:

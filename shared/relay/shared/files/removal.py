@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 from relay.shared import system
+from relay.shared.files.access import reach_entry
 from relay.shared.files.aside import is_aside, numbered
 from relay.shared.files.syscalls import exists, if_offered, locked, naming, sync_path
 
@@ -151,7 +152,7 @@ def clear_scratch(path: str, keep: Callable[[str, os.stat_result], bool]) -> Non
     """Removes a job's working folder, less what `keep` spares, names aside and volumes mounted in it."""
     folders, pending = [], [path]
     while pending:
-        path = pending.pop()
+        reach_entry(path := pending.pop())
         with suppress(OSError):
             if is_aside(os.path.basename(path)) or keep(path, os.lstat(path)) or os.path.ismount(path):
                 continue

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.files.access import reach, reach_entry
 from relay.shared.files.aside import is_aside
 from relay.shared.files.staging import is_temporary
 from relay.shared.files.work import Work
@@ -76,6 +77,7 @@ class Tree:
 
 
 def open_source(path: str) -> io.FileIO:
+    reach(os.path.dirname(path))
     file_status(path)
     return io.FileIO(path, opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW))
 
@@ -140,6 +142,7 @@ def _scan_folder(work: Work, top: str) -> Tree:
             work.check()
             name = os.path.join(below, entry.name)
             refuse_aside(entry.path)
+            reach_entry(entry.path)
             if not entry.is_dir(follow_symlinks=False):
                 tree.files.append(file := found_file(work, entry.path, name))
                 if entry.path.endswith(f"/{MHL_CHAIN}"):

@@ -1,4 +1,4 @@
-"""A step's blocking work, in a thread of its own that stops when the step is cancelled."""
+"""A step's blocking work, in a thread of its own that stops when the step is cancelled or its share hangs."""
 
 import asyncio
 import concurrent.futures
@@ -6,17 +6,18 @@ import errno
 import os
 import threading
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
 from relay.shared.errors import ErrorKind, StepFailed
-from relay.shared.files.storages import require_present, server_error, storages_of
-from relay.shared.node_settings import Storage
+from relay.shared.files.access import Call, ShareHangs, reach
+from relay.shared.files.storages import lies_in, require_present, server_error, storages_of, waiting_for
+from relay.shared.node_settings import NodeSettings, Storage
 from relay.shared.places import Places
 from relay.shared.steps.run import StepRun
-from relay.shared.threads import start_thread
+from relay.shared.threads import awaitable
 
 T = TypeVar("T")
 TICK_SECONDS = 0.1
@@ -35,10 +36,12 @@ _ADVICE = {
     errno.EROFS: " Unlock the volume or mount it for writing, and resume the job.",
     errno.EFBIG: " Use a volume that can hold a file of that size.",
 }
+# The threads that steps have left behind, until they end.
+_left_behind: dict[Call[Any], StepRun] = {}
 
 
 class Stopped(BaseException):
-    """Unwinds the thread of a step that has been cancelled."""
+    """Unwinds the thread of a step that has been cancelled, or has parked without it."""
 
 
 class Work:
@@ -49,9 +52,12 @@ class Work:
         self.node = step.context.node
         self.private = step.private_files()
         self.stop = threading.Event()
+        # The step has parked without this thread, which must do nothing more than undo its own work.
+        self.left_behind = False
+        self.on_progress: Callable[[], None] = lambda: None
         self._loop = asyncio.get_running_loop()
         self._storages: dict[str, Storage] = {}
-        self._paths: set[str] = set()
+        self.paths: set[str] = set()
         self._total, self._passes, self._done = 0.0, 1, 0.0
         self._unit = "bytes"
         self._reported_at = 0.0
@@ -60,19 +66,26 @@ class Work:
         if self.stop.is_set():
             raise Stopped
 
+    def check_not_left_behind(self) -> None:
+        """For work that a cancel lets finish, but that must not go on from what it knew before a hang."""
+        if self.left_behind:
+            raise Stopped
+
     def uses(self, *paths: str) -> None:
-        """Notes the storages that the paths lie in, and requires them now."""
-        self._paths.update(paths)
+        """Notes the mounts and storages that the paths lie on, and requires them now."""
+        self.paths.update(paths)
         self._storages |= {each.name: each for path in paths for each in storages_of(self.node, path)}
+        reach(*paths)
         self.require_storages()
 
     def require_storages(self) -> None:
         require_present(self._storages.values())
+        self.check_not_left_behind()
 
     def require_servers(self) -> None:
         """Fails if a path lies on a share whose server is down, be it a storage or not."""
         # A path may be a file, or the top of its share.
-        for folder in sorted({*self._paths, *map(os.path.dirname, self._paths)}):
+        for folder in sorted({*self.paths, *map(os.path.dirname, self.paths)}):
             if cause := server_error(folder):
                 message = f"{folder} cannot be read ({cause}). Resume the job once its server is back."
                 raise StepFailed(ErrorKind.UNAVAILABLE, message)
@@ -83,6 +96,9 @@ class Work:
         async def asking() -> T:
             return await question
 
+        if self.left_behind and isinstance(question, Coroutine):
+            question.close()
+        self.check_not_left_behind()
         answer = asyncio.run_coroutine_threadsafe(asking(), self._loop)
         while not concurrent.futures.wait([answer], TICK_SECONDS).done:
             self.check()
@@ -120,6 +136,8 @@ class Work:
     def advance(self, amount: float) -> None:
         self.check()
         self._done += amount
+        if amount:
+            self.on_progress()
         if self._total and (now := time.monotonic()) - self._reported_at > TICK_SECONDS:
             self._reported_at = now
             done = min(self._done // self._passes, self._total)
@@ -127,8 +145,12 @@ class Work:
 
 
 async def in_thread(step: StepRun, function: Callable[[Work], T], uses: Iterable[str] = ()) -> T:
-    """An OSError becomes the step's failure. Any failure becomes a wait if a storage has gone meanwhile."""
-    work = Work(step)
+    """Runs a step's work on the paths in `uses`, and on those that it gives to `Work.uses`.
+
+    An OSError becomes the step's failure. Any failure becomes a wait if a storage has gone meanwhile.
+    If a share hangs, this raises ShareHangs, and the step's next try waits here for the thread to end.
+    """
+    work, uses = Work(step), list(uses)
 
     def run() -> T:
         try:
@@ -144,14 +166,52 @@ async def in_thread(step: StepRun, function: Callable[[Work], T], uses: Iterable
             work.require_storages()
             raise failure_of(error) from error
 
-    outcome = start_thread(run)
+    call = Call(uses, run, step.patience)
+    work.on_progress = call.moved
     try:
-        await asyncio.wait([outcome])
+        for earlier, its_step in list(_left_behind.items()):
+            if its_step is not step and (its_step.job_id, its_step.visit) == (step.job_id, step.visit):
+                await earlier.ended()
+        return await call.result()
+    except ShareHangs as hang:
+        work.left_behind = True
+        work.stop.set()
+        if call.outcome:
+            step.patience.run_out()
+        raise naming_storage(hang, work.node, [*uses, *work.paths]) from None
     except asyncio.CancelledError:
         work.stop.set()
-        await asyncio.wait([outcome], timeout=_TIDY_SECONDS)
+        if call.outcome:
+            await asyncio.wait([awaitable(call.outcome)], timeout=_TIDY_SECONDS)
+        # Whatever it knows will be stale by the time that it gets out.
+        work.left_behind = True
         raise
-    return outcome.result()
+    finally:
+        _note_if_running(call, step)
+
+
+async def tidy_up(step: StepRun, function: Callable[[], object], paths: Iterable[str]) -> None:
+    """Removes a step's hidden files, unless their share hangs. The next try or the executor does it then."""
+    call, task = Call(paths, function), asyncio.current_task()
+    try:
+        with suppress(ShareHangs, TimeoutError):
+            await asyncio.wait_for(call.result(), _TIDY_SECONDS if task and task.cancelling() else None)
+    finally:
+        _note_if_running(call, step)
+
+
+def _note_if_running(call: Call[Any], step: StepRun) -> None:
+    if call.outcome and not call.outcome.done():
+        _left_behind[call] = step
+        awaitable(call.outcome).add_done_callback(lambda _: _left_behind.pop(call))
+
+
+def naming_storage(hang: ShareHangs, node: NodeSettings, paths: Iterable[str]) -> ShareHangs:
+    """The same wait, in the name of a storage on that mount that holds one of the paths."""
+    for storage in (each for path in paths for each in storages_of(node, path)):
+        if lies_in(storage.path, hang.point):
+            return ShareHangs(hang.point, waiting_for(storage, f"{storage.path} does not answer").message)
+    return hang
 
 
 def failure_of(error: OSError) -> StepFailed:

@@ -6,18 +6,20 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from relay.shared import clock
 from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.files.access import Call
+from relay.shared.files.patience import Patience
 from relay.shared.files.private import PrivateFiles
 from relay.shared.ledger import Confirmed, Ledger, NotApplied, Send, SendKey
 from relay.shared.node_settings import NodeSettings
 from relay.shared.places import Places
 from relay.shared.steps.item import item_of
-from relay.shared.threads import start_thread
 
 # {"kind": ..., ...}: one piece of news from a running step, for its history.
 Report = dict[str, Any]
@@ -68,6 +70,11 @@ class StepRun(ABC):
     def key(self) -> str:
         """The same for every attempt at this step run, across crashes and resumes, and for no other."""
         return hashlib.sha256(f"{self.job_id}/{self.visit}".encode()).hexdigest()[:32]
+
+    @cached_property
+    def patience(self) -> Patience:
+        """It grows from the step's first use of a file."""
+        return Patience(self.job_id, self.visit)
 
     @abstractmethod
     def private_files(self) -> PrivateFiles:
@@ -134,7 +141,8 @@ class StepRun(ABC):
 
     async def produces(self, path: str, size: int, modified_ns: int) -> None:
         """Call before a file gets its final name, so that it does not fire this workflow's watch folder."""
-        self.report_output(path, size, modified_ns, await start_thread(lambda: Places().names(path)))
+        places = await Call([path], lambda: Places().names(path), self.patience).result()
+        self.report_output(path, size, modified_ns, places)
 
     def report_output(self, path: str, size: int, modified_ns: int, places: list[str]) -> None:
         facts = {"path": path, "size": size, "modified_ns": modified_ns, "places": places}

@@ -11,14 +11,15 @@ from urllib.parse import quote, urlencode
 import httpx
 
 from relay.connectors.failures import MaybeApplied, Refused
+from relay.connectors.http.unsent import waiting_unsent
 from relay.connectors.remote_step import RemoteStep
 from relay.shared import jsontext
 from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.files.access import Call, ShareHangs, touch_when_possible
 from relay.shared.files.paths import absolute
 from relay.shared.files.sources import empty_source, open_source
 from relay.shared.files.work import failure_of
 from relay.shared.steps.types.http import HttpRequest
-from relay.shared.threads import start_thread
 
 Content = bytes | AsyncIterator[bytes] | None
 _PIECE = 1 << 20
@@ -76,20 +77,27 @@ async def file_body(
     settings: HttpRequest, step: RemoteStep, files: ExitStack
 ) -> tuple[dict[str, str], Content]:
     """The same for a body that is streamed from files. They stay open until `files` is closed."""
+    paths = list(settings.multipart_files.values()) if settings.file is None else [settings.file]
+    opened = ExitStack()
+    # Closing a file asks its server, too.
+    files.callback(touch_when_possible, paths, opened.close)
 
     def prepare() -> tuple[dict[str, str], Iterator[bytes]]:
         if settings.file is None:
             named = settings.multipart_files.items()
-            return _multipart(settings, {name: _open(path, settings, files) for name, path in named})
-        file = _open(settings.file, settings, files)
+            return _multipart(settings, {name: _open(path, settings, opened) for name, path in named})
+        file = _open(settings.file, settings, opened)
         headers = {
             "Content-Type": guess_type(settings.file)[0] or "application/octet-stream",
             "Content-Length": str(os.fstat(file.fileno()).st_size),
         }
         return headers, iter(lambda: file.read(_PIECE), b"")
 
-    headers, pieces = await start_thread(prepare)
-    return headers, _streamed(pieces, int(headers["Content-Length"]), step)
+    with waiting_unsent():
+        headers, pieces = await Call(paths, prepare, step.patience).result()
+    # From here on, to give up is to break off the request.
+    patience = max(step.patience(), settings.timeout)
+    return headers, _streamed(pieces, int(headers["Content-Length"]), step, paths, patience)
 
 
 def _open(path: str, settings: HttpRequest, files: ExitStack) -> BinaryIO:
@@ -116,20 +124,31 @@ def _multipart(settings: HttpRequest, files: dict[str, BinaryIO]) -> tuple[dict[
     return {name.title(): value for name, value in encoded.headers.items()}, iter(encoded.stream)
 
 
-async def _streamed(pieces: Iterator[bytes], size: int, step: RemoteStep) -> AsyncIterator[bytes]:
+async def _streamed(
+    pieces: Iterator[bytes], size: int, step: RemoteStep, paths: list[str], patience: float
+) -> AsyncIterator[bytes]:
     def gather() -> bytes:
         gathered = bytearray()
         while len(gathered) < _PIECE and (piece := next(pieces, None)) is not None:
             gathered += piece
         return bytes(gathered)
 
+    async def read_on() -> bytes:
+        return await Call(paths, gather, lambda: patience).result()
+
     done = 0
     try:
-        while (data := await start_thread(gather)) and (done := done + len(data)) <= size:
+        while (data := await read_on()) and (done := done + len(data)) <= size:
             yield data
             step.progress(done, size)
-    except OSError as error:
-        raise MaybeApplied(ErrorKind.TRANSPORT, f"The file could not be read on: {error.strerror}.") from None
+    except (OSError, ShareHangs) as error:
+        cause = (
+            error.strerror if isinstance(error, OSError) else f"the share at {error.point} does not answer"
+        )
+        failure = MaybeApplied(ErrorKind.TRANSPORT, f"The file could not be read on: {cause}.")
+        # It says nothing of the server.
+        failure.health = None
+        raise failure from None
     if done != size:
         raise MaybeApplied(ErrorKind.CONFLICT, "The file changed in size while it was being sent.")
 

@@ -8,17 +8,21 @@ import httpx
 
 from relay.connectors.failures import Refused, Unusable
 from relay.connectors.http.replies import Reply, reply_of
+from relay.connectors.http.unsent import waiting_unsent
 from relay.connectors.network.answer import Answer
 from relay.connectors.recovery import Recovery
 from relay.connectors.remote_step import RemoteStep
 from relay.connectors.transfer.reading import Meter
 from relay.connectors.transfer.receiving import Sink
 from relay.shared.errors import ErrorKind, StepFailed, StepWaits
+from relay.shared.files.access import ShareHangs
 from relay.shared.files.paths import absolute
 from relay.shared.files.produce import Produced, produce
 from relay.shared.files.work import in_thread
 
 WITHOUT_CONTENT = (204, 205)
+# How long an answer that cannot be asked for again is held for a share that hangs.
+_ONLY_ANSWER_SECONDS = 120
 
 
 class _OnlyLooked(Exception):
@@ -43,7 +47,7 @@ class Download:
 
         async def look(hidden: str) -> None:
             if self._if_exists == "fail" and await in_thread(
-                self._step, lambda _: os.path.lexists(self._path)
+                self._step, lambda _: os.path.lexists(self._path), [self._path]
             ):
                 raise StepFailed(
                     ErrorKind.CONFLICT,
@@ -52,7 +56,7 @@ class Download:
                 )
             raise _OnlyLooked
 
-        with suppress(_OnlyLooked):
+        with suppress(_OnlyLooked), waiting_unsent():
             await self._produce(look, self._if_exists, 0, Refused)
 
     async def take(self, answer: Answer, method: str, only_once: bool) -> Reply:
@@ -66,12 +70,20 @@ class Download:
         total = int(stated) if stated.isdecimal() and "content-encoding" not in answer.headers else 0
         # If the name has been taken since the check, such an answer is kept beside it.
         spare = only_once and self._if_exists == "fail"
-        saved = await self._produce(
-            lambda hidden: self._stream(answer, hidden, total),
-            "rename" if spare else self._if_exists,
-            total,
-            Unusable,
-        )
+        if only_once:
+            self._step.patience.least = _ONLY_ANSWER_SECONDS
+        try:
+            saved = await self._produce(
+                lambda hidden: self._stream(answer, hidden, total),
+                "rename" if spare else self._if_exists,
+                total,
+                Unusable,
+            )
+        except StepWaits as wait:
+            if not only_once:
+                raise
+            what = "does not answer" if isinstance(wait, ShareHangs) else "has gone away"
+            raise Unusable(ErrorKind.UNAVAILABLE, f"The storage of {self._path} {what}.") from wait
         if spare and saved.path != self._path:
             message = (
                 f"{self._path} was taken while the request was under way. The answer is in {saved.path}."
@@ -88,12 +100,10 @@ class Download:
     async def _produce(
         self, write: Callable[[str], Awaitable[None]], if_exists: str, size: int, sort: type[Refused]
     ) -> Produced:
-        """A send cannot wait for a storage, and its not_found is meant for the server's answer."""
+        """A request's not_found is meant for the server's answer."""
         step = self._step
         try:
             return await produce(step, self._path, if_exists, write, size, turn=await step.next_turn())
-        except StepWaits as wait:
-            raise sort(ErrorKind.UNAVAILABLE, f"The storage of {self._path} has gone away.") from wait
         except StepFailed as failure:
             kind = ErrorKind.UNAVAILABLE if failure.kind is ErrorKind.NOT_FOUND else failure.kind
             raise sort(kind, failure.message) from None

@@ -69,14 +69,15 @@ def read_at(file: SourceFile, offset: int, count: int) -> bytes:
     return data
 
 
+async def read_piece(step: StepRun, file: SourceFile, offset: int, count: int) -> bytes:
+    return await in_thread(step, lambda _: read_at(file, offset, count), [file.path])
+
+
 async def stream(
     step: StepRun, file: SourceFile, start: int, end: int, reached: Callable[[int], None]
 ) -> AsyncIterator[bytes]:
-    async def chunk_at(offset: int) -> bytes:
-        return await in_thread(step, lambda _: read_at(file, offset, min(CHUNK, end - offset)), [file.path])
-
     for offset in range(start, end, CHUNK):
-        yield await chunk_at(offset)
+        yield await read_piece(step, file, offset, min(CHUNK, end - offset))
         reached(min(offset + CHUNK, end))
 
 

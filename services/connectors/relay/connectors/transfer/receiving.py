@@ -80,7 +80,9 @@ async def receive(
                     ErrorKind.TRANSPORT, f"Only {sink.offset:,} of {remote.size:,} bytes came."
                 )
 
-        await recovery.read(f"Fetching {remote.location}", attempt)
+        # A parked step loses its hidden file, and a checksum that is half taken cannot be stored.
+        with recovery.backoff.staying(lambda: sink.offset):
+            await recovery.read(f"Fetching {remote.location}", attempt)
         await sink.flush()
         checksum = sink.digest.hexdigest()
         if remote.size not in (None, sink.offset) or remote.checksum not in ("", checksum):

@@ -3,7 +3,7 @@ import os
 import signal
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
@@ -12,10 +12,12 @@ from relay.executor.commands.capture import Capture, last_line
 from relay.executor.commands.own_files import noting_own_files
 from relay.executor.commands.process import NotStarted, run_program
 from relay.executor.local_step import LocalStep, runs
-from relay.shared import jsontext
+from relay.shared import heavy, jsontext
 from relay.shared.durations import describe_duration
 from relay.shared.errors import ErrorKind, Invalid, StepFailed, Unavailable
+from relay.shared.files.access import reach
 from relay.shared.files.paths import absolute
+from relay.shared.files.storages import server_error
 from relay.shared.files.work import Work, in_thread
 from relay.shared.hiding import hider
 from relay.shared.steps.result import Done
@@ -54,7 +56,9 @@ async def run_command(settings: RunCommand, step: LocalStep) -> Done:
 @runs(SCRIPT_PYTHON)
 async def run_python(settings: RunPython, step: LocalStep) -> Done:
     context = {name: value for name, value in step.scope().items() if not name.startswith("_")}
-    request = jsontext.dumps({"code": settings.code, "context": context}).encode()
+    request = await heavy.run(
+        lambda: jsontext.dumps({"code": settings.code, "context": context}).encode(), step.workflow
+    )
     child = _Child(step, settings, "The Python script")
 
     def run(work: Work) -> dict[str, Any]:
@@ -62,9 +66,9 @@ async def run_python(settings: RunPython, step: LocalStep) -> Done:
             given.write(request)
             given.seek(0)
             # -P keeps Relay's own modules beside the child's program off the script's import path.
-            arguments = [sys.executable, "-P", "-u", "-X", "utf8", _PYTHON_CHILD, str(returned.fileno())]
+            arguments = [sys.executable, "-P", "-u", "-X", "utf8", _PYTHON_CHILD]
             try:
-                child.run(work, arguments, given, [returned.fileno()])
+                child.run(work, arguments, given, returned)
             finally:
                 for capture, level in ((child.stdout, "info"), (child.stderr, "warning")):
                     for line in hider.hide(capture.text()).splitlines()[-_MOST_LOG_LINES:]:
@@ -104,6 +108,7 @@ class _Child:
 
         async def transmit() -> dict[str, Any]:
             try:
+                # It names no paths, so that no hang makes the step give up a command that has begun.
                 return await in_thread(step, run)
             except asyncio.CancelledError:
                 # Relay ended it on purpose, so there is no unknown outcome for a person to settle.
@@ -135,12 +140,16 @@ class _Child:
             raise self._stopped() from None
 
     def run(
-        self, work: Work, arguments: list[str], stdin: IO[bytes] | None = None, pass_fds: Sequence[int] = ()
+        self,
+        work: Work,
+        arguments: list[str],
+        stdin: IO[bytes] | None = None,
+        answer: IO[bytes] | None = None,
     ) -> None:
         sinks = self.stdout.add, self.stderr.add
         try:
             code = run_program(
-                work, arguments, *sinks, env=self._env, cwd=self._cwd, stdin=stdin, pass_fds=pass_fds
+                work, arguments, *sinks, env=self._env, cwd=self._cwd, stdin=stdin, answer=answer
             )
         except NotStarted as error:
             message = f"{self._what} could not be started: {error}."
@@ -171,6 +180,11 @@ class _Child:
         return StepFailed(ErrorKind.TIMEOUT, message, details, maybe_applied=applied)
 
     def _prepare_folder(self, work: Work) -> None:
+        item = self._step.context.item
+        for folder in (self._cwd, *([os.path.dirname(item["path"])] if item else [])):
+            reach(folder)
+            # Only to wait here if it hangs, which the client's cache might hide until the command has begun.
+            server_error(folder)
         if not self._settings.cwd:
             os.makedirs(self._cwd, exist_ok=True)
         elif not os.path.isdir(self._cwd):
@@ -180,7 +194,8 @@ class _Child:
         credentials = self._step.credentials
         for name, credential_id in self._settings.secrets.items():
             if not credentials.loaded.is_set():
-                raise Unavailable("Waiting for the connectors service, which holds this step's secrets.")
+                waiting = "Waiting for the connectors service, which holds this step's secrets."
+                raise Unavailable(f"{waiting} {credentials.why_not_loaded}".strip())
             credential = credentials.by_id.get(credential_id)
             if credential is None or credential.kind != "secret":
                 message = (

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 
 from relay.executor.local_step import LocalStep
-from relay.shared.threads import start_thread
+from relay.shared.files.access import ShareHangs, reach, touch
 
 # Under any usual settle time, since a command may go on long after it has finished a file.
 _EVERY_SECONDS = 0.1
@@ -23,19 +23,27 @@ async def noting_own_files(step: LocalStep, values: Iterable[str], cwd: str) -> 
     if not paths:
         yield
         return
-    noted = await start_thread(lambda: _stamps(paths))
+    # Raises ShareHangs, so a command that names a path on such a share does not begin.
+    noted = await touch(paths, lambda: _stamps(paths))
+
+    async def stamps_now() -> Stamps:
+        """Once it has begun, a share that hangs must not park the step, which would run the command again."""
+        with suppress(ShareHangs):
+            return await touch([], lambda: _stamps(paths))
+        return {}
 
     async def note(stamps: Stamps) -> None:
         for path, stamp in stamps.items():
             if noted.get(path) != stamp:
-                await step.produces(path, *stamp)
-                noted[path] = stamp
+                with suppress(ShareHangs):
+                    await step.produces(path, *stamp)
+                    noted[path] = stamp
 
     async def follow() -> None:
         before: Stamps = {}
         while True:
             await asyncio.sleep(_EVERY_SECONDS)
-            now = await start_thread(lambda: _stamps(paths))
+            now = await stamps_now()
             await note({path: stamp for path, stamp in now.items() if before.get(path) == stamp})
             before = now
 
@@ -48,15 +56,16 @@ async def noting_own_files(step: LocalStep, values: Iterable[str], cwd: str) -> 
         finally:
             follower.cancel()
     except Exception:
-        await note(await start_thread(lambda: _stamps(paths)))
+        await note(await stamps_now())
         raise
-    await note(await start_thread(lambda: _stamps(paths)))
+    await note(await stamps_now())
 
 
 def _stamps(paths: list[str]) -> Stamps:
     stamps = {}
     for path in paths:
-        with suppress(OSError, ValueError):
+        with suppress(OSError, ValueError, ShareHangs):
+            reach(path)
             if stat.S_ISREG((status := os.lstat(path)).st_mode):
                 stamps[path] = status.st_size, status.st_mtime_ns
     return stamps

@@ -2,18 +2,15 @@
 
 import os
 import selectors
-import signal
-import subprocess
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from typing import IO
 
+from relay.executor.commands.launcher import Launched, launcher
 from relay.shared.files.work import TICK_SECONDS, Work
 
 Sink = Callable[[bytes], object]
-# Leads the group and reads a pipe that only the executor holds. However the executor dies, the pipe closes.
-_GUARDIAN = ["/bin/sh", "-c", "trap '' HUP INT QUIT TERM TSTP TTIN TTOU USR1 USR2; read _; kill -KILL 0"]
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ", "TMPDIR")
 # How long a program has to tidy up after SIGTERM, and its children to finish printing after it exits.
 _GRACE_SECONDS = 0.5
@@ -39,93 +36,65 @@ def run_program(
     env: Mapping[str, str] | None = None,
     cwd: str | None = None,
     stdin: IO[bytes] | None = None,
-    pass_fds: Sequence[int] = (),
+    answer: IO[bytes] | None = None,
 ) -> int:
-    """Returns the exit code, or minus the signal that ended it. Nothing of the group is left running."""
+    """Returns the exit code, or minus the signal that ended it. Nothing of the group is left running.
+
+    `answer` is a file for it to write to, whose descriptor's number it gets as its last argument.
+    """
     work.check()
-    with _process_group() as group:
+    with ExitStack() as stack:
+        sinks = {}
         try:
-            process = subprocess.Popen(
-                arguments,
-                stdin=stdin or subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                env=clean_environment() | dict(env or {}),
-                cwd=cwd,
-                pass_fds=pass_fds,
-                process_group=group,
-            )
-        except OSError as error:
-            # The codes are those that a shell gives.
-            raise NotStarted(
-                str(error.strerror), 127 if isinstance(error, FileNotFoundError) else 126
-            ) from None
+            with ExitStack() as handed_over:
+                descriptors = [(stdin or handed_over.enter_context(open(os.devnull, "rb"))).fileno()]
+                for sink in (stdout, stderr):
+                    ours, theirs = os.pipe()
+                    stack.callback(os.close, ours)
+                    handed_over.callback(os.close, theirs)
+                    sinks[ours] = sink
+                    descriptors.append(theirs)
+                descriptors += [answer.fileno()] if answer else []
+                variables = clean_environment() | dict(env or {})
+                program = launcher.launch(arguments, variables, cwd or os.getcwd(), descriptors)
         except ValueError:
             raise NotStarted("an argument or variable holds a NUL or is not valid text", 126) from None
-        with process:
-            assert process.stdout and process.stderr
-            try:
-                _follow(work, process, {process.stdout.fileno(): stdout, process.stderr.fileno(): stderr})
-            finally:
-                _end(process, group)
-        return process.returncode
+        stack.callback(_end, program)
+        return _follow(work, program, sinks)
 
 
-@contextmanager
-def _process_group() -> Iterator[int]:
-    """The guardian comes first, so there is no moment at which the program runs unguarded."""
-    with subprocess.Popen(
-        _GUARDIAN,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        env={},
-        cwd="/",
-        process_group=0,
-    ) as guardian:
-        try:
-            yield guardian.pid
-        finally:
-            # Until the guardian has been waited for, no other group can have this number.
-            _signal(guardian.pid, signal.SIGKILL)
-
-
-def _follow(work: Work, process: subprocess.Popen[bytes], sinks: dict[int, Sink]) -> None:
+def _follow(work: Work, program: Launched, sinks: dict[int, Sink]) -> int:
     deadline = None
     with selectors.DefaultSelector() as selector:
         for descriptor, sink in sinks.items():
             selector.register(descriptor, selectors.EVENT_READ, sink)
-        while selector.get_map():
+        # A child left in the background keeps the pipes open for as long as it likes.
+        while selector.get_map() and not (deadline and time.monotonic() > deadline):
             work.check()
-            if deadline is None and process.poll() is not None:
+            if deadline is None and _exit_code(program, 0) is not None:
                 deadline = time.monotonic() + _GRACE_SECONDS
             for key, _ in selector.select(TICK_SECONDS):
                 if data := os.read(key.fd, 1 << 20):
                     key.data(data)
                 else:
                     selector.unregister(key.fd)
-            # A child left in the background keeps the pipes open for as long as it likes.
-            if deadline and time.monotonic() > deadline:
-                return
-    while process.returncode is None:
+    while (code := _exit_code(program, TICK_SECONDS)) is None:
         work.check()
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(TICK_SECONDS)
+    return code
 
 
-def _end(process: subprocess.Popen[bytes], group: int) -> None:
-    if process.poll() is None:
-        _signal(group, signal.SIGTERM)
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(_GRACE_SECONDS)
-    if process.returncode is None:
-        # It may have left for a group of its own, as `timeout` and interactive shells do.
-        _signal(process.pid, signal.SIGKILL)
-        process.kill()
-    _signal(group, signal.SIGKILL)
+def _exit_code(program: Launched, seconds: float) -> int | None:
+    try:
+        return program.wait(seconds)
+    except OSError as error:
+        # The codes are those that a shell gives.
+        raise NotStarted(str(error.strerror), 127 if isinstance(error, FileNotFoundError) else 126) from None
 
 
-def _signal(group: int, number: int) -> None:
-    # macOS answers "not permitted" for a group that has only zombies left.
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(group, number)
+def _end(program: Launched) -> None:
+    """A program that is stuck on a share may outlast even SIGKILL, and is not waited for."""
+    with suppress(OSError):
+        if program.wait(0) is None:
+            program.terminate()
+            program.wait(_GRACE_SECONDS)
+    program.kill(_GRACE_SECONDS)

@@ -12,13 +12,13 @@ from relay.executor.storages.state import state_of
 from relay.shared import jsontext, rpc
 from relay.shared.config import Config
 from relay.shared.database import Database
-from relay.shared.errors import Invalid, NotFound
+from relay.shared.errors import Invalid, NotFound, NotNow
+from relay.shared.files.access import ShareHangs, reach, touch
 from relay.shared.files.private import PrivateFiles
 from relay.shared.files.storages import GB
 from relay.shared.hiding import hider
 from relay.shared.jsontext import printable
 from relay.shared.node_settings import NodeSettings
-from relay.shared.threads import start_thread
 
 _MOST_FOLDERS = 5000
 
@@ -64,7 +64,9 @@ class FileServicer(files_pb2_grpc.FileServiceServicer):
     ) -> pb.ListFoldersResponse:
         path = os.path.abspath(request.path or "/")
         try:
-            folders = await start_thread(lambda: _folders_in(path, PrivateFiles.of(self._config)))
+            folders = await touch([path], lambda: _folders_in(path, PrivateFiles.of(self._config)))
+        except ShareHangs as hang:
+            raise NotNow(printable(hang.refusal)) from None
         except (FileNotFoundError, NotADirectoryError, ValueError):
             raise NotFound(f"There is no folder {path}.") from None
         except OSError as error:
@@ -102,5 +104,15 @@ def _folders_in(path: str, private: PrivateFiles) -> list[str]:
     if what := private.reached_by(path):
         raise Invalid(f"{path} leads to {what}, which no workflow may use. Choose a folder outside it.")
     with os.scandir(path) as entries:
-        names = [entry.name for entry in entries if not entry.name.startswith(".") and entry.is_dir()]
+        names = [entry.name for entry in entries if not entry.name.startswith(".") and _is_folder(entry)]
     return [printable(name) for name in sorted(names, key=str.casefold)[:_MOST_FOLDERS]]
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    """A link into a share that is known to hang is taken for one, so that its neighbours can be listed."""
+    try:
+        if entry.is_symlink():
+            reach(entry.path)
+    except ShareHangs:
+        return True
+    return entry.is_dir()

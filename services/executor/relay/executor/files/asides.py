@@ -17,12 +17,13 @@ from relay.executor.files.tables import asides
 from relay.shared import jsontext
 from relay.shared.database import Database, Tx, insert_new
 from relay.shared.files import removal
+from relay.shared.files.access import ShareHangs, touch
 from relay.shared.files.aside import aside_name
 from relay.shared.files.removal import Aside
 from relay.shared.jsontext import printable
+from relay.shared.loops import each_of
 from relay.shared.presence import Presence
 from relay.shared.steps.run import StepRun
-from relay.shared.threads import start_thread
 
 LEFT_ASIDE = "left_aside"
 # A share that hangs must not keep the files on others waiting.
@@ -38,6 +39,10 @@ class AsideRecord(NamedTuple):
     workflow: str
     mount_point: str
     paths: list[str]
+
+    @property
+    def folders(self) -> list[str]:
+        return [self.mount_point, *dict.fromkeys(map(os.path.dirname, self.paths))]
 
     def sources(self) -> list[Aside]:
         """Each record has names of its own, so a former owner that wakes touches none of the new one's."""
@@ -67,7 +72,7 @@ class Asides:
         self._database = database
         self._presence = presence
         self._in_use: set[str] = set()
-        self._returning: dict[str, asyncio.Future[object]] = {}
+        self._returning: dict[str, asyncio.Task[dict[str, str]]] = {}
 
     async def commit(self, record: AsideRecord, visit: int) -> None:
         """Call before the first rename, and `release` afterwards, whatever happens."""
@@ -98,21 +103,22 @@ class Asides:
         """Also serves a job that is cancelled, held or paused, and so does not come to its step again."""
         owner = asides.c.owner
         unused = (owner == self._presence.id) & asides.c.id.not_in(list(self._in_use))
-        for record in await self._read(unused | ~self._presence.alive(owner)):
-            if record.id in self._in_use:
-                continue
-            if record.id not in self._returning:
-                self._returning[record.id] = start_thread(record.put_back)
-            returning = self._returning[record.id]
-            await asyncio.wait([returning], timeout=_PATIENCE_SECONDS)
-            if not returning.done():
-                cause = "its volume does not answer"
-            elif error := self._returning.pop(record.id).exception():
-                cause = getattr(error, "strerror", None) or type(error).__name__
-            else:
+        await each_of(await self._read(unused | ~self._presence.alive(owner)), self._put_back)
+
+    async def _put_back(self, record: AsideRecord) -> None:
+        if record.id in self._in_use:
+            return
+        if record.id not in self._returning:
+            self._returning[record.id] = asyncio.create_task(touch(record.folders, record.put_back))
+            await asyncio.wait([self._returning[record.id]], timeout=_PATIENCE_SECONDS)
+        cause = "its volume does not answer"
+        if self._returning[record.id].done():
+            if (error := self._returning.pop(record.id).exception()) is None:
                 await self.forget(record)
-                continue
-            await self._database.write(partial(_announce, record=record, cause=cause))
+                return
+            if not isinstance(error, ShareHangs):
+                cause = getattr(error, "strerror", None) or type(error).__name__
+        await self._database.write(partial(_announce, record=record, cause=cause))
 
     async def _read(self, which: ColumnElement[bool]) -> list[AsideRecord]:
         rows = await self._database.read(lambda tx: tx.execute(select(asides).where(which)).all())

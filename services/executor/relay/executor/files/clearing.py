@@ -54,6 +54,7 @@ def remove_proven(
         work.check()
         if not proven[path].stamp.matches(Stamp.of(os.lstat(path))):
             require_unchanged(work, proven[path], algorithm)
+        work.check_not_left_behind()
 
     def look(sources: Sequence[Aside]) -> None:
         work.require_storages()
@@ -66,6 +67,7 @@ def remove_proven(
                 file = proven[path]
                 if last_look.look(work, file, aside, witnesses[file.name], algorithm, turn == 0):
                     read_again.append(path)
+            work.check_not_left_behind()
             if not read_again:
                 return
         raise changed_meanwhile(f"A copy of {read_again[0]}")
@@ -74,6 +76,7 @@ def remove_proven(
         with names_aside(work, step, list(proven)) as sources:
             for path in removal.remove_after_last_look(sources, unchanged, look):
                 removed.add(proven[path].name)
+                work.check_not_left_behind()
     for file in files:
         if file.is_disposable:
             removal.remove_as_told(file.path)
@@ -115,6 +118,7 @@ def undo_interrupted(work: Work, step: LocalStep, tree: Tree | None) -> None:
 def remove_folders(work: Work, tree: Tree) -> None:
     """Removes those that are empty now. The top of a volume stays."""
     for below in reversed(tree.folders):
+        work.check_not_left_behind()
         folder = os.path.normpath(os.path.join(tree.path, below))
         if os.path.ismount(folder) or not os.path.isdir(folder):
             continue

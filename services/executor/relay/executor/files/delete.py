@@ -11,6 +11,7 @@ from relay.executor.files.upload_proof import UploadProof
 from relay.executor.local_step import LocalStep
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.files import removal
+from relay.shared.files.access import reach_entry
 from relay.shared.files.aliases import is_same_file
 from relay.shared.files.aside import is_aside
 from relay.shared.files.checksums import holds, source_checksum
@@ -168,7 +169,7 @@ def _everything_in(work: Work, path: str) -> Tree:
         for name in sorted(os.listdir(os.path.join(path, below))):
             work.check()
             relative = os.path.join(below, name)
-            inside = os.path.join(path, relative)
+            reach_entry(inside := os.path.join(path, relative))
             work.private.refuse_entry(inside, status := os.lstat(inside))
             if is_aside(name):
                 continue

@@ -178,6 +178,7 @@ class Destination:
             raise FileExistsError(errno.EEXIST, "The folder changed meanwhile", self.final)
         if self.by_rename:
             make_folders(self._work, os.path.dirname(self.final))
+            self._work.check_not_left_behind()
             rename_new(self._tree.path, self.final)
             self.renamed_whole = True
             return
@@ -187,6 +188,7 @@ class Destination:
             with if_offered(errno.EPERM):
                 os.utime(folder, ns=(modified_ns, modified_ns))
             sync_path(folder)
+        self._work.check_not_left_behind()
         with naming(self.final):
             rename_new(self._staged_folder, self.final)
 
@@ -202,6 +204,7 @@ class Destination:
 
     def _rename_staged(self) -> None:
         for file in self.placement.needed:
+            self._work.check_not_left_behind()
             with naming(place := self.place(file)):
                 self.placement.put(file, self._staged[file.name], place)
             del self._staged[file.name]
@@ -213,6 +216,7 @@ class Destination:
 
     def _rename_sources(self) -> None:
         """All of them or none."""
+        self._work.check_not_left_behind()
         renamed = []
         try:
             for file in self.placement.needed:

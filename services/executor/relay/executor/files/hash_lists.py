@@ -25,6 +25,7 @@ from ascmhl.traverse import post_order_lexicographic
 from ascmhl.utils import datetime_now_filename_string, datetime_now_isostring
 
 from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.files.access import reach
 from relay.shared.files.checksums import chunks
 from relay.shared.files.disk import apply_mode
 from relay.shared.files.paths import refuse_links
@@ -33,6 +34,7 @@ from relay.shared.files.sources import MHL_CHAIN, file_status, is_real_folder, o
 from relay.shared.files.staging import Stage, hidden_name
 from relay.shared.files.syscalls import locked, naming, sync_path
 from relay.shared.files.work import Work
+from relay.shared.mounts import MountTable
 
 _NOT_XML = re.compile("[\0-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -99,6 +101,8 @@ class _Survey:
     def __init__(self, work: Work, folder: str, known: Mapping[str, str], algorithm: str) -> None:
         self._work, self._folder, self._known, self._algorithm = work, folder, known, algorithm
         self.findings = Findings(folder)
+        # The library's own walks go into every share that is mounted further down.
+        reach(*(mount.point for mount in MountTable.read().below(os.path.realpath(folder))))
         self.history = _load(folder)
         self.session = MHLGenerationCreationSession(
             self.history, MHLIgnoreSpec(self.history.latest_ignore_patterns())

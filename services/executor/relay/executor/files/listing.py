@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from relay.shared import clock
 from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.files.access import reach_entry
 from relay.shared.files.aside import is_aside
 from relay.shared.files.globs import Globs
 from relay.shared.files.sources import file_status, is_real_folder
@@ -77,7 +78,8 @@ class _Lister:
                     continue
                 # Someone may take a file away while the folder is being read.
                 with suppress(FileNotFoundError):
-                    status = os.lstat(path := os.path.join(self._top, relative))
+                    reach_entry(path := os.path.join(self._top, relative))
+                    status = os.lstat(path)
                     if self._work.private.named_by(path, status):
                         continue
                     if settings.recursive and stat.S_ISDIR(status.st_mode):
@@ -137,7 +139,8 @@ class _Lister:
         for name in os.listdir(os.path.join(self._top, folder)):
             self._work.check()
             relative = os.path.join(folder, name)
-            status = os.lstat(path := os.path.join(self._top, relative))
+            reach_entry(path := os.path.join(self._top, relative))
+            status = os.lstat(path)
             if not self._work.private.named_by(path, status):
                 yield relative, status
 

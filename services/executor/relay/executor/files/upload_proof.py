@@ -55,6 +55,8 @@ class UploadProof:
         self._copies: dict[str, _Copy] = {}
         self._asking: asyncio.Task[Any] | None = None
         self._read_bytes = self._total_bytes = 0
+        # What was wrong with the last call, if it was no outage.
+        self._fault = ""
 
     def prove(self, tree: Tree, files: Sequence[SourceFile]) -> dict[str, str]:
         """Sets each file's checksum, and returns the location of its copy by its name."""
@@ -131,7 +133,8 @@ class UploadProof:
             if status not in _WAITS:
                 raise self._refusal(f"connectors failed to check its upload ({status.name}). See its log.")
             if tries == _TRIES:
-                raise StepWaits("connectors", _WAITS[status], until=clock.now() + _WAIT_SECONDS)
+                message = f"{_WAITS[status]} {self._fault}".strip()
+                raise StepWaits("connectors", message, until=clock.now() + _WAIT_SECONDS)
             await asyncio.sleep(_PAUSE_SECONDS)
 
     async def _call(self, credential: str, unanswered: list[RecordedUpload]) -> grpc.StatusCode:
@@ -153,6 +156,7 @@ class UploadProof:
                     self._read_bytes += answer.read_bytes
                     self._step.progress(min(self._read_bytes, self._total_bytes), self._total_bytes)
         except grpc.aio.AioRpcError as error:
+            self._fault = "" if rpc.is_outage(error) else rpc.report(error)
             return error.code()
         finally:
             call.cancel()

@@ -10,10 +10,10 @@ from relay.executor.interpreter.plan import Plan, PlannedStep
 from relay.executor.interpreter.state import Entry, Json
 from relay.shared import clock, jsontext
 from relay.shared.errors import Invalid, NotNow, StepFailed
+from relay.shared.files.access import ShareHangs, touch
 from relay.shared.files.private import PrivateFiles
 from relay.shared.schedule import time_zone
 from relay.shared.steps.item import item_of
-from relay.shared.threads import start_thread
 
 _LARGEST_PAYLOAD = 1 << 20
 
@@ -37,7 +37,11 @@ class ByHand:
         if len(payload_json.encode()) > _LARGEST_PAYLOAD:
             raise Invalid(f"The payload is over the limit of {_LARGEST_PAYLOAD >> 20} MiB.")
         payload = jsontext.parse(payload_json, "The payload") if payload_json.strip() else {}
-        item = await start_thread(lambda: _item(os.fsdecode(file), private)) if file else None
+        path = os.fsdecode(file)
+        try:
+            item = await touch([path], lambda: _item(path, private)) if file else None
+        except ShareHangs as hang:
+            raise NotNow(jsontext.printable(hang.refusal)) from None
         return cls(payload, item, caller)
 
     def as_input(self, trigger: PlannedStep) -> Input:

@@ -12,6 +12,7 @@ from relay.executor.media.results import make, probe_result, reading, require_sa
 from relay.executor.media.side_outputs import SideOutputs, side_outputs
 from relay.executor.media.transfer import Conversion, conversion
 from relay.shared.errors import StepFailed
+from relay.shared.files.access import reach
 from relay.shared.files.paths import absolute, target
 from relay.shared.files.produce import Produced
 from relay.shared.files.work import Work, in_thread
@@ -99,8 +100,9 @@ def _own_inputs(work: Work, step: LocalStep, settings: media.Transcode) -> list[
     """The files that the author's options add with -i. Refuses an option that names one of Relay's files."""
     options = parse([*settings.input_args, *settings.args])
     for value in values_in(options):
+        reach(path := value.removeprefix("file:"))
         # Fonts and LUTs may lie outside the storages, so the guard is asked only about the data folder.
-        if os.path.isfile(path := value.removeprefix("file:")) and work.private.reached_by(path):
+        if os.path.isfile(path) and work.private.reached_by(path):
             work.ask(step.guard([path], []))
     added = {os.path.realpath(each.value) for each in options if each.name == "i" and each.value}
     return [Media(path, [], "", fingerprints(work, [path])) for path in added if os.path.isfile(path)]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from relay.executor.media.options import GRAPHS, Option, edit_filters, edit_list, escape, item, unescape
 from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.files.access import reach
 
 # Options of ffmpeg, of its muxers, and inside an encoder's list of parameters.
 _WRITTEN = {
@@ -76,6 +77,7 @@ class Redirection:
     def _script(self, option: Option, path: str) -> Option:
         """An option whose value is in a file. One that names something to write is spelt out instead."""
         name = _SCRIPTS.get(option.name, option.name.removeprefix("/"))
+        reach(path)
         # ffmpeg has the better words for a script that it cannot read.
         with suppress(OSError, ValueError):
             spelt = Option(option.flag.replace(option.name, name, 1), os.fsdecode(Path(path).read_bytes()))

@@ -60,7 +60,7 @@ async def make(
 
         await in_thread(step, run, [*paths, final])
 
-    await in_thread(step, refuse_own_source)
+    await in_thread(step, refuse_own_source, [*paths, final])
     return await produce(step, final, if_exists, fill, extension=os.path.splitext(final)[1])
 
 

@@ -15,6 +15,7 @@ from relay.executor.local_step import LocalStep
 from relay.executor.media.options import Option, of_last_output, parse, words_of
 from relay.executor.media.redirection import Redirection
 from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.files.access import reach
 from relay.shared.files.disk import apply_mode, make_folders
 from relay.shared.files.paths import absolute, refuse_links
 from relay.shared.files.placing import Placement, choose
@@ -98,7 +99,7 @@ class SideOutputs:
             stage.discard()
 
     def _staged(self, written: str) -> str:
-        path = absolute(written)
+        reach(path := absolute(written))
         with suppress(OSError):
             # Such as /dev/null, which holds nothing to lose.
             if stat.S_IFMT(os.stat(path).st_mode) in (stat.S_IFCHR, stat.S_IFIFO):

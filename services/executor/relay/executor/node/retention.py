@@ -1,5 +1,8 @@
 """Prunes history in small batches, so that the database stops growing under steady load."""
 
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Column, ColumnElement, delete, exists, false, select, update
@@ -21,9 +24,11 @@ from relay.executor.tables import (
     tests,
     versions,
 )
-from relay.shared import clock, jsontext
+from relay.shared import clock, jsontext, rpc
 from relay.shared.database import Tx
+from relay.shared.files.access import ShareHangs
 from relay.shared.ids import first_id_at
+from relay.shared.loops import each_of
 
 _BATCH = 200
 _DAY = 86400
@@ -55,17 +60,18 @@ class Retention:
             return
         self._pruned_at = now
         cutoff, forgotten = now - self._seconds, now - max(self._seconds, _SHORTEST_MEMORY)
-        await self._prune_jobs(cutoff)
-        await self._delete(event_keys.c.digest, event_keys.c.expires_at < now)
-        await self._delete(
-            own_outputs.c.digest, own_outputs.c.written_at < now - max(self._seconds, 30 * _DAY)
-        )
-        await self._delete(news.c.number, news.c.at < forgotten)
-        await self._delete(tests.c.id, tests.c.expires_at < forgotten)
+        written_long_ago = own_outputs.c.written_at < now - max(self._seconds, 30 * _DAY)
+        chores: list[Callable[[], Awaitable[object]]] = [
+            partial(self._prune_jobs, cutoff),
+            partial(self._delete, event_keys.c.digest, event_keys.c.expires_at < now),
+            partial(self._delete, own_outputs.c.digest, written_long_ago),
+            partial(self._delete, news.c.number, news.c.at < forgotten),
+            partial(self._delete, tests.c.id, tests.c.expires_at < forgotten),
+        ]
         if now - self._drafts_pruned_at > _DAY:
             self._drafts_pruned_at = now
-            await self._prune_drafts(forgotten - _SHORTEST_MEMORY)
-        await self._parts.dispatcher.tidy()
+            chores.append(partial(self._prune_drafts, forgotten - _SHORTEST_MEMORY))
+        await each_of([*chores, self._parts.dispatcher.tidy], lambda chore: chore())
 
     @property
     def _seconds(self) -> float:
@@ -88,9 +94,19 @@ class Retention:
             )
             return job_ids
 
-        while job_ids := await self._database.write(pick):
-            await self._forget(job_ids)
-            after = job_ids[-1]
+        failed: list[str] = []
+        # While the scratch folder's share hangs, jobs are kept, since nothing else would clear their folders.
+        with suppress(ShareHangs):
+            while job_ids := await self._database.write(pick):
+                try:
+                    await self._forget(job_ids)
+                except (ShareHangs, *rpc.AWAY):
+                    raise
+                except Exception:
+                    failed += job_ids
+                after = job_ids[-1]
+            # One at a time, so that a job that always fails keeps back no other. Its error is raised here.
+            await each_of(failed, lambda job_id: self._forget([job_id]))
 
     async def _forget(self, job_ids: list[str]) -> None:
         def forget(tx: Tx) -> None:

@@ -2,9 +2,10 @@
 
 import asyncio
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from sqlalchemy import exists, select
 
@@ -15,9 +16,11 @@ from relay.executor.files.scratch import ScratchFolders
 from relay.executor.jobs.waking import UNFINISHED
 from relay.executor.tables import jobs
 from relay.shared.database import Database, Tx
+from relay.shared.files.access import ShareHangs, touch
 from relay.shared.jsontext import printable
-from relay.shared.threads import start_thread
+from relay.shared.loops import each_of
 
+T = TypeVar("T")
 KEPT_IN_SCRATCH = "kept_in_scratch"
 
 
@@ -57,22 +60,27 @@ class ScratchKeeper:
         return await self._database.read(read)
 
     async def job_ended(self, job_id: str, is_child: bool) -> None:
+        """If the scratch folder's share hangs, the job's folder goes with its history instead."""
+        with suppress(ShareHangs):
+            await self._clear_if_through([job_id, *(await self.ancestors(job_id) if is_child else ())])
+
+    async def _clear_if_through(self, owners: list[str]) -> None:
         folders = self._folders
-        owners = [job_id, *(await self.ancestors(job_id) if is_child else ())]
-        for owner in await start_thread(lambda: [each for each in owners if folders.exists(each)]):
+        for owner in await self._on_disk(lambda: [each for each in owners if folders.exists(each)]):
             if (await self._database.read(partial(_family, job_id=owner))).is_through:
                 await self._clear(owner)
-            if await start_thread(partial(folders.has_marks, owner)):
+            if await self._on_disk(partial(folders.has_marks, owner)):
                 self.kept.set()
 
     async def prune(self, job_ids: list[str]) -> None:
-        for job_id in await start_thread(lambda: [each for each in job_ids if self._folders.exists(each)]):
+        """Raises ShareHangs."""
+        for job_id in await self._on_disk(lambda: [each for each in job_ids if self._folders.exists(each)]):
             await self._clear(job_id)
 
     async def _clear(self, job_id: str) -> None:
         """The first release marked nothing, so for its jobs the custody record tells what was moved in."""
         folders = self._folders
-        files = await start_thread(partial(folders.files, job_id))
+        files = await self._on_disk(partial(folders.files, job_id))
         moved = files and await self._database.read(lambda tx: moved_from_outside(tx, files, folders.of("")))
 
         def clear() -> None:
@@ -83,25 +91,27 @@ class ScratchKeeper:
                         folders.mark(job_id, path, os.lstat(path))
                 folders.clear(job_id)
 
-        await start_thread(clear)
+        await self._on_disk(clear)
 
     async def review(self) -> None:
         """Lists each folder with footage in it that no job will move on, and clears it once that has left."""
         # The scratch volume may be away.
-        with suppress(OSError):
-            for job_id in await start_thread(self._folders.marked_jobs):
-                await self._review(job_id)
+        with suppress(OSError, ShareHangs):
+            await each_of(await self._on_disk(self._folders.marked_jobs), self._review)
 
     async def _review(self, job_id: str) -> None:
         family = await self._database.read(partial(_family, job_id=job_id))
-        left = [] if family.at_work else await start_thread(partial(self._folders.moved_in, job_id))
+        left = [] if family.at_work else await self._on_disk(partial(self._folders.moved_in, job_id))
         if self._announced.get(job_id) != left:
             entries = [_entry(job_id, family, left)] if left else []
             await self._database.write(lambda tx: set_entries(tx, f"scratch:{job_id}", entries))
             self._announced[job_id] = left
         if not left and family.is_through:
-            await start_thread(partial(self._folders.forget, job_id))
+            await self._on_disk(partial(self._folders.forget, job_id))
             del self._announced[job_id]
+
+    async def _on_disk(self, function: Callable[[], T]) -> T:
+        return await touch([self._folders.of("")], function)
 
 
 def _family(tx: Tx, job_id: str) -> Family:

@@ -10,11 +10,11 @@ from relay.executor.jobs.claims import Owned
 from relay.executor.jobs.store import raise_doubts
 from relay.shared.database import Tx
 from relay.shared.errors import ErrorKind
+from relay.shared.files.access import touch_when_possible
 from relay.shared.files.staging import remove_staged
 from relay.shared.ledger import ANY_SEND, Ledger, SendKey
 from relay.shared.steps.catalog import catalog
 from relay.shared.steps.declare import Effect
-from relay.shared.threads import start_thread
 
 # A dead share must not hold up a cancel.
 _REMOVAL_SECONDS = 0.3
@@ -28,7 +28,8 @@ async def remove_hidden_files(job: Job) -> None:
             paths += entry.staged if entry.status != "succeeded" else ()
             entry.staged = []
     if paths:
-        await asyncio.wait([start_thread(partial(remove_staged, paths))], timeout=_REMOVAL_SECONDS)
+        removals = [touch_when_possible([path], partial(remove_staged, [path])) for path in paths]
+        await asyncio.wait(removals, timeout=_REMOVAL_SECONDS)
 
 
 def doubts_to_raise(

@@ -12,34 +12,44 @@ from relay.executor.storages.mounts import remember_mounts
 from relay.shared import clock
 from relay.shared.durations import describe_duration
 from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.files.access import touch
 from relay.shared.files.private import PrivateFiles
-from relay.shared.threads import start_thread
 
 
 async def prepare_paths(parts: Parts, job: Job, step: PlannedStep, paths: StepPaths) -> None:
-    """Raises StepWaits while a storage is away, and StepFailed for a path that is not allowed."""
+    """Raises StepWaits while a storage is away or a share hangs, and StepFailed for a path not allowed."""
     scratch, named = job.facts["scratch"], [*paths.reads, *paths.writes]
-    if step.uses_scratch or any(path.startswith(scratch) for path in named):
-        job.state.used_scratch = True
-        try:
-            await start_thread(lambda: os.makedirs(scratch, exist_ok=True))
-        except OSError as error:
-            message = f"The job's working folder {scratch} cannot be made: {error.strerror}."
-            raise StepFailed(ErrorKind.CONFIGURATION, message) from None
-    if not named:
+    uses_scratch = step.uses_scratch or any(path.startswith(scratch) for path in named)
+    job.state.used_scratch |= uses_scratch
+    if not (named or uses_scratch):
         return
-    guarding = asyncio.create_task(guard(parts, job.facts["id"], paths))
+
+    async def prepare() -> None:
+        if uses_scratch:
+            await touch([scratch], lambda: _make_working_folder(scratch))
+        if named:
+            await guard(parts, job.facts["id"], paths)
+
+    preparing = asyncio.create_task(prepare())
     done = asyncio.Event()
-    guarding.add_done_callback(lambda _: done.set())
+    preparing.add_done_callback(lambda _: done.set())
     try:
-        # Following a path's links hangs if its share does.
+        # The timeout may be shorter than it takes to tell that a share hangs.
         await (clock.wait(done, step.step.timeout) if step.step.timeout else done.wait())
-        if not guarding.done():
+        if not preparing.done():
             limit = describe_duration(step.step.timeout or 0)
             raise StepFailed(ErrorKind.TIMEOUT, f"The step's folders did not answer within {limit}.")
-        guarding.result()
+        preparing.result()
     finally:
-        guarding.cancel()
+        preparing.cancel()
+
+
+def _make_working_folder(scratch: str) -> None:
+    try:
+        os.makedirs(scratch, exist_ok=True)
+    except OSError as error:
+        message = f"The job's working folder {scratch} cannot be made: {error.strerror}."
+        raise StepFailed(ErrorKind.CONFIGURATION, message) from None
 
 
 async def guard(parts: Parts, job_id: str, paths: StepPaths) -> None:
@@ -58,7 +68,7 @@ async def guard(parts: Parts, job_id: str, paths: StepPaths) -> None:
         for path in named:
             private.refuse(path, family)
 
-    await start_thread(refuse_private)
+    await touch(named, refuse_private)
 
 
 def _is_path(text: str) -> bool:

@@ -11,6 +11,7 @@ from relay.shared.mounts import MountTable, resolved
 from relay.shared.node_settings import Storage
 
 _PATIENCE_SECONDS = 3 * HANG_SECONDS
+_FIRST_LOOK_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -27,19 +28,32 @@ class State:
 
 # One look at a time for each storage, however many steps ask.
 _looks: dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Task[State]] = {}
+# By the storage's path: where its links led at the last look.
+_real_paths: dict[str, str] = {}
 
 
 async def state_of(storage: Storage) -> State:
     """Answers at once while the storage's mount is known to hang."""
-    key = asyncio.get_running_loop(), storage.model_dump_json()
-    if (look := _looks.get(key)) is None:
-        look = _looks[key] = asyncio.create_task(_ask(storage))
-        look.add_done_callback(lambda _: _looks.pop(key))
-    await asyncio.wait([look], timeout=_PATIENCE_SECONDS)
+    await asyncio.wait([look := _look_at(storage)], timeout=_PATIENCE_SECONDS)
     if look.done():
         return look.result()
     # Its mount answers probes, so it is only this look that is stuck.
     return State(False, _silence(storage), mount=_mount_holding(os.path.abspath(storage.path)))
+
+
+async def last_seen_at(storage: Storage) -> str:
+    """Its path without links, as of the last look, so that a step need not touch a storage to rule it out."""
+    if storage.path not in _real_paths:
+        await asyncio.wait([_look_at(storage)], timeout=_FIRST_LOOK_SECONDS)
+    return _real_paths.get(storage.path, storage.path)
+
+
+def _look_at(storage: Storage) -> asyncio.Task[State]:
+    key = asyncio.get_running_loop(), storage.model_dump_json()
+    if (look := _looks.get(key)) is None:
+        look = _looks[key] = asyncio.create_task(_ask(storage))
+        look.add_done_callback(lambda _: _looks.pop(key))
+    return look
 
 
 async def _ask(storage: Storage) -> State:
@@ -54,7 +68,8 @@ def _silence(storage: Storage) -> str:
 
 
 def _look(storage: Storage) -> State:
-    mount = _mount_holding(resolved(storage.path))
+    real = _real_paths[storage.path] = resolved(storage.path)
+    mount = _mount_holding(real)
     return replace(_condition(storage), mount=mount)
 
 

@@ -10,9 +10,9 @@ from typing import TypeVar
 from relay.api.v1 import intake_pb2, sources_pb2
 from relay.shared import clock, jsontext
 from relay.shared.errors import NotFound, Unavailable
+from relay.shared.files.access import ShareHangs, reach, reach_entry, touch
 from relay.shared.files.private import PrivateFiles
 from relay.shared.steps.types.sources import TRIGGER_WATCH_FOLDER, WatchFolder
-from relay.shared.threads import start_thread
 from relay.trigger import notes
 from relay.trigger.core import Core
 from relay.trigger.watch.arrivals import Arrivals
@@ -94,10 +94,10 @@ class Questions:
     async def _explain_in(self, folder: _Folder, asked: str) -> list[sources_pb2.FileAnswer]:
         knowledge = self._live(folder)
         try:
-            paths = await _patiently(lambda: _locate(folder.rules, asked, knowledge))
+            paths = await _patiently(folder, lambda: _locate(folder.rules, asked, knowledge))
             private = PrivateFiles.of(self._core.host.config)
             closed = await _patiently(
-                lambda: {p: private.reached_by(folder.rules.absolute(p)) for p in paths}
+                folder, lambda: {p: private.reached_by(folder.rules.absolute(p)) for p in paths}
             )
             if os.path.isabs(asked) and any(closed.values()):
                 return [_answer(folder, path, held_back(private_hold("it", closed[path]))) for path in paths]
@@ -111,10 +111,10 @@ class Questions:
 
     async def _why(self, folder: _Folder, path: str) -> Explanation:
         if knowledge := self._live(folder):
-            return await _patiently(lambda: why(knowledge, path))
+            return await _patiently(folder, lambda: why(knowledge, path))
         is_whole_folder = folder.rules.unit == "folder" and "/" not in path
         recall = self._recall(folder, None if is_whole_folder else folder.rules.absolute(path))
-        answer = await _patiently(lambda: why(recall(), path, self._rest(folder) or UNSEEN))
+        answer = await _patiently(folder, lambda: why(recall(), path, self._rest(folder) or UNSEEN))
         if answer.code not in (UNSEEN.code, "empty"):
             return answer
         held, _ = await self._held_in(folder)
@@ -142,7 +142,7 @@ class Questions:
             return None if "" in found.unreadable or found.exposure else len(keys)
 
         try:
-            number = await _patiently(count)
+            number = await _patiently(folder, count)
         except TimeoutError:
             return jsontext.printable(f"{rules.root} is taking too long to count.")
         if number is None:
@@ -176,9 +176,12 @@ def _settings(trigger: intake_pb2.ArmedTrigger) -> WatchFolder:
     return WatchFolder.model_validate(jsontext.loads(trigger.settings_json), extra="ignore")
 
 
-async def _patiently(call: Callable[[], T]) -> T:
+async def _patiently(folder: _Folder, call: Callable[[], T]) -> T:
+    """Raises TimeoutError if the folder is slow or its share hangs."""
     try:
-        return await asyncio.wait_for(start_thread(call), _PATIENCE_SECONDS)
+        return await asyncio.wait_for(touch([folder.rules.root], call), _PATIENCE_SECONDS)
+    except ShareHangs:
+        raise TimeoutError from None
     except Away as error:
         raise Unavailable(f"There is no answer, as {error}.") from error
 
@@ -189,6 +192,7 @@ def _locate(rules: Rules, asked: str, knowledge: Knowledge | None) -> list[str]:
         gone = knowledge.memory.absent_named(asked) if knowledge else []
         return sorted({*_namesakes(rules, asked), *gone})[:_MOST_NAMESAKES]
     parent, name = os.path.split(os.path.normpath(asked))
+    reach(parent)
     if (path := rules.relative(os.path.join(parent, name))) is None:
         path = Rules(os.path.realpath(rules.root)).relative(os.path.join(os.path.realpath(parent), name))
     return [] if path is None else [path]
@@ -201,6 +205,8 @@ def _namesakes(rules: Rules, name: str) -> Iterator[str]:
         yield from (os.path.relpath(path, rules.root) for path in paths if path.casefold().endswith(ending))
         if time.monotonic() > deadline:
             return
+        for each in folders:
+            reach_entry(f"{folder}/{each}")
 
 
 def _answer(folder: _Folder, path: str, explanation: Explanation) -> sources_pb2.FileAnswer:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
+from relay.shared.files.access import reach_entry
 from relay.shared.files.private import PrivateFiles
 from relay.trigger.watch.rules import Rules, is_within
 from relay.trigger.watch.stamp import PACKED, WRAP
@@ -50,7 +51,7 @@ def scan(
         folder = queue.pop()
         on_progress()
         try:
-            path = rules.absolute(folder)
+            reach_entry(path := rules.absolute(folder))
             if private and (what := private.named_by(path, os.stat(path))):
                 return Scan(exposure=f"{path} is {what}")
             subfolders = _compare(rules, folder, seen.stamps(folder), found)

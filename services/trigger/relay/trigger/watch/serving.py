@@ -5,7 +5,10 @@ from dataclasses import astuple
 from itertools import islice
 
 from relay.shared import clock, rpc
+from relay.shared.files.access import ShareHangs, reach, touch
 from relay.shared.files.private import PrivateFiles
+from relay.shared.files.storages import server_error
+from relay.shared.jsontext import printable
 from relay.shared.steps.types.sources import WatchFolder
 from relay.shared.threads import start_thread
 from relay.trigger import notes
@@ -15,6 +18,7 @@ from relay.trigger.watch.executor_jobs import ExecutorJobs
 from relay.trigger.watch.rules import Rules
 from relay.trigger.watch.runner import Runner
 from relay.trigger.watch.store import ArmedMemory
+from relay.trigger.watch.volumes import Layout
 from relay.trigger.watch.watcher import Watcher
 from relay.trigger.watch.why import Explanation, why_held
 
@@ -65,6 +69,7 @@ class WatchFolders:
     async def _serve_while_rules_hold(self, armed: Armed, settings: WatchFolder) -> None:
         core, loop = self._core, asyncio.get_running_loop()
         rules = rules_for(settings, core.intake.settings.poll_seconds)
+        await _until_it_answers(armed, rules)
         memory, jobs = ArmedMemory(core.host.database, armed), ExecutorJobs(core, armed, rules)
         runner = Runner(
             Watcher(rules, memory, jobs, clock.monotonic, PrivateFiles.of(core.host.config), armed.slug)
@@ -99,6 +104,24 @@ class WatchFolders:
         except rpc.AWAY:
             return before
         return held
+
+
+async def _until_it_answers(armed: Armed, rules: Rules) -> None:
+    """A watcher's threads would be stuck there, and two more each time that its workflow is saved."""
+    while True:
+        try:
+            return await touch([rules.root], lambda: _ask_servers(rules))
+        except ShareHangs as hang:
+            armed.report(
+                "problem", printable(f"The share at {hang.point} does not answer. Check its server.")
+            )
+        await asyncio.sleep(_REPORT_SECONDS)
+
+
+def _ask_servers(rules: Rules) -> None:
+    for folder in map(rules.absolute, Layout.read(rules).mounts):
+        reach(folder)
+        server_error(folder)
 
 
 def _report(armed: Armed, runner: Runner) -> None:

@@ -31,6 +31,8 @@ def on_loop(loop: asyncio.AbstractEventLoop, call: Coroutine[Any, Any, T], peer:
     try:
         return future.result()
     except (*rpc.AWAY, CancelledError) as error:
+        if not isinstance(error, CancelledError) and not rpc.is_outage(error):
+            raise Away(rpc.report(error).rstrip(".")) from error
         raise Away(f"{peer} cannot be reached just now") from error
 
 
