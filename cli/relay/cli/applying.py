@@ -40,13 +40,14 @@ def files_named_by(file: Path, source: str) -> list[Path]:
     for other in source_files([file.parent]) if wanted else ():
         with suppress(Invalid):
             data = _data(read_source(other))
-            holders = dict.fromkeys(_declared(data), (other, data)) | holders
-    found: list[Path] = []
+            for name in _declared(data):
+                holders.setdefault(name, (other, data))
+    found: dict[Path, None] = {}
     for name in wanted:
         if name in holders and holders[name][0] not in found:
-            found.append(holders[name][0])
+            found[holders[name][0]] = None
             wanted += _named(holders[name][1])
-    return found
+    return list(found)
 
 
 def describe_applied(applied: Row) -> list[str]:

@@ -1,6 +1,6 @@
 """What a check is told about a node, and what it answers."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +28,8 @@ class NodeFacts:
     """The type of each field."""
     settings: "NodeSettings | None" = None
     missing_programs: Set[str] = frozenset()
+    holders: Mapping[str, Sequence[str]] | None = None
+    """The enabled workflows that hold each webhook path and queue. With None, each check works it out."""
 
 
 @dataclass(frozen=True)

@@ -1,3 +1,4 @@
+import asyncio
 import itertools
 from collections.abc import AsyncIterator
 
@@ -19,6 +20,9 @@ from relay.shared.rpc import Context
 
 # Jobs may end in another order than they began.
 _RECENT_JOBS = 100
+# A snapshot costs the trigger service time for each workflow, so a run of saves is sent in fewer of them.
+_REST_PER_WORKFLOW = 0.001
+_LONGEST_REST = 1
 
 
 class IntakeServicer(intake_pb2_grpc.IntakeServiceServicer):
@@ -34,7 +38,8 @@ class IntakeServicer(intake_pb2_grpc.IntakeServiceServicer):
     ) -> AsyncIterator[api.WatchTriggersResponse]:
         while True:
             changed = self._parts.configuration.changed
-            yield (await self._database.read(self._armed.current)).snapshot
+            yield (snapshot := await self._database.read(lambda tx: self._armed.current(tx).snapshot))
+            await asyncio.sleep(min(len(snapshot.workflows) * _REST_PER_WORKFLOW, _LONGEST_REST))
             await changed.wait()
 
     async def StartJobs(self, request: api.StartJobsRequest, context: Context) -> api.StartJobsResponse:

@@ -16,6 +16,7 @@ from relay.shared.ids import new_id
 from relay.shared.node_settings import NodeSettings, Storage
 
 _VALUE = select(node_values.c.value).where(node_values.c.name == bindparam("name"))
+_SAVES_KEPT = 32
 
 
 def stored_settings(tx: Tx) -> NodeSettings:
@@ -31,6 +32,11 @@ def store_settings(tx: Tx, settings: NodeSettings) -> None:
     for storage in after.get("storages", ()):
         storage |= of_storages.get(storage["name"], {})
     upsert(tx, node_values, {"name": "settings", "value": jsontext.dumps(after)})
+
+
+def _saves(tx: Tx) -> list[list[str]]:
+    """The latest saves, oldest first: the revision before each, the one after it, and the workflow's id."""
+    return jsontext.loads(run_often(tx, _VALUE, {"name": "saves"}).scalar()) or []
 
 
 def _unknown(stored: dict[str, Any], model: type[BaseModel]) -> dict[str, Any]:
@@ -49,11 +55,14 @@ class Configuration:
         self._revision: str | None = None
         self._refreshing = asyncio.Lock()
 
-    async def change(self, work: Callable[[Tx], T]) -> T:
-        """Commits a change to workflows, tests or settings, which this executor then knows of."""
+    async def change(self, work: Callable[[Tx], T], workflow: str | None = None) -> T:
+        """Commits a change to workflows, tests or settings, which this executor then knows of.
+
+        Naming the one `workflow` that it changes spares every executor from reading the others again.
+        """
 
         def revised(tx: Tx) -> T:
-            self.revise(tx)
+            self.revise(tx, workflow)
             return work(tx)
 
         result = await self._database.write(revised)
@@ -65,10 +74,24 @@ class Configuration:
         return run_often(tx, _VALUE, {"name": "revision"}).scalar() or ""
 
     @staticmethod
-    def revise(tx: Tx) -> None:
+    def revise(tx: Tx, workflow: str | None = None) -> None:
         """Call it before changing a workflow, a test or the settings: it also keeps such changes in turn."""
         lock(tx, "configuration")
-        upsert(tx, node_values, {"name": "revision", "value": new_id()})
+        values = {"revision": new_id()}
+        if workflow is not None:
+            save = [Configuration.revision(tx), values["revision"], jsontext.printable(workflow)]
+            values["saves"] = jsontext.dumps([*_saves(tx), save][-_SAVES_KEPT:])
+        upsert(tx, node_values, [{"name": name, "value": value} for name, value in values.items()])
+
+    @staticmethod
+    def saved_between(tx: Tx, earlier: str, later: str) -> set[str] | None:
+        """The workflows that changed between two revisions. None if any of them may have."""
+        changed, revision = set(), earlier
+        for before, after, workflow in _saves(tx):
+            if before == revision != later:
+                changed.add(workflow)
+                revision = after
+        return changed if revision == later else None
 
     async def refresh(self) -> None:
         def read(tx: Tx) -> tuple[str, NodeSettings, Mounts] | None:

@@ -1,22 +1,20 @@
 """Checks workflow files against this node as it is now."""
 
 import asyncio
-from dataclasses import dataclass, field
 
 import grpc
-from sqlalchemy import select
 
 from relay.api.v1 import credentials_pb2, workflows_pb2
-from relay.executor.media.programs import missing_programs
+from relay.executor.media.programs import programs_known_missing
 from relay.executor.parts import Parts
 from relay.executor.records.store import all_collections
-from relay.executor.tables import workflows
-from relay.executor.workflows.definitions import plan_of
+from relay.executor.workflows.directory import Directory
+from relay.executor.workflows.saved_checks import SavedChecks
 from relay.shared import jsontext
-from relay.shared.database import Tx
 from relay.shared.errors import Unavailable
 from relay.shared.jsontext import printable
 from relay.shared.workflow.check import Checked, CredentialFacts, NodeFacts, Problem, check
+from relay.shared.workflow.checks.credentials import holders_of
 
 _CONNECTORS_SECONDS = 3
 # There connectors cannot be away, only slow, as on a machine that is starting everything at once.
@@ -24,37 +22,15 @@ _SAME_PROCESS_SECONDS = 30
 _PROBLEMS_NAMED = 3
 
 
-@dataclass
-class _Known:
-    facts: NodeFacts
-    by_digest: dict[str, Checked] = field(default_factory=dict)
-
-
 class Checker:
     def __init__(self, parts: Parts, separate: bool) -> None:
+        self.saved = SavedChecks()
         self._parts = parts
         self._separate = separate
-        self._known = _Known(NodeFacts())
+        self._directory = Directory()
 
     async def facts(self) -> NodeFacts:
-        credentials = await self._credentials()
-        settings = self._parts.configuration.settings
-
-        def read(tx: Tx) -> NodeFacts:
-            rows = tx.execute(select(workflows).where(workflows.c.definition.is_not(None))).all()
-            return NodeFacts(
-                credentials=credentials,
-                workflows={row.id: plan_of(tx, row.definition).workflow for row in rows},
-                enabled={row.id for row in rows if row.enabled},
-                collections={
-                    name: {field: each.type for field, each in fields.items()}
-                    for name, fields in all_collections(tx).items()
-                },
-                settings=settings,
-                missing_programs=missing_programs(settings),
-            )
-
-        return await self._parts.database.read(read)
+        return (await self._facts())[0]
 
     async def check(self, source: str) -> Checked:
         return await asyncio.to_thread(check, source, await self.facts())
@@ -67,15 +43,31 @@ class Checker:
             raise Unavailable("The connectors service cannot be reached, so credentials cannot be checked.")
         return checked
 
-    async def check_saved(self, sources: dict[str, str]) -> dict[str, Checked]:
-        """By digest. Lists are asked for often, so results are kept until something on the node changes."""
-        facts = await self.facts()
-        if facts != self._known.facts:
-            self._known = _Known(facts)
-        known = self._known.by_digest
-        for digest in sources.keys() - known.keys():
-            known[digest] = await asyncio.to_thread(check, sources[digest], facts)
-        return {digest: known[digest] for digest in sources}
+    async def check_saved(self, sources: dict[str, tuple[str, str]]) -> dict[str, Checked]:
+        """Takes each workflow's digest and source by its id."""
+        return await self.saved.of(sources, *await self._facts())
+
+    async def _facts(self) -> tuple[NodeFacts, str]:
+        """With the revision of the workflows among them."""
+        credentials = await self._credentials()
+        settings = self._parts.configuration.settings
+        listing, collections = await self._parts.database.read(
+            lambda tx: (self._directory.current(tx), all_collections(tx))
+        )
+        enabled = {id: each for id, each in listing.workflows.items() if each.enabled}
+        facts = NodeFacts(
+            credentials=credentials,
+            workflows={id: each.plan.workflow for id, each in listing.workflows.items() if each.plan},
+            enabled=enabled.keys(),
+            holders=holders_of((id, each.holdings) for id, each in enabled.items()),
+            collections={
+                name: {field: each.type for field, each in fields.items()}
+                for name, fields in collections.items()
+            },
+            settings=settings,
+            missing_programs=await programs_known_missing(settings),
+        )
+        return facts, listing.revision
 
     async def _credentials(self) -> dict[str, CredentialFacts] | None:
         """Asked afresh, since the cache may not have heard of one that was set a moment ago."""

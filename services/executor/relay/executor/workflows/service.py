@@ -69,7 +69,7 @@ class WorkflowServicer(workflows_pb2_grpc.WorkflowServiceServicer):
                 before = store.source_at(tx, workflow_id, base) if 0 < base < row.version else ""
                 return before, store.source_at(tx, workflow_id), row.version
 
-            conflict = await self._change(save)
+            conflict = await self._change(save, workflow_id)
         answer = api.SaveWorkflowResponse(saved=conflict is None, workflow=await self._workflow(workflow_id))
         if conflict:
             before, after, newest = conflict
@@ -111,7 +111,7 @@ class WorkflowServicer(workflows_pb2_grpc.WorkflowServiceServicer):
                     version,
                 )
 
-            answer.result, answer.version = await self._change(apply)
+            answer.result, answer.version = await self._change(apply, workflow.id)
         answer.enabled = workflow.enabled
         return answer
 
@@ -136,13 +136,14 @@ class WorkflowServicer(workflows_pb2_grpc.WorkflowServiceServicer):
             if request.enabled:
                 await self._enable(request.id)
             else:
-                await self._change(lambda tx: self._store.set_enabled(tx, request.id, False))
+                await self._change(lambda tx: self._store.set_enabled(tx, request.id, False), request.id)
         return api.SetEnabledResponse(workflow=await self._workflow(request.id))
 
     async def DeleteWorkflow(
         self, request: api.DeleteWorkflowRequest, context: Context
     ) -> api.DeleteWorkflowResponse:
-        await self._change(lambda tx: self._store.delete(tx, request.id))
+        await self._change(lambda tx: self._store.delete(tx, request.id), request.id)
+        self._checker.saved.forget(request.id)
         return api.DeleteWorkflowResponse()
 
     async def DuplicateWorkflow(
@@ -185,7 +186,9 @@ class WorkflowServicer(workflows_pb2_grpc.WorkflowServiceServicer):
         async with self._changing:
             source = await self._source(request.id, request.version)
             checked = await self._checker.check_fully(source)
-            await self._change(lambda tx: self._store.add_version(tx, request.id, source, checked, author))
+            await self._change(
+                lambda tx: self._store.add_version(tx, request.id, source, checked, author), request.id
+            )
         return api.RestoreVersionResponse(workflow=await self._workflow(request.id))
 
     async def EditDraft(self, request: api.EditDraftRequest, context: Context) -> api.EditDraftResponse:
@@ -230,7 +233,7 @@ class WorkflowServicer(workflows_pb2_grpc.WorkflowServiceServicer):
             self._store.run_newest(tx, workflow_id, source, checked)
             self._store.set_enabled(tx, workflow_id, True)
 
-        await self._change(enable)
+        await self._change(enable, workflow_id)
 
     async def _create(self, workflow_id: str, source: str, author: str) -> None:
         checked = await self._checker.check_fully(source)
@@ -240,7 +243,7 @@ class WorkflowServicer(workflows_pb2_grpc.WorkflowServiceServicer):
                 raise AlreadyExists(f"There is a workflow {workflow_id} already.")
             self._store.add_version(tx, workflow_id, source, checked, author)
 
-        await self._change(create)
+        await self._change(create, workflow_id)
 
     async def _source(self, workflow_id: str, version: int = 0) -> str:
         return await self._database.read(lambda tx: store.source_at(tx, workflow_id, version))
@@ -250,8 +253,10 @@ class WorkflowServicer(workflows_pb2_grpc.WorkflowServiceServicer):
 
     async def _describe(self, workflow_id: str | None) -> list[api.Workflow]:
         rows = await self._database.read(lambda tx: store.with_newest_source(tx, workflow_id))
-        checked = await self._checker.check_saved({row.digest: jsontext.loads(row.source) for row in rows})
-        return [_described(row, checked[row.digest]) for row in rows]
+        checked = await self._checker.check_saved(
+            {row.id: (row.digest, jsontext.loads(row.source)) for row in rows}
+        )
+        return [_described(row, checked[row.id]) for row in rows]
 
 
 def _described(row: Row, checked: Checked) -> api.Workflow:

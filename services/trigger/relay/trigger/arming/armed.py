@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 import structlog
@@ -27,7 +28,11 @@ def name_of(trigger: intake_pb2.ArmedTrigger) -> str:
 def fingerprint_of(trigger: intake_pb2.ArmedTrigger) -> str:
     """Changes when the trigger must be armed afresh."""
     test = trigger.test_id if trigger.test_only else ""
-    facts = [trigger.type, trigger.settings_json, sorted(trigger.connections.items()), test]
+    return _digest(trigger.type, trigger.settings_json, tuple(sorted(trigger.connections.items())), test)
+
+
+@lru_cache(maxsize=10_000)
+def _digest(*facts: object) -> str:
     return jsontext.digest(facts)
 
 

@@ -44,7 +44,7 @@ class TriggerStates(triggers_pb2_grpc.TriggerServiceServicer):
         while asyncio.get_running_loop().time() < deadline:
             if not any(each.message == _ARMING for each in await self.of()):
                 return
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(max(self._supervisor.rest, 0.02))
 
     def _state(self, trigger: intake_pb2.ArmedTrigger, lease: Lease | None) -> triggers_pb2.TriggerState:
         state = triggers_pb2.TriggerState(

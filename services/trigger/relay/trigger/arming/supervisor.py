@@ -13,6 +13,7 @@ from prometheus_client import Gauge
 from relay.api.v1 import intake_pb2
 from relay.shared import clock, rpc
 from relay.shared.errors import RelayError
+from relay.shared.loops import Setbacks, each_of
 from relay.shared.service import Host
 from relay.trigger.arming.announcer import Announcer
 from relay.trigger.arming.armed import Armed, Runner, State, Status, fingerprint_of, name_of
@@ -24,6 +25,9 @@ _LOOK_FOR_ORPHANS_SECONDS = 0.5
 _RETRY_SECONDS = 1
 _RERUN_SECONDS = 5
 _STOP_SECONDS = 10
+# A round looks at every trigger, so with many of them more reports share one round.
+_REST_PER_TRIGGER = 0.0004
+_LONGEST_REST = 0.4
 _TRIGGERS = Gauge("relay_triggers", "The triggers that this replica holds, by state.", ["state"])
 
 
@@ -57,8 +61,10 @@ class Supervisor:
     def start(self) -> None:
         patience = _LOOK_FOR_ORPHANS_SECONDS if self._host.database.shared else None
         self._loops = [
-            self._host.loops.start("arming", self._whenever(self._to_arm, patience, self._arm)),
-            self._host.loops.start("announcing", self._whenever(self._to_announce, None, self._announce)),
+            self._host.loops.keep("arming", partial(self._whenever, self._to_arm, patience, self._arm)),
+            self._host.loops.keep(
+                "announcing", partial(self._whenever, self._to_announce, None, self._announce)
+            ),
         ]
 
     async def stop(self) -> None:
@@ -67,6 +73,11 @@ class Supervisor:
         for task in tasks:
             _cancel_once(task)
         await asyncio.wait(tasks, timeout=_STOP_SECONDS)
+
+    @property
+    def rest(self) -> float:
+        """The seconds to leave between two looks at every trigger."""
+        return min(len(self._wanted) * _REST_PER_TRIGGER, _LONGEST_REST)
 
     def serves(self, trigger: intake_pb2.ArmedTrigger) -> bool:
         return trigger.type in self.sources or trigger.type in self.listeners
@@ -93,9 +104,10 @@ class Supervisor:
             try:
                 await work()
             except rpc.AWAY as error:
-                log.debug("Arming will be tried again", cause=rpc.explain(error)[1])
+                log.debug("Arming will be tried again", cause=rpc.report(error))
                 await asyncio.sleep(_RETRY_SECONDS)
                 continue
+            await asyncio.sleep(self.rest)
             with suppress(TimeoutError):
                 async with asyncio.timeout(patience):
                     await due.wait()
@@ -146,9 +158,8 @@ class Supervisor:
                 each.stored = status
 
     async def _announce(self) -> None:
-        for name, lease in (await self.leases.all()).items():
-            if lease.mine:
-                await self._announce_one(name, lease)
+        mine = [(name, lease) for name, lease in (await self.leases.all()).items() if lease.mine]
+        await each_of(mine, lambda each: self._announce_one(*each))
 
     async def _announce_one(self, name: str, lease: Lease) -> None:
         if running := self._running.get(name):
@@ -163,19 +174,19 @@ class Supervisor:
 async def _keep_running(runner: Runner, armed: Armed) -> None:
     """One broken trigger stops no other, and does not fail the service's health check."""
     structlog.contextvars.bind_contextvars(workflow=armed.workflow, trigger=armed.slug)
-    task = asyncio.current_task()
+    task, setbacks = asyncio.current_task(), Setbacks(armed.name)
     while task and not task.cancelling():
         pause = _RERUN_SECONDS
         try:
             await runner(armed)
             await asyncio.Future()
         except rpc.AWAY as error:
-            armed.report("waiting", rpc.explain(error)[1])
+            armed.report("waiting", rpc.report(error))
             pause = _RETRY_SECONDS
         except RelayError as error:
             armed.report("problem", str(error))
-        except Exception:
-            log.exception("A trigger failed unexpectedly")
+        except Exception as error:
+            pause = max(setbacks.note(error), _RERUN_SECONDS)
             armed.report("problem", "Relay met an unexpected error. Its log has the details.")
         if not task.cancelling():
             await clock.sleep(pause)

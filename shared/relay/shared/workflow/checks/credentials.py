@@ -1,12 +1,13 @@
 """Connections and credentials, and the webhook paths and queues that only one workflow may hold."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from relay.shared.steps.declare import CredentialOf, Settings, setting_marks
 from relay.shared.workflow.checks.report import Report, suggest
 from relay.shared.workflow.facts import CredentialFacts, NodeFacts
 from relay.shared.workflow.graph import Graph, Placed
 from relay.shared.workflow.load import Location
+from relay.shared.workflow.model import Workflow
 
 Credentials = Mapping[str, CredentialFacts] | None
 
@@ -101,14 +102,30 @@ def _holdings(graph: Graph) -> Iterator[tuple[str, Location]]:
             yield f"the queue {queue.rstrip('/')}", (*placed.location, "with", "queue")
 
 
+def held_by(workflow: Workflow) -> list[str]:
+    """The webhook paths and queues that it holds while it is enabled."""
+    return [holding for holding, _ in _holdings(Graph(workflow))]
+
+
+def holders_of(holdings: Iterable[tuple[str, Iterable[str]]]) -> dict[str, list[str]]:
+    """Takes each enabled workflow's id with what it holds."""
+    holders: dict[str, list[str]] = {}
+    for id, held in holdings:
+        for holding in held:
+            holders.setdefault(holding, []).append(id)
+    return holders
+
+
 def _check_holdings(report: Report, graph: Graph, node: NodeFacts | None) -> None:
     own = list(_holdings(graph))
-    others = [each for id, each in node.workflows.items() if id in node.enabled] if node and own else []
+    holders = node.holders if node and own else {}
+    if node and holders is None:
+        holders = holders_of((id, held_by(each)) for id, each in node.workflows.items() if id in node.enabled)
     taken = {
-        holding: f"the enabled workflow {other.id}"
-        for other in others
-        if other.id != graph.workflow.id
-        for holding, _ in _holdings(Graph(other))
+        holding: f"the enabled workflow {other}"
+        for holding, _ in own
+        for other in sorted(holders.get(holding, ()) if holders is not None else ())
+        if other != graph.workflow.id
     }
     for holding, place in own:
         if holding in taken:

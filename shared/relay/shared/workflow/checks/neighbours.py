@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from relay.shared.workflow.checks.credentials import need_connection
-from relay.shared.workflow.checks.report import Report, suggest
+from relay.shared.workflow.checks.report import Report, shortlist, suggest
 from relay.shared.workflow.facts import NodeFacts
 from relay.shared.workflow.graph import Graph, Placed
 from relay.shared.workflow.load import Location
@@ -68,7 +68,7 @@ def _check_block(report: Report, graph: Graph, placed: Placed, id: str, blocks: 
             if node is None:
                 report.skip(f"that the block '{each}' exists and takes its inputs")
                 continue
-            known = [name for name, other in node.workflows.items() if Graph(other).of_type("trigger.block")]
+            known = shortlist(each, (name for name, other in node.workflows.items() if _is_block(other)))
             report.block(
                 place, f"There is no block '{each}'.", suggest(each, known) or "Apply its file first."
             )
@@ -80,6 +80,10 @@ def _check_block(report: Report, graph: Graph, placed: Placed, id: str, blocks: 
             systems = {step.type.system for step in called.active if step.type and not step.is_trigger}
             for system in sorted(filter(None, systems)) if _runs_jobs(graph) else ():
                 need_connection(report, graph, node.credentials if node else None, system, placed)
+
+
+def _is_block(workflow: Workflow) -> bool:
+    return any(step.type == "trigger.block" and not step.disabled for step in workflow.steps.values())
 
 
 def _runs_jobs(graph: Graph) -> bool:
@@ -105,7 +109,7 @@ def _check_workflow(report: Report, graph: Graph, placed: Placed, id: str, node:
     if other is None and node is None:
         report.skip(f"that the workflow '{id}' exists")
     elif other is None and node is not None:
-        report.warn(place, f"There is no workflow '{id}' yet.", suggest(id, node.workflows))
+        report.warn(place, f"There is no workflow '{id}' yet.", suggest(id, shortlist(id, node.workflows)))
     elif other and placed.step.type == "workflow.start":
         if not Graph(other).of_type("trigger.start"):
             report.warn(place, f"'{id}' has no trigger.start, so it cannot be started.", "Add one to it.")

@@ -1,5 +1,6 @@
 """Collects a file's problems, each with its step, setting and line."""
 
+from bisect import bisect
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -9,6 +10,7 @@ from relay.shared.workflow.facts import Problem
 from relay.shared.workflow.load import Document, Location
 
 MOST_PROBLEMS = 500
+_NEIGHBOURS = 10
 
 
 class TooManyProblems(Exception):
@@ -63,6 +65,19 @@ def closest(word: object, choices: Iterable[object]) -> str | None:
     by_lower = {str(choice).lower(): str(choice) for choice in choices}
     found = get_close_matches(str(word)[:100].lower(), by_lower, n=1, cutoff=0.65)
     return by_lower[found[0]] if found else None
+
+
+def shortlist(word: str, names: Iterable[str]) -> list[str]:
+    """Of many names, those that start or end most like the word. Comparing it with all would be slow."""
+    names = list(names)
+    if len(names) <= 4 * _NEIGHBOURS:
+        return names
+    near: list[str] = []
+    for way in (1, -1):
+        in_order = sorted((name.lower()[::way], name) for name in names)
+        middle = bisect(in_order, (word.lower()[::way], ""))
+        near += [name for _, name in in_order[max(middle - _NEIGHBOURS, 0) : middle + _NEIGHBOURS]]
+    return near
 
 
 def suggest(word: object, choices: Iterable[object], listing: str = "") -> str:
