@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
-from sqlalchemy import insert, literal, select
+from sqlalchemy import select
 
 from relay.executor.records.changes import discard
 from relay.executor.records.search import DELETED, Finder, Match, Search
@@ -18,12 +17,11 @@ from relay.executor.records.store import (
     read_records,
     write_record,
 )
-from relay.executor.tables import collections, record_values, records
+from relay.executor.tables import collections
 from relay.shared.database import Row, Tx, insert_new
 from relay.shared.encryption import Keyring
 from relay.shared.errors import Invalid
 from relay.shared.jsontext import printable
-from relay.shared.steps.types.records import Transaction
 
 
 class _Rehearsed(Collection):
@@ -79,25 +77,3 @@ def drop_copies(tx: Tx, job_id: str) -> None:
     its_own = (collections.c.name > f"{COPY}{job_id}/") & (collections.c.name < f"{COPY}{job_id}0")
     for key in tx.scalars(select(collections.c.name).where(its_own)).all():
         discard(tx, key)
-
-
-_NAMED_BY = (collections.c.name, records.c.collection, record_values.c.collection)
-
-
-def on_copies(tx: Tx, job_id: str, settings: Any, writing: bool) -> Any:
-    """A record step's settings, naming the job's copies in place of the collections."""
-    if isinstance(settings, Transaction):
-        operations = [on_copies(tx, job_id, each, writing) for each in settings.operations]
-        return settings.model_copy(update={"operations": operations})
-    name = printable(settings.collection)
-    copy = f"{COPY}{job_id}/{name}"
-    if not tx.scalar(select(collections.c.name).where(collections.c.name == copy)):
-        if not writing:
-            return settings
-        for named in _NAMED_BY:
-            table = named.table
-            rows = select(*(literal(copy) if each is named else each for each in table.c)).where(
-                named == name
-            )
-            tx.execute(insert(table).from_select(list(table.c), rows))
-    return settings.model_copy(update={"collection": copy})

@@ -9,7 +9,7 @@ from relay.executor.parts import Parts
 from relay.executor.records.copies import as_rehearsed
 from relay.executor.records.index import watching_writes
 from relay.executor.records.search import Finder, Scout, TooWide, find_anywhere, find_nearby
-from relay.executor.records.steps import READING_STEPS, Opener, look_ahead, perform
+from relay.executor.records.steps import READING_STEPS, Opener, look_ahead, run_record_step
 from relay.executor.records.store import COLLECTION, Changing, Collection, lock_collection
 from relay.shared.database import Tx, is_postgres
 from relay.shared.errors import Superseded
@@ -92,7 +92,7 @@ class RecordStep:
             # In one order, so that two transactions cannot deadlock.
             for key in sorted({printable(each.collection) for each in self.settings.operations}):
                 lock_collection(tx, key)
-        return perform(tx, self._opener(tx, finder), self.type, self.settings)
+        return run_record_step(tx, self._opener(tx, finder), self.type, self.settings)
 
     def _opener(self, tx: Tx, finder: Finder) -> Opener:
         def open_collection(name: str, writing: bool) -> Collection:

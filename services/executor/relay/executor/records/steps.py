@@ -138,7 +138,7 @@ def look_ahead(opener: Opener, settings: Any) -> None:
                 _matches(opener(each.collection, False), each)
 
 
-def perform(tx: Tx, opener: Opener, type_name: str, settings: Any) -> tuple[Values, str]:
+def run_record_step(tx: Tx, opener: Opener, type_name: str, settings: Any) -> tuple[Values, str]:
     """Its outputs and outcome."""
     try:
         if isinstance(settings, declared.Transaction):
@@ -181,7 +181,3 @@ def _transaction(tx: Tx, opener: Opener, settings: declared.Transaction) -> tupl
     except (_Conflict, AlreadyExists, NotFound):
         return {"status": "conflict", "results": [], "failed_operation": len(results)}, "conflict"
     return {"status": "committed", "results": results, "failed_operation": None}, "committed"
-
-
-def run_record_step(tx: Tx, type_name: str, settings: Any, keys: Any) -> tuple[Values, str]:
-    return perform(tx, lambda name, writing: Collection(tx, keys, name, writing=writing), type_name, settings)
