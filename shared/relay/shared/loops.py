@@ -9,6 +9,7 @@ import structlog
 from prometheus_client import Counter
 
 from relay.shared import clock, rpc
+from relay.shared.peers import PeerError
 
 log = structlog.get_logger()
 FAILURES = Counter("relay_loop_failures", "Times that a background loop has raised.", ["loop"])
@@ -87,8 +88,8 @@ class Loops:
             while True:
                 if (error := await _failure_of(work)) is None:
                     setbacks.recovered()
-                elif _is_outage(error):
-                    log.debug("Will try again", loop=name, cause=rpc.explain(error)[1])
+                elif rpc.is_outage(error) or isinstance(error, PeerError):
+                    log.debug("Will try again", loop=name, cause=rpc.report(error))
                 elif (pause := setbacks.note(error)) and back_off:
                     await clock.sleep(pause)
                 await (clock.wait(sooner, seconds) if sooner else asyncio.sleep(seconds))
@@ -121,15 +122,11 @@ async def each_of(items: Iterable[Item], work: Callable[[Item], Awaitable[object
         try:
             await work(item)
         except Exception as error:
-            if _is_outage(error):
+            if rpc.is_outage(error):
                 raise
             first = first or error
     if first:
         raise first
-
-
-def _is_outage(error: BaseException) -> bool:
-    return isinstance(error, rpc.AWAY) and rpc.explain(error)[0].name in ("UNAVAILABLE", "DEADLINE_EXCEEDED")
 
 
 async def _failure_of(work: Work) -> BaseException | None:

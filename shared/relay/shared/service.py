@@ -36,7 +36,7 @@ class Host:
             if not (target := getattr(self.config, f"{peer}_address")):
                 raise NotNow(f"Set RELAY_{peer.upper()}_ADDRESS to where the {peer} service listens.")
             tls = self.config if self.separate else None
-            self._channels[peer] = rpc.Channel(target, self.config.service_token, tls)
+            self._channels[peer] = rpc.Channel(target, self.config.service_token, tls, peer)
         return self._channels[peer]
 
     def presence(self, table: Table) -> Presence:
