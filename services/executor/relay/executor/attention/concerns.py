@@ -10,6 +10,7 @@ from relay.shared import clock, jsontext
 from relay.shared.database import Row, Tx
 from relay.shared.hiding import hider
 from relay.shared.ledger import SendKey
+from relay.shared.loops import each_of
 
 # An answer can be late only by as long as its sender keeps waiting for it.
 _NEWEST_DOUBTS = (
@@ -54,12 +55,9 @@ class Concerns:
     async def _close(self, answered: list[Row]) -> None:
         line = {"at": clock.now(), "level": "info", "message": "The write's outcome is now known."}
 
-        def close(tx: Tx) -> None:
-            for row in answered:
-                if tx.execute(
-                    delete(attention).where(attention.c.id == row.id, attention.c.since == row.since)
-                ).rowcount:
-                    self._parts.history.add_log_line(tx, row.job_id, row.visit, line)
+        def close(tx: Tx, row: Row) -> None:
+            unchanged = (attention.c.id == row.id) & (attention.c.since == row.since)
+            if tx.execute(delete(attention).where(unchanged)).rowcount:
+                self._parts.history.add_log_line(tx, row.job_id, row.visit, line)
 
-        if answered:
-            await self._database.write(close)
+        await each_of(answered, lambda row: self._database.write(lambda tx: close(tx, row)))

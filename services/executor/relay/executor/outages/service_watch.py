@@ -12,6 +12,7 @@ from relay.executor.outages.services import Service, Services
 from relay.executor.tables import attention
 from relay.shared import clock
 from relay.shared.database import Database, Tx
+from relay.shared.loops import each_of
 
 # An outage with no job behind it is forgotten after this long, since nothing would show its end.
 _FORGET_SECONDS = 60
@@ -27,9 +28,11 @@ class ServiceWatch:
         self._needed_at: dict[str, float] = {}
 
     async def call_jobs(self) -> None:
-        for line, service in list(self._services.by_line.items()):
-            if service.has_line and (room := self._services.room(line)):
-                await self._database.write(partial(self._slots.call, line=line, room=room, first=True))
+        await each_of([line for line, each in self._services.by_line.items() if each.has_line], self._call)
+
+    async def _call(self, line: str) -> None:
+        if room := self._services.room(line):
+            await self._database.write(partial(self._slots.call, line=line, room=room, first=True))
 
     async def review(self) -> None:
         """Once a second. Other executors fill lines and list outages too."""
@@ -39,7 +42,9 @@ class ServiceWatch:
 
         lines, retrying, listed = map(set, await self._database.read(read))
         services, now = self._services, clock.monotonic()
-        for line in lines | listed | services.by_line.keys():
+        services.new_second()
+
+        async def review(line: str) -> None:
             service = services.at(line)
             service.has_line = line in lines
             if service.has_line or service.turns or service.waiting or retrying_line(line) in retrying:
@@ -47,12 +52,13 @@ class ServiceWatch:
             last = max(self._needed_at.setdefault(line, now), service.failed_at)
             if now - last < _FORGET_SECONDS:
                 await self._keep_listed(line, service, line in listed)
-                continue
+                return
             del services.by_line[line], self._needed_at[line]
             self._listed_at.pop(line, None)
             if line in listed:
                 await self._list(line, "")
-        services.new_second()
+
+        await each_of(lines | listed | services.by_line.keys(), review)
 
     async def _keep_listed(self, line: str, service: Service, listed: bool) -> None:
         if listed:

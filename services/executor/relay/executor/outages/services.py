@@ -17,7 +17,7 @@ _SHARE = 3
 _PATIENCE_SECONDS = 2
 # While turns are shorter than this, parking would cost more than waiting.
 _BRISK_SECONDS = 1
-# After so many failures in a row, over so long, a service is only tried now and then.
+# A service is down after so many failures in a row, or one time-out, and so long with no answer.
 _DOWN_FAILURES, _DOWN_SECONDS = 5, 10
 _TRIALS_EACH_SECOND = 5
 LONG_OUTAGE_SECONDS = 30
@@ -39,18 +39,20 @@ class Service:
 
     # Since its latest answer:
     failures: int = 0
-    silences: int = 0
+    # When a call first timed out, if none has failed in another way since.
+    silent_at: float | None = None
     failing_since: float = 0
     failed_at: float = 0
     fault: str = ""
 
     @property
     def down(self) -> bool:
-        return self.failures >= _DOWN_FAILURES and self.failed_at - self.failing_since >= _DOWN_SECONDS
+        many = self.failures >= (_DOWN_FAILURES if self.silent_at is None else 1)
+        return many and self.failed_at - self.failing_since >= _DOWN_SECONDS
 
     def answered(self) -> None:
         self.heard_at = self.well_at = clock.monotonic()
-        self.failures = self.silences = 0
+        self.failures, self.silent_at = 0, None
 
     def progressed(self) -> None:
         """Part of a transfer has moved, which a server that then fails it may allow as well."""
@@ -63,7 +65,7 @@ class Service:
         if not self.failures:
             self.failing_since = max(self.turns.get(job_id, now), self.heard_at) if silent else now
         self.failures += 1
-        self.silences = self.silences + 1 if silent else 0
+        self.silent_at = (self.silent_at or now) if silent else None
         self.fault = fault
 
     def problem(self) -> str:
@@ -146,15 +148,17 @@ class Services:
         self._taken += 1
 
     def _share(self, service: Service) -> int:
-        if service.down and service.silences >= _DOWN_FAILURES:
-            # Each write that is sent into silence has an unknown outcome.
-            return 1
         left_by_others = self._places() - self._taken + len(service.turns)
         return max(left_by_others * _SHARE // (_SHARE + 1), 1)
 
     def _free(self, service: Service) -> int:
         free = max(self._share(service) - len(service.turns), 0)
-        return min(free, service.trials) if service.down else free
+        if not service.down:
+            return free
+        # Each write that is sent into silence has an unknown outcome, so one goes at a time.
+        if (silent_at := service.silent_at) is not None:
+            free = 0 if any(taken >= silent_at for taken in service.turns.values()) else min(free, 1)
+        return min(free, service.trials)
 
     @staticmethod
     def _is_brisk(service: Service) -> bool:

@@ -18,6 +18,7 @@ from relay.shared import jsontext
 from relay.shared.database import Database, Tx, lock
 from relay.shared.files.access import MOUNT_LINE, hung_mounts
 from relay.shared.files.storages import STORAGE_LINE, line_for
+from relay.shared.loops import each_of
 from relay.shared.node_settings import Storage
 
 _MOUNT_IT = "Mount it, or make room on it. Steps that wait for it then go on by themselves."
@@ -58,12 +59,15 @@ class ShareWatch:
         shares = list(known | {MOUNT_LINE + point for point in hung_mounts()})
         for line, problem in zip(shares, await asyncio.gather(*map(_share_problem, shares)), strict=True):
             problems[line] = None if line in covered else problem
-        for line in problems.keys() | self._told.keys():
+
+        async def tell(line: str) -> None:
             if line not in self._told or self._told[line] != problems.get(line):
                 await self._database.write(partial(_tell, line=line, problem=problems.get(line)))
                 self._told[line] = problems.get(line)
             if line not in problems:
                 del self._told[line]
+
+        await each_of(problems.keys() | self._told.keys(), tell)
 
 
 def _problem_of(storage: Storage, storages: list[Storage], states: dict[str, State]) -> Problem | None:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 from functools import partial
+from itertools import compress
 
 from relay.executor.jobs.slots import Slots
 from relay.executor.node.settings_store import Configuration
@@ -10,6 +11,7 @@ from relay.executor.storages.state import state_of
 from relay.shared.database import Database
 from relay.shared.files.access import MOUNT_LINE, ShareHangs, answers, touch
 from relay.shared.files.storages import STORAGE_LINE, line_for, server_error
+from relay.shared.loops import each_of
 
 
 class Shares:
@@ -33,10 +35,11 @@ class Shares:
             lambda tx: slots.lines(tx, STORAGE_LINE) + slots.lines(tx, MOUNT_LINE)
         )
         self._doubted.intersection_update(lines)
-        for line, well in zip(lines, await asyncio.gather(*map(self._is_well, lines)), strict=True):
-            if well:
-                room = 1 if line in self._doubted else self._configuration.settings.job_cap
-                await self._database.write(partial(slots.call, line=line, room=room, first=False))
+        await each_of(compress(lines, await asyncio.gather(*map(self._is_well, lines))), self._call)
+
+    async def _call(self, line: str) -> None:
+        room = 1 if line in self._doubted else self._configuration.settings.job_cap
+        await self._database.write(partial(self._slots.call, line=line, room=room, first=False))
 
     async def _is_well(self, line: str) -> bool:
         if line.startswith(MOUNT_LINE):

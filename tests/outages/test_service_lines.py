@@ -1,0 +1,169 @@
+"""Calls to one host or credential have a share of an executor's places, and an outage is one entry."""
+
+import asyncio
+
+import pytest
+
+from relay.executor.dispatch.in_memory import InMemoryDispatcher
+from relay.executor.outages.lines import service_line
+from relay.executor.outages.services import Services
+from relay.shared import clock
+from relay.shared.steps.catalog import catalog
+from tests.connectors.web import http, log
+from tests.harness import eventually, workflow
+from tests.outages.lines import in_time, no_entries, parked, places
+from tests.simulators.server import Hang, Reply
+
+
+@pytest.mark.parametrize(
+    ("type_name", "settings", "line"),
+    [
+        ("http.request", {"url": "https://ana:pw@MAM.example:8443/a?b"}, "service:mam.example:8443"),
+        ("http.request", {"url": "https://mam.example/", "credential": "mam"}, "service:mam.example"),
+        ("http.request", {"url": "http://[unclosed"}, ""),
+        ("sftp.upload", {"credential": "vault"}, "service:credential/vault"),
+        ("catdv.get_clip", {}, "service:credential/house"),
+        ("file.copy", {}, ""),
+    ],
+)
+def test_a_service_is_a_host_or_else_a_credential(type_name, settings, line):
+    assert service_line(catalog()[type_name], settings, {"catdv": "house"}) == line
+
+
+async def fill(services, line):
+    """How many turns the service gives at once."""
+    count = 0
+    while services.room(line):
+        assert await services.take_turn(line, f"{line}{count}", called=False)
+        count += 1
+    return count
+
+
+@pytest.mark.parametrize(("cap", "shares"), [(64, [48, 12, 3]), (8, [6, 1]), (2, [1]), (1, [1])])
+async def test_each_service_leaves_places_for_others(cap, shares):
+    services = Services(lambda: cap)
+    assert [await fill(services, line) for line in "abc"[: len(shares)]] == shares
+
+
+async def test_a_turn_that_ends_goes_to_the_job_that_has_waited_longest():
+    services = Services(lambda: 2)
+    await fill(services, "a")
+    gone, second, third = (asyncio.create_task(services.take_turn("a", job, called=False)) for job in "xyz")
+    await asyncio.sleep(0)
+    gone.cancel()
+    await asyncio.wait([gone])
+    services.end_turn("a", "a0")
+    assert await second and not third.done()
+    services.end_turn("a", "y")
+    assert await third
+
+
+async def test_a_service_that_keeps_failing_is_only_tried_now_and_then():
+    services = Services(lambda: 64)
+    for _ in range(5):
+        services.at("a").failed("job", "It answered 503.", silent=False)
+        clock.advance(3)
+    assert await fill(services, "a") == 5
+    assert not await services.take_turn("a", "late", called=False)
+    services.new_second()
+    assert services.room("a") == 5
+    services.at("a").answered()
+    assert services.room("a") == 43
+
+
+async def test_a_silent_host_leaves_places_and_its_line_goes_on_when_it_answers(relay, server):
+    await relay.settings(job_cap=4)
+    server.fail("POST", "*", hang := Hang(), times=None)
+    await relay.apply(workflow({"call": http(server.url + "/${job.id}", "POST", timeout="5m")}))
+    started = [await relay.start() for _ in range(12)]
+    waiting = await parked(relay, 9, "service")
+    assert len(server.received()) == 3
+    assert server.url.removeprefix("http://") in (await relay.job(waiting[0])).message
+    assert (await relay.run({"say": log()}, id="other")).status == "succeeded"
+    clock.advance(30)
+    (entry,) = await eventually(relay.attention)
+    assert (entry.kind, entry.waiting_jobs) == ("service", 12)
+    assert server.url.removeprefix("http://") in entry.message
+
+    hang.release()
+    assert {(await relay.finished(job_id)).status for job_id in started} == {"succeeded"}
+    assert sorted(each.path for each in server.received()) == [f"/{job_id}" for job_id in sorted(started)]
+    assert await places(relay) == []
+    await eventually(lambda: no_entries(relay))
+
+
+async def test_writes_are_not_sent_one_after_another_into_silence(sqlite_relay, server):
+    relay = sqlite_relay
+    await relay.settings(job_cap=8, paused=True)
+    server.fail("POST", "*", hang := Hang(), times=None)
+    await relay.apply(workflow({"call": http(server.url, "POST", timeout="${trigger.payload.timeout}")}))
+    for timeout in ["5s"] * 6 + ["5m"] * 24:
+        await relay.start(payload={"timeout": timeout})
+    await relay.settings(paused=False)
+    await eventually(lambda: len(server.received()) == 6)
+    clock.advance(10)
+
+    async def six_failed():
+        return len(await relay.jobs(statuses=["failed"])) == 6
+
+    await eventually(six_failed)
+    await parked(relay, 23, "service")
+    await eventually(lambda: len(server.received()) == 7)
+    hang.release()
+    await relay.idle()
+    assert await six_failed() and len(server.received()) == 30
+
+
+async def test_a_long_outage_is_one_entry_through_a_restart_and_goes_with_it(relay, server):
+    server.fail("GET", "*", Reply(503), times=None)
+    retry = {"retry": {"on": ["unavailable"], "every": "20s", "for": "6h"}}
+    await relay.apply(workflow({"call": http(server.url, retry_window="10s") | retry}))
+    started = [await relay.start() for _ in range(4)]
+    await in_time(relay.attention)
+    await relay.restart()
+
+    async def all_counted():
+        (entry,) = await relay.attention()
+        assert entry.kind == "service" and "503" in entry.message
+        return entry.waiting_jobs == 4
+
+    await eventually(all_counted)
+    server.heal()
+    await in_time(lambda: no_entries(relay))
+
+    async def all_succeeded():
+        return len(await relay.jobs(statuses=["succeeded"])) == len(started)
+
+    await in_time(all_succeeded)
+    assert await places(relay) == []
+
+
+async def test_a_short_fault_and_a_refusal_raise_no_entry(sqlite_relay, server):
+    server.fail("GET", "/once", Reply(503))
+    server.fail("GET", "/missing", Reply(404), times=None)
+    for path in ("/once", "/missing", "/missing"):
+        await sqlite_relay.run({"call": http(server.url + path)})
+        clock.advance(20)
+        await asyncio.sleep(0.1)
+    assert await sqlite_relay.attention() == []
+
+
+async def test_a_crowd_that_only_tries_again_does_not_go_ahead_of_new_jobs(
+    sqlite_relay, tmp_path, monkeypatch
+):
+    relay = sqlite_relay
+    look = {"type": "file.checksum", "with": {"source": str(tmp_path / "absent")}}
+    await relay.apply(workflow({"look": look | {"retry": {"on": ["not_found"], "every": "1h", "for": "9h"}}}))
+    for _ in range(50):
+        await relay.start()
+    await parked(relay, 50, "retry")
+    submitted, submit = [], InMemoryDispatcher.submit
+
+    def noted(dispatcher, tx, job_ids, *, first=False):
+        submitted.extend([first] * len(job_ids))
+        submit(dispatcher, tx, job_ids, first=first)
+
+    monkeypatch.setattr(InMemoryDispatcher, "submit", noted)
+    clock.advance(3600)
+    await eventually(lambda: len(submitted) == 50)
+    assert submitted.count(True) == 20
