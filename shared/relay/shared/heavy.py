@@ -134,6 +134,16 @@ class Worker:
             attempt.abandoned = True
 
 
+async def take_turns(key: str = "") -> None:
+    """For callers that compute on the loop again and again: lets one go on for each pass of the loop."""
+    queue = _TURNS.setdefault(asyncio.get_running_loop(), _Queue())
+    await queue.enter(key)
+    try:
+        await asyncio.sleep(0)
+    finally:
+        queue.leave()
+
+
 class _Queue:
     def __init__(self) -> None:
         self._running: str | None = None
@@ -166,6 +176,7 @@ class _Queue:
                 turn.set_result(None)
 
 
+_TURNS: WeakKeyDictionary[asyncio.AbstractEventLoop, _Queue] = WeakKeyDictionary()
 _busy: list[object] = []
 
 

@@ -7,13 +7,14 @@ made or read, and a step knows those of the entries that it can take values from
 import posixpath
 import re
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from relay.executor.interpreter.job import Job
 from relay.executor.interpreter.nesting import path_of
 from relay.executor.interpreter.plan import PlannedStep
-from relay.executor.interpreter.state import TRIGGER_VISIT, Entry, Json, Position
+from relay.executor.interpreter.state import TRIGGER_VISIT, Json, Position
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.expressions import Mode
 from relay.shared.expressions.gaps import TRACE, Gap, GapTrace, all_below, is_blank
@@ -23,12 +24,21 @@ from relay.shared.steps.types.files import FILE_LIST
 from relay.shared.workflow.compiled import setting_mode
 
 
-def render_settings(job: Job, position: Position, step: PlannedStep, entry: Entry) -> Json:
-    """Raises ExpressionError, or StepFailed for a path that the step must not remove."""
+def settings_renderer(job: Job, position: Position, step: PlannedStep) -> Callable[[], tuple[Json, Json]]:
+    """A function for any thread, which gives the step's settings and their gaps.
+
+    It raises ExpressionError, or StepFailed for a path that the step must not remove.
+    """
     scope = job.scope(position)
     if not job.may_remove:
-        return step.settings.render(scope)
-    known, removed = _known_gaps(job, position), step.type.removes
+        return lambda: (step.settings.render(scope), {})
+    return partial(_render_with_gaps, job, step, scope, _known_gaps(job, position), position.item)
+
+
+def _render_with_gaps(
+    job: Job, step: PlannedStep, scope: Json, known: Mapping[str, Any], item: Json | None
+) -> tuple[Json, Json]:
+    removed = step.type.removes
     writes = any(name in step.settings.templates for name in step.type.destinations)
     settings: Json = {}
     gaps: dict[str, Any] = dict(known) if step.type is WORKFLOW_START else {}
@@ -51,10 +61,9 @@ def render_settings(job: Job, position: Position, step: PlannedStep, entry: Entr
                 # A step that only reads may publish this path, or what it finds there, without the gap.
                 gaps[all_below(_tidied(path))] = gap._replace(at_end=False)
     takes_item = "source" in removed and settings.get("source") is None
-    if takes_item and position.item and (gap := GapTrace(known).gap_in(position.item["path"])):
-        _refuse_unless_certain(job, position.item["path"], gap, known)
-    entry.gaps = gaps
-    return settings
+    if takes_item and item and (gap := GapTrace(known).gap_in(item["path"])):
+        _refuse_unless_certain(job, item["path"], gap, known)
+    return settings, gaps
 
 
 def _lists_one_level(step: PlannedStep) -> bool:

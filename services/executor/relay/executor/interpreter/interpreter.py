@@ -1,29 +1,32 @@
 """Takes each position through its step: begin, attempt, wait, finish. The router takes it from there."""
 
+import time
+from collections.abc import Container
+
 from relay.executor.interpreter import nesting, rehearsal
-from relay.executor.interpreter.blank_values import render_settings
+from relay.executor.interpreter.evaluation import Evaluated, nests, poll_test, size_of, step_evaluation
+from relay.executor.interpreter.holdings import Holdings
 from relay.executor.interpreter.job import Job
 from relay.executor.interpreter.plan import PlannedStep
-from relay.executor.interpreter.pure_steps import PURE_STEPS
 from relay.executor.interpreter.routing import Router
-from relay.executor.interpreter.state import Chore, Entry, Phase, Position
-from relay.shared import clock, jsontext
+from relay.executor.interpreter.state import CHILD_LINE, HEAVY_CHORES, Chore, Entry, Json, Phase, Position
+from relay.shared import clock, heavy
 from relay.shared.durations import describe_duration
 from relay.shared.errors import ErrorKind, StepFailed
-from relay.shared.expressions import ExpressionError
 from relay.shared.files.access import MOUNT_LINE
 from relay.shared.steps.declare import Role
-from relay.shared.steps.perform import validated
 from relay.shared.steps.result import Cancelled, Done, Failed, Result, Waiting
 from relay.shared.steps.types.basics import WORKFLOW_START
-from relay.shared.steps.types.flow import FLOW_BLOCK, FLOW_END, FLOW_FOR_EACH, End
 
 MOST_STEP_RUNS = 100_000
 MOST_OUTPUT_BYTES = 16 << 20
-# Pure steps per commit: bounds memory, and how long a loop keeps the event loop.
+# Pure steps per commit, and their processor time: these bound memory, and how long a job keeps the loop.
 _STEPS_PER_TURN = 200
-# Only the time can end these waits, so other wake-ups pass them by.
-_TIMED = ("time", "retry", "poll")
+_SECONDS_PER_TURN = 0.025
+# When these waits end, the step is run afresh.
+_NEW_ROUND = ("time", "retry", "poll")
+# After a wait, these go on where they were. Other work begins again with the step's attempt.
+_RESUMED_CHORES = (Chore.CHECK_SOURCE, *HEAVY_CHORES)
 
 
 class Interpreter:
@@ -31,6 +34,9 @@ class Interpreter:
         self.job = job
         self.router = router = Router(job)
         router.now = now
+        self._holdings = Holdings(job)
+        # By line: the step that last tried it for the others.
+        self._scouts: dict[str, Position] = {}
         for position in list(job.state.root.walk()):
             if job.state.ended:
                 break
@@ -47,35 +53,71 @@ class Interpreter:
         """Whether `advance` has more to do at once."""
         return bool(self.router.ready) and not self.job.state.ended
 
-    def advance(self, now: float, signalled: bool = False) -> None:
-        """Goes as far as it can without outside help. `signalled` has waiting steps look again."""
+    def advance(self, now: float, signalled: bool = False, still_waiting: Container[int | None] = ()) -> None:
+        """Goes as far as it can without outside help.
+
+        `signalled` has waiting steps look again, but for those whose visits are known to be `still_waiting`.
+        """
         router = self.router
         router.now = now
+        waiting = []
         for position in list(self.job.state.root.walk()):
             if self.job.state.ended:
                 return
             if position.deadline is not None and position.deadline <= now and position.phase != Phase.WORKING:
                 self._time_out(position)
             elif position.phase == Phase.WAITING and (wait := position.wait):
-                due = wait["until"] is not None and wait["until"] <= now
-                if due and wait.get("line", "").startswith(MOUNT_LINE):
+                if wait["until"] is None or wait["until"] > now:
+                    waiting.append((position, wait))
+                elif wait.get("line", "").startswith(MOUNT_LINE):
                     self._give_up_on_share(position, wait["message"])
-                elif position.chore == Chore.CHECK_SOURCE:
-                    if signalled or self.job.state.source_checked:
-                        router.need(position, Chore.CHECK_SOURCE)
-                elif due or (signalled and wait["reason"] not in _TIMED):
+                else:
                     self._wake(position, wait["reason"])
-        for _ in range(_STEPS_PER_TURN):
+        until = time.thread_time() + _SECONDS_PER_TURN
+        for begun in range(1, _STEPS_PER_TURN + 1):
             if not self.busy:
-                return
+                break
             if (position := router.ready.popleft()).phase == Phase.READY:
                 self._begin(position)
+            if begun > 1 and time.thread_time() > until:
+                break
+        if waiting:
+            self._look_again(waiting, signalled, still_waiting)
 
-    def finish(self, position: Position, result: Result, now: float) -> None:
-        """Takes the result of the work that a position needed."""
+    def _look_again(
+        self, waiting: list[tuple[Position, Json]], signalled: bool, still_waiting: Container[int | None]
+    ) -> None:
+        """Of the steps in one line, one tries for all. The others follow once it has left that line.
+
+        It comes last in a turn, so that nothing drops the one that tries before the job has been committed.
+        """
+        passed = {line for line, scout in self._scouts.items() if (scout.wait or {}).get("line") != line}
+        for line in passed:
+            del self._scouts[line]
+        tried: set[str] = set()
+        for position, wait in waiting:
+            if position.wait is not wait or position.phase != Phase.WAITING or self.job.state.ended:
+                continue
+            line = wait.get("line", "")
+            if position.chore == Chore.CHECK_SOURCE and self.job.state.source_checked:
+                wake = True
+            elif line and not line.startswith(CHILD_LINE):
+                wake = line in passed or (signalled and line not in tried)
+                if wake and line not in passed:
+                    tried.add(line)
+                    self._scouts[line] = position
+            else:
+                # No signal brings a time nearer.
+                timed = wait["until"] is not None and wait["reason"] != "approval"
+                wake = signalled and not timed and position.visit not in still_waiting
+            if wake:
+                self._wake(position, wait["reason"])
+
+    def finish(self, position: Position, result: Result, now: float, outputs_size: int = 0) -> None:
+        """Takes the result of the work that a position needed. For a step, give `size_of` its outputs."""
         self.router.now = now
         chore, position.chore = position.chore, Chore.STEP
-        if chore == Chore.CHECK_SOURCE and isinstance(result, Waiting):
+        if chore in _RESUMED_CHORES and isinstance(result, Waiting):
             position.chore = chore
             self._wait(position, result)
         elif chore == Chore.CHECK_SOURCE and isinstance(result, Failed):
@@ -93,8 +135,17 @@ class Interpreter:
             entry = self.job.touch(self.job.entry_at(position))
             entry.settings = (entry.settings or {}) | {nesting.SIZES: result.outputs["sizes"]}
             self._attempt(position)
+        elif chore == Chore.EVALUATE and isinstance(result, Done):
+            self.router.stop_waiting(position)
+            self._act_on(position, result.outputs["found"])
+        elif chore == Chore.TEST_POLL and isinstance(result, Done):
+            self.router.stop_waiting(position)
+            entry = self.job.touch(self.job.entry_at(position))
+            done = Done(entry.outputs or {}, **entry.polled or {})
+            entry.outputs = entry.polled = None
+            self._route(position, self._after_poll(position, done, result.outputs["found"]))
         else:
-            self._conclude(position, result)
+            self._conclude(position, result, outputs_size)
 
     def cancel_step(self, visit: int, now: float) -> None:
         self.router.now = now
@@ -156,43 +207,42 @@ class Interpreter:
             position.deadline = self.router.now + step.step.timeout
 
     def _attempt(self, position: Position) -> None:
+        job, step = self.job, self.job.step_at(position)
+        if job.rehearsal and (forced := job.given.get("forced", {}).get(step.slug)):
+            result = rehearsal.forced_result(step, forced, position.item)
+            self._conclude(position, result, size_of(result.outputs) if isinstance(result, Done) else 0)
+            return
         try:
-            result = self._try(position, self.job.step_at(position), self.job.entry_at(position))
-        except ExpressionError as error:
-            result = Failed(error.kind, str(error))
+            found = heavy.briefly(step_evaluation(job, position, self.router.now))
+        except heavy.TooHeavy:
+            self.router.need(position, Chore.EVALUATE)
+        else:
+            self._act_on(position, found)
+
+    def _act_on(self, position: Position, found: Evaluated) -> None:
+        try:
+            result = self._start(position, self.job.entry_at(position), found)
         except StepFailed as error:
             result = Failed.of(error)
         if result:
-            self._conclude(position, result)
+            self._conclude(position, result, found.outputs_size)
 
-    def _try(self, position: Position, step: PlannedStep, entry: Entry) -> Result | None:
+    def _start(self, position: Position, entry: Entry, found: Evaluated) -> Result | None:
         """The step's result, or None if that is now up to its work or its children."""
         job, router = self.job, self.router
-        if job.rehearsal and (forced := job.given.get("forced", {}).get(step.slug)):
-            return rehearsal.forced_result(step, forced, position.item)
-        if entry.settings is None:
-            entry.settings = render_settings(job, position, step, entry)
-        nests = step.type.nests or step.type is FLOW_BLOCK
-        pure = PURE_STEPS.get(step.type.name)
-        if pure or nests or job.rehearsal or step.type is FLOW_END:
-            settings = validated(step.type, {k: v for k, v in entry.settings.items() if k != nesting.SIZES})
-            if job.rehearsal and (
-                done := rehearsal.stand_in(job, step, settings, entry.settings, position.item)
-            ):
-                return done
-            if pure:
-                return pure(settings, entry, router.now)
-            if isinstance(settings, End):
-                check_size(jsontext.size(settings.outputs))
-                router.end_frame(position, settings)
-                return None
-        if not nests:
+        if found.settings is not None:
+            entry.settings_size = self._holdings.admit(found.settings_size, "settings")
+            entry.settings, entry.gaps = found.settings, found.gaps
+            job.touch(entry)
+        entry.logs += found.logs
+        if found.result:
+            return found.result
+        if found.end:
+            self._admit_outputs(entry, found.outputs_size)
+            router.end_frame(position, found.end)
+        elif not nests(job.step_at(position)):
             router.need(position, Chore.STEP)
-        elif (
-            step.type is FLOW_FOR_EACH
-            and nesting.SIZES not in entry.settings
-            and nesting.needs_measuring(entry.settings["items"])
-        ):
+        elif found.needs_measuring:
             router.need(position, Chore.MEASURE_ITEMS)
         else:
             router.adopt(position, nesting.first_children(job, position, router.now))
@@ -200,18 +250,38 @@ class Interpreter:
             router.go_on_inside(position)
         return None
 
-    def _conclude(self, position: Position, result: Result) -> None:
-        step = self.job.step_at(position)
+    def _admit_outputs(self, entry: Entry, size: int) -> None:
+        check_size(size)
+        entry.outputs_size = 0
+        entry.outputs_size = self._holdings.admit(size, "outputs", maybe_applied=True)
+
+    def _conclude(self, position: Position, result: Result, outputs_size: int = 0) -> None:
+        if not isinstance(result, Done):
+            self._route(position, result)
+            return
+        entry = self.job.entry_at(position)
+        # A loop's results are its outputs now.
+        position.results_size = 0
         try:
-            if isinstance(result, Done):
-                check_size(jsontext.size(result.outputs))
-                result = self._polled(position, step, result)
-        except ExpressionError as error:
-            result = Failed(error.kind, str(error))
+            self._admit_outputs(entry, outputs_size)
+            if self.job.step_at(position).step.poll and not self.job.rehearsal:
+                holds = heavy.briefly(poll_test(self.job, position, result.outputs))
+                result = self._after_poll(position, result, holds)
         except StepFailed as error:
             result = Failed.of(error)
+        except heavy.TooHeavy:
+            assert isinstance(result, Done)
+            self.job.touch(entry).outputs = result.outputs
+            entry.polled = {"outcome": result.outcome, "item": result.item}
+            self.router.need(position, Chore.TEST_POLL)
+            return
+        self._route(position, result)
+
+    def _route(self, position: Position, result: Result) -> None:
+        if not isinstance(result, Done) and position.visit is not None:
+            self.job.entry_at(position).outputs_size = 0
         if isinstance(result, Failed):
-            result = self._retried(position, step, result)
+            result = self._retried(position, self.job.step_at(position), result)
         match result:
             case Done():
                 self.router.succeed(position, result)
@@ -222,15 +292,11 @@ class Interpreter:
             case Waiting():
                 self._wait(position, result)
 
-    def _polled(self, position: Position, step: PlannedStep, done: Done) -> Result:
-        if not (poll := step.step.poll) or self.job.rehearsal:
-            return done
-        scope = self.job.scope(position)
-        scope["steps"][step.slug] = done.outputs
-        if step.step.save_as:
-            scope["vars"][step.step.save_as] = done.outputs
-        if step.poll_until.render(scope):
-            return done
+    def _after_poll(self, position: Position, done: Done, holds: bool | Failed) -> Result:
+        poll = self.job.step_at(position).step.poll
+        assert poll is not None
+        if holds is not False:
+            return holds if isinstance(holds, Failed) else done
         again = self._again(position, "poll", "Its condition does not hold yet.", poll.every, poll.for_)
         return again or Failed(
             ErrorKind.TIMEOUT, f"The condition did not hold within {describe_duration(poll.for_)}."
@@ -298,7 +364,10 @@ class Interpreter:
         self._conclude(position, Failed(ErrorKind.TIMEOUT, f"The step did not finish within {limit}. {why}"))
 
     def _wake(self, position: Position, reason: str) -> None:
-        if reason in _TIMED:
+        if position.chore in _RESUMED_CHORES:
+            self.router.need(position, Chore(position.chore))
+            return
+        if reason in _NEW_ROUND:
             position.round += 1
             self.router.stop_waiting(position)
         if not self.job.state.source_checked and self._needs_source_check(

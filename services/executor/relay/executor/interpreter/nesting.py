@@ -36,7 +36,7 @@ def first_children(job: Job, control: Position, now: float) -> list[Position]:
     step, entry = job.step_at(control), job.entry_at(control)
     settings = entry.settings or {}
     if step.type is FLOW_FOR_EACH:
-        control.items_started, control.items_total = 0, len(settings["items"])
+        control.items_started, control.items_total, control.results_size = 0, len(settings["items"]), 0
         return []
     if step.type is FLOW_PARALLEL:
         return [_child(control, slug, slug) for slug in step.step.first]
@@ -78,6 +78,7 @@ def take_back(job: Job, child: Position, error: Json | None, now: float) -> None
     if child.index is not None:
         entry = job.new_entry(control.at, LOOP_ITEM, control.path, now)
         entry.gaps = gaps
+        control.results_size += sum(job.entries[visit].outputs_size for visit in child.steps.values())
         entry.status = "failed" if error else "warning" if child.warned else "succeeded"
         entry.outputs = {"index": child.index, "steps": child.steps, "error": error}
     elif child.trigger is None:
@@ -147,6 +148,8 @@ def _block_call(job: Job, control: Position, settings: Json, now: float) -> Posi
     entry.status, entry.ended_at = "succeeded", now
     entry.outcome, entry.next = "success", trigger.step.next.get("success", "")
     entry.outputs = values | trigger_facts(trigger.type.name, trigger.slug, trigger.label, now)
+    # Each input is there under three names.
+    entry.outputs_size = 3 * job.entry_at(control).settings_size
     call.block, call.trigger, call.error = block, entry.visit, None
     return call
 

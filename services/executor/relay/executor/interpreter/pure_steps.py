@@ -1,24 +1,34 @@
 """The steps that need nothing from outside, so that they can ride along with the next commit."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-from relay.executor.interpreter.state import Entry
-from relay.shared import clock
+from relay.executor.interpreter.state import Json
+from relay.shared import clock, heavy
 from relay.shared.expressions import truth
 from relay.shared.hiding import hider
 from relay.shared.steps.result import Done, Result, Waiting
 from relay.shared.steps.types import basics, flow
 
+_LONGEST_LINE = 8000
 
-def _if(settings: flow.If, entry: Entry, now: float) -> Result:
+
+class Moment(NamedTuple):
+    started_at: float
+    now: float
+    # The lines that the step adds to its log.
+    logs: list[Json]
+
+
+def _if(settings: flow.If, at: Moment) -> Result:
     return Done(outcome="then" if settings.condition else "else")
 
 
-def _switch(settings: flow.Switch, entry: Entry, now: float) -> Result:
+def _switch(settings: flow.Switch, at: Moment) -> Result:
     # A case for the text `no` outranks one for false.
     for matches in (_same, _spells):
         for outcome, case in settings.cases.items():
+            heavy.checkpoint()
             if any(matches(settings.value, each) for each in (case if isinstance(case, list) else [case])):
                 return Done(outcome=outcome)
     return Done(outcome="default")
@@ -37,21 +47,22 @@ def _spells(value: object, case: object) -> bool:
     return {type(value), type(case)} == {str, bool} and truth.equal(value, case)
 
 
-def _wait(settings: flow.Wait, entry: Entry, now: float) -> Result:
-    until = settings.until.timestamp() if settings.until else entry.started_at + (settings.for_ or 0)
-    return Done() if until <= now else Waiting("time", f"Waiting until {clock.iso(until)}.", until)
+def _wait(settings: flow.Wait, at: Moment) -> Result:
+    until = settings.until.timestamp() if settings.until else at.started_at + (settings.for_ or 0)
+    return Done() if until <= at.now else Waiting("time", f"Waiting until {clock.iso(until)}.", until)
 
 
-def _set_variables(settings: basics.SetVariables, entry: Entry, now: float) -> Result:
+def _set_variables(settings: basics.SetVariables, at: Moment) -> Result:
     return Done(settings.values)
 
 
-def _log(settings: basics.Log, entry: Entry, now: float) -> Result:
-    entry.logs.append({"at": now, "level": settings.level, "message": hider.hide(settings.message)})
+def _log(settings: basics.Log, at: Moment) -> Result:
+    line = hider.hide(hider.head(settings.message, _LONGEST_LINE))
+    at.logs.append({"at": at.now, "level": settings.level, "message": line})
     return Done({"message": settings.message})
 
 
-PURE_STEPS: dict[str, Callable[[Any, Entry, float], Result]] = {
+PURE_STEPS: dict[str, Callable[[Any, Moment], Result]] = {
     flow.FLOW_IF.name: _if,
     flow.FLOW_SWITCH.name: _switch,
     flow.FLOW_WAIT.name: _wait,

@@ -95,7 +95,8 @@ class Router:
         entry, frame = self._close(position, "succeeded"), position.frame()[0]
         entry.outputs = end.outputs
         if frame.parent:
-            self.job.entry_at(frame.parent).gaps |= entry.gaps
+            call = self.job.entry_at(frame.parent)
+            call.gaps, call.outputs_size = call.gaps | entry.gaps, entry.outputs_size
         step = self.job.step_at(position)
         message = end.message or f"{step.label} ended it as {end.status}."
         # A failed item or branch whose control is still waiting for the others, and now cannot route it.
@@ -144,7 +145,7 @@ class Router:
         else:
             position.at, position.phase, position.visit, position.round = target, Phase.READY, None, 0
             position.opened = position.maybe_applied = False
-            position.items_started = position.items_total = 0
+            position.items_started = position.items_total = position.results_size = 0
             self.ready.append(position)
 
     def need(self, position: Position, chore: Chore) -> None:
@@ -186,6 +187,8 @@ class Router:
         self.stop_waiting(position)
         entry = self.job.touch(self.job.entry_at(position))
         entry.status, entry.ended_at, entry.progress = status, self.now, None
+        if entry.polled:
+            entry.polled, entry.outputs = None, None
         self.job.untie(entry)
         # An earlier run's outputs must not pass for this one's.
         position.steps.pop(position.at, None)

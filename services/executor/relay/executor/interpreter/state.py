@@ -13,6 +13,8 @@ Json = dict[str, Any]
 TRIGGER_VISIT = 0
 # The history rows that sum up a loop's items. They are not steps.
 LOOP_ITEM = "item"
+# With a job's id after it, the `line` of a wait for that child.
+CHILD_LINE = "child:"
 SEVERITY = ("succeeded", "warning", "cancelled", "failed")
 
 
@@ -35,6 +37,12 @@ class Chore(StrEnum):
     CHECK_SOURCE = "check_source"
     MEASURE_ITEMS = "measure_items"
     GATHER_RESULTS = "gather_results"
+    # Too heavy for the event loop: see evaluation.py.
+    EVALUATE = "evaluate"
+    TEST_POLL = "test_poll"
+
+
+HEAVY_CHORES = (Chore.EVALUATE, Chore.TEST_POLL)
 
 
 @dataclass(eq=False, slots=True)
@@ -74,6 +82,8 @@ class Position:
     opened: bool = False
     items_started: int = 0
     items_total: int = 0
+    # The bytes of outputs that its ended items have left for its results.
+    results_size: int = 0
     # The `steps` of the branches that have ended.
     gathered: dict[str, int] = field(default_factory=dict)
     # Why no further child starts: {"leave": slug, "error": ...}, or {"error": ...} for a failure. That
@@ -203,6 +213,11 @@ class Entry:
     tied: bool = False
     # The texts that it made or read in which a blank value left out a part of a path: expressions/gaps.py.
     gaps: Json = field(default_factory=dict)
+    # The bytes that count towards the job's limit: see holdings.py.
+    settings_size: int = 0
+    outputs_size: int = 0
+    # The rest of the result whose outputs await the test of the step's `poll`.
+    polled: Json | None = None
 
     def count_wait(self, reason: str, seconds: float) -> None:
         if reason in ("retry", "poll", "backoff"):

@@ -1,7 +1,7 @@
 """Lines that jobs wait in: for a pool, one of a workflow's `concurrent_jobs`, a seat or a turn to encode.
 
-A pool or a cap is held here. Seats are granted by connectors, so their lines only keep the order. So do
-those for what is sick, from which `executor/outages` calls jobs.
+A pool, a cap or a turn to compute is held here. Seats are granted by connectors, so their lines only keep
+the order. So do those for what is sick, from which `executor/outages` calls jobs.
 """
 
 import sys
@@ -18,6 +18,9 @@ from relay.shared.database import Tx, insert_new, lock
 POOL = "pool:"
 WORKFLOW = "workflow:"
 SEAT = "seat:"
+# For a workflow's heavy expressions. A few of its steps queue for the thread, and the other jobs park.
+COMPUTE = "compute:"
+_COMPUTING_AT_ONCE = 4
 # A workflow's cap is held by the job as a whole.
 WHOLE_JOB = 0
 _IN_ORDER = (slots.c.since, slots.c.job_id, slots.c.visit)
@@ -67,7 +70,7 @@ class Slots:
             if first := self.first_in(tx, line):
                 self._waker.wake(tx, first)
             return
-        if not line.startswith((POOL, WORKFLOW)):
+        if not line.startswith((POOL, WORKFLOW, COMPUTE)):
             return
         lock(tx, line)
         held = tx.scalar(select(func.count()).where(slots.c.line == line, slots.c.held == true())) or 0
@@ -115,6 +118,8 @@ class Slots:
 
 
 def _size(tx: Tx, line: str) -> int:
+    if line.startswith(COMPUTE):
+        return _COMPUTING_AT_ONCE
     if line.startswith(POOL):
         return stored_settings(tx).pool_size(line.removeprefix(POOL))
     workflow = workflow_row(tx, line.removeprefix(WORKFLOW))

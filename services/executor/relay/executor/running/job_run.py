@@ -1,7 +1,7 @@
 """One job, for as long as this executor owns it: interpret, commit, work, and again."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -9,21 +9,32 @@ import structlog
 from prometheus_client import Counter, Histogram
 
 from relay.api.v1 import actions_pb2
+from relay.executor.interpreter.evaluation import size_of
 from relay.executor.interpreter.interpreter import Interpreter
 from relay.executor.interpreter.job import Job, first_state
-from relay.executor.interpreter.state import TRIGGER_VISIT, Chore, Json, Phase, Position
+from relay.executor.interpreter.state import (
+    CHILD_LINE,
+    HEAVY_CHORES,
+    TRIGGER_VISIT,
+    Chore,
+    Json,
+    Phase,
+    Position,
+)
 from relay.executor.jobs.admission import PRODUCTION, REHEARSAL
 from relay.executor.jobs.claims import Claimed, Signals
 from relay.executor.jobs.encodes import ENCODE
-from relay.executor.jobs.slots import POOL, SEAT
+from relay.executor.jobs.slots import COMPUTE, POOL
 from relay.executor.jobs.store import Commit, record_reports
+from relay.executor.outages.lines import KINDS
 from relay.executor.outages.places import Places
 from relay.executor.parts import Parts
 from relay.executor.running.loose_ends import doubts_to_raise, remove_hidden_files
 from relay.executor.running.standing import Standing, standing_of
 from relay.executor.running.step_paths import PayloadTexts
+from relay.executor.running.waiters import Waiters
 from relay.executor.running.work import Work
-from relay.shared import clock
+from relay.shared import clock, heavy
 from relay.shared.database import Tx, lock
 from relay.shared.errors import Superseded, Unavailable
 from relay.shared.hiding import HIDDEN, hider
@@ -31,12 +42,17 @@ from relay.shared.jsontext import printable
 from relay.shared.ledger import SendKey
 from relay.shared.signed_links import without_grants
 from relay.shared.steps.result import Done, Result, Stale, Waiting
+from relay.shared.steps.types.basics import WORKFLOW_START
 
 log = structlog.get_logger()
 # Reports reach history this soon; a step that ends sooner needs no commit for them.
 _FLUSH_SECONDS = 0.25
 _STOP_SECONDS = 5
+# How long a turn's changes may take to encode on the event loop.
+_SNAPSHOT_SECONDS = 0.025
 _LONGEST_MESSAGE = 2000
+# A step has no row of its own in these.
+_UNLISTED_LINES = (*KINDS, CHILD_LINE)
 ENDED = Counter("relay_jobs_ended", "Jobs that have ended.", ["status"])
 DURATION = Histogram(
     "relay_job_seconds", "From acceptance to end.", buckets=(0.1, 1, 10, 60, 600, 3600, 86400)
@@ -65,7 +81,9 @@ class JobRun:
         self._texts = PayloadTexts(trigger.outputs or {}, self._job.given.get("item"))
         plans = claimed.plans.values()
         pools = {POOL + name for plan in plans for name in plan.pools}
-        self._pools = sorted(pools | {ENCODE for plan in plans if plan.encodes})
+        self._pools = pools | {ENCODE for plan in plans if plan.encodes}
+        if any(position.chore in HEAVY_CHORES for position in state.root.walk()):
+            self._pools.add(COMPUTE + row.workflow)
         self._working: dict[Position, Work] = {}
         self._also: list[Callable[[Tx], object]] = []
         self._stirred = asyncio.Event()
@@ -76,7 +94,7 @@ class JobRun:
         self._noted: tuple[object, ...] = ()
         # The last owner may only be frozen, and must send nothing more even if the step is now cancelled.
         # Connectors learns the new claim from a note.
-        inherited = self._interpreter.router.work
+        inherited = [each for each in self._interpreter.router.work if each.chore not in HEAVY_CHORES]
         self._inherited = {position.visit for position in inherited if position.visit}
         self._took_over_call = any(self._job.step_at(position).type.remote for position in inherited)
         if inherited:
@@ -120,12 +138,13 @@ class JobRun:
         standing = standing_of(job, clock.now())
         leaving = job.state.ended or not (self._working or works or (interpreter.busy and not self._draining))
         handing_over = leaving and not job.state.ended and bool(due or interpreter.busy)
-        commit = self._snapshot(standing, leaving, handing_over)
+        commit = await self._snapshot(standing, leaving, handing_over)
+        self._pools.update(work.pool for work in works if work.pool)
         # Locked before the job's row, since whoever holds a pool's lock goes on to wake the jobs in line.
         pools = self._pools if commit.untied or commit.also or any(work.pool for work in works) else ()
 
         def write(tx: Tx) -> Signals | list[Result | None]:
-            for pool in pools:
+            for pool in sorted(pools):
                 lock(tx, pool)
             if missed := self._parts.store.commit(tx, commit):
                 return missed
@@ -153,6 +172,7 @@ class JobRun:
         results = {
             work: work.task.result() for work in self._working.values() if work.task and work.task.done()
         }
+        sizes = await self._sizes(list(results), list(results.values()))
         stale = any(isinstance(result, Stale) for result in results.values())
         if self._look_at_row or stale:
             self._look_at_row, self._unheeded = False, True
@@ -161,36 +181,44 @@ class JobRun:
             )
         if stale and not self.signals.cancelled:
             raise Superseded
-        signalled, self._unheeded, now = self._unheeded, False, clock.now()
+        signalled, self._unheeded = self._unheeded, False
+        still_waiting: set[int] = set()
+        # A step that waits alone may as well try.
+        if signalled and len(waiters := Waiters(self.row.id, self._job.state.root)) > 1:
+            still_waiting = await self._parts.database.write_patiently(waiters.still_waiting)
+        now = clock.now()
         if self.signals.cancelled:
             interpreter.cancel_job(now)
         for visit in self.signals.cancelled_visits if signalled else ():
             interpreter.cancel_step(visit, now)
-        for work, result in results.items():
+        for (work, result), size in zip(results.items(), sizes, strict=True):
             if work.position not in interpreter.router.dropped:
                 del self._working[work.position]
-                self._finish(work, result)
-        interpreter.advance(now, signalled)
+                self._finish(work, result, size)
+        interpreter.advance(now, signalled, still_waiting)
         await self._stop_dropped()
         await remove_hidden_files(self._job)
 
     async def _go_on(self, works: list[Work], results: list[Result | None], standing: Standing) -> None:
         interpreter = self._interpreter
-        for work, result in zip(works, results, strict=True):
+        for work, result, size in zip(works, results, await self._sizes(works, results), strict=True):
             if work.position in interpreter.router.dropped:
                 self._too_late_to_stop(work, result)
                 continue
             if result:
-                self._finish(work, result)
+                self._finish(work, result, size)
                 continue
             self._working[work.position] = work
             self._inherited -= {work.position.visit}
             work.start().add_done_callback(lambda _: self._stirred.set())
-            self._job.state.used_scratch |= not work.step.type.remote
+            self._job.state.used_scratch |= work.chore == Chore.STEP and not work.step.type.remote
             if work.position.wait:
                 self._flush_soon()
         self._places.keep_turns([work.service for work in self._working.values()])
-        if any(results) or (interpreter.busy and not self._draining):
+        if interpreter.busy and not self._draining:
+            await heavy.take_turns(self.row.workflow)
+            return
+        if any(results):
             return
         if standing.wake_at is None:
             await self._stirred.wait()
@@ -200,25 +228,37 @@ class JobRun:
     def _work_for(self, position: Position) -> Work:
         return Work(self._parts, self.row, self._job, position, self._texts, self._places, self._flush_soon)
 
-    def _finish(self, work: Work, result: Result) -> None:
+    async def _sizes(self, works: Sequence[Work], results: Sequence[Result | None]) -> list[int]:
+        """Of the outputs in each result."""
+
+        def size(work: Work, result: Result | None) -> int:
+            if not isinstance(result, Done) or work.chore not in (Chore.STEP, Chore.GATHER_RESULTS):
+                return 0
+            heavy.checkpoint()
+            return size_of(result.outputs)
+
+        if not any(results):
+            return [0] * len(results)
+        return await heavy.run(lambda: list(map(size, works, results)), self.row.workflow)
+
+    def _finish(self, work: Work, result: Result, outputs_size: int) -> None:
         self._keep_reports(work)
         slots, now = self._parts.slots, clock.now()
         if isinstance(result, Waiting) and result.line:
             self._places.turned_away(result.line)
-        if work.entry and isinstance(result, Waiting):
-            if work.pool and result.reason != "pool":
-                # What it waits for now may need the pool itself.
-                self._also.append(
-                    partial(slots.leave, job_id=self.row.id, visit=work.entry.visit, line=work.pool)
-                )
-            if result.line and result.line.startswith(SEAT):
-                work.entry.tied = True
-                self._also.append(
-                    partial(
-                        slots.join, line=result.line, job_id=self.row.id, visit=work.entry.visit, since=now
-                    )
-                )
-        self._interpreter.finish(work.position, result, now)
+        if entry := work.entry:
+            step: Json = {"job_id": self.row.id, "visit": entry.visit}
+            # What it waits for now may need the pool itself.
+            leaves_pool = result.reason != "pool" if isinstance(result, Waiting) else work.chore != Chore.STEP
+            if work.pool and leaves_pool:
+                self._also.append(partial(slots.leave, line=work.pool, **step))
+            if isinstance(result, Waiting) and result.line and not result.line.startswith(_UNLISTED_LINES):
+                entry.tied = True
+                self._also.append(partial(slots.join, line=result.line, since=now, **step))
+            if isinstance(result, Done) and work.chore == Chore.STEP and work.step.type is WORKFLOW_START:
+                # No child is left to cancel, and looking for one reads all that the job has ever started.
+                entry.tied = bool(work.pool)
+        self._interpreter.finish(work.position, result, now, outputs_size)
 
     async def _stop_dropped(self) -> None:
         router = self._interpreter.router
@@ -264,14 +304,13 @@ class JobRun:
             self._interpreter.router.stop_waiting(position)
         self._stirred.set()
 
-    def _snapshot(self, standing: Standing, leaving: bool, handing_over: bool) -> Commit:
+    async def _snapshot(self, standing: Standing, leaving: bool, handing_over: bool) -> Commit:
         """Takes all that has changed, as text, since the job in memory goes on changing during the commit."""
         job, row, state = self._job, self.row, self._job.state
         for work in self._working.values():
             self._keep_reports(work)
         self._also += doubts_to_raise(job, row, self._parts.ledger, self._inherited)
-        state_text = self._parts.history.state_text(state.to_json())
-        message = printable(hider.hide(standing.message)[:_LONGEST_MESSAGE])
+        message = printable(hider.hide(hider.head(standing.message, _LONGEST_MESSAGE))[:_LONGEST_MESSAGE])
         if state.ended and row.parent_visit is not None and HIDDEN in message:
             # The column is only ever shown. The parent's error path reads the true words.
             key, words = (
@@ -279,6 +318,20 @@ class JobRun:
                 hider.head(standing.message, _LONGEST_MESSAGE),
             )
             self._also.append(partial(self._parts.ledger.store, key=key, value=words))
+        also, changed, untied = self._also + self._places.changes(), list(job.changed.values()), job.untied
+        # A report that comes while the texts are being made marks its entry again, for the next commit.
+        job.changed, job.untied, self._also = {}, [], []
+        history, sealed, stored_state = self._parts.history, row.mode != PRODUCTION, state.to_json()
+        outputs = job.entries[state.end_visit].outputs if state.ended and state.end_visit else None
+
+        def texts() -> tuple[str, str | None, list[Json]]:
+            rows = []
+            for entry in changed:
+                heavy.checkpoint()
+                rows.append(history.row(row.id, entry, sealed))
+            return history.state_text(stored_state), history.text(outputs, sealed) if outputs else None, rows
+
+        state_text, outputs_text, rows = await heavy.run(texts, row.workflow, _SNAPSHOT_SECONDS)
         columns: Json = {
             "status": standing.status,
             "reason": standing.reason,
@@ -286,27 +339,15 @@ class JobRun:
             "state": state_text,
         }
         if state.ended:
-            outputs = job.entries[state.end_visit].outputs if state.end_visit else None
-            columns |= {
-                "owner": None,
-                "ended_at": clock.now(),
-                "state": state_text if state.resumable else None,
-            }
-            columns["outputs"] = (
-                self._parts.history.text(outputs, row.mode != PRODUCTION) if outputs else None
-            )
+            columns |= {"owner": None, "ended_at": clock.now(), "outputs": outputs_text}
+            columns["state"] = state_text if state.resumable else None
         elif leaving and not handing_over:
             columns |= {"owner": None, "wake_at": standing.wake_at}
-        rows = [
-            self._parts.history.row(row.id, entry, row.mode != PRODUCTION) for entry in job.changed.values()
-        ]
-        also = self._also + self._places.changes()
-        commit = Commit(row, self.signals.number, columns, state_text, rows, job.untied, also)
+        commit = Commit(row, self.signals.number, columns, state_text, rows, untied, also)
         commit.claiming = not self._claimed.on_disk
         commit.resting = leaving and standing.gives_up_cap
         if state.follow_up or self._took_over_call:
             commit.note = self._note(standing, message, leaving)
-        job.changed, job.untied, self._also = {}, [], []
         if not leaving:
             job.forget_unneeded()
         return commit

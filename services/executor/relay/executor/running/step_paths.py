@@ -6,8 +6,11 @@ from typing import Any
 
 from relay.executor.interpreter.plan import PlannedStep
 from relay.executor.interpreter.state import Json
+from relay.shared import heavy
 from relay.shared.expressions import Mode
 from relay.shared.steps.declare import Settings, setting_marks, setting_modes
+
+_MOST_TEXTS_ON_LOOP = 2000
 
 
 @dataclass
@@ -79,5 +82,8 @@ def _texts(value: object) -> list[str]:
     if isinstance(value, dict):
         value = list(value.values())
     if isinstance(value, list):
+        heavy.checkpoint()
+        if len(value) > _MOST_TEXTS_ON_LOOP:
+            heavy.leave_loop()
         return [text for each in value for text in _texts(each)]
     return [value] if isinstance(value, str) else []

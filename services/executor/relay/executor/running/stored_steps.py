@@ -7,9 +7,7 @@ from typing import Any
 
 from relay.api.v1 import attention_pb2
 from relay.executor.attention.entries import APPROVAL, entry_row, raise_entry
-from relay.executor.interpreter.interpreter import check_size
-from relay.executor.interpreter.nesting import item_results
-from relay.executor.interpreter.state import TRIGGER_VISIT, Entry, Json
+from relay.executor.interpreter.state import CHILD_LINE, TRIGGER_VISIT, Entry, Json
 from relay.executor.jobs.admission import PRODUCTION, NewJob
 from relay.executor.jobs.claims import Owned
 from relay.executor.jobs.control import job_row, state_of
@@ -60,27 +58,6 @@ class StoredStep:
     def once(self, tx: Tx, name: str, change: Callable[[], Any]) -> Any:
         return self.parts.ledger.once(tx, SendKey(self.job.id, self.entry.visit, name), change)
 
-    def gather_results(self, tx: Tx) -> Result:
-        """Stops at the limit on outputs, since all the items' together may not even fit in memory."""
-        history, values = self.parts.history, (self.entry.settings or {})["items"]
-        results: dict[int, Json] = {}
-        size = 0
-        gaps: Json = {}
-        for items in history.loop_items(tx, self.job.id, self.entry):
-            for item in items:
-                gaps |= item.gaps
-            visits = {visit for item in items for visit in (item.outputs or {})["steps"].values()}
-            some = item_results(values, items, history.outputs(tx, self.job.id, visits))
-            size += sum(map(jsontext.size, some.values()))
-            try:
-                check_size(size)
-            except StepFailed as error:
-                return Failed.of(error)
-            results |= some
-        self.entry.gaps = self.entry.gaps | gaps
-        failed = sum(result["status"] == "failed" for result in results.values())
-        return Done({"results": [results[index] for index in sorted(results)], "failed_count": failed})
-
 
 def _as_record_step(step: StoredStep, settings: Any) -> RecordStep:
     entry = step.entry
@@ -128,7 +105,9 @@ def _start_workflow(tx: Tx, step: StoredStep, settings: StartWorkflow) -> Result
     except NotFound:
         raise StepFailed(ErrorKind.CHILD_FAILED, f"The history of job {child_id} has been pruned.") from None
     if child.ended_at is None:
-        return Waiting("child", f"Waiting for job {child_id} of {child.workflow}.")
+        return Waiting(
+            "child", f"Waiting for job {child_id} of {child.workflow}.", line=CHILD_LINE + child_id
+        )
     step.parts.history.secrets.load(tx)
     if child.status == "cancelled":
         return Cancelled(f"Job {child_id} of {child.workflow} was cancelled.")

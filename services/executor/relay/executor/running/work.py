@@ -3,28 +3,31 @@
 import asyncio
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import structlog
 
 from relay.api.v1 import actions_pb2
+from relay.executor.interpreter.evaluation import poll_test, step_evaluation
 from relay.executor.interpreter.job import Job
 from relay.executor.interpreter.nesting import path_of
 from relay.executor.interpreter.plan import PlannedStep
-from relay.executor.interpreter.state import Chore, Entry, Position
+from relay.executor.interpreter.state import HEAVY_CHORES, Chore, Entry, Position
 from relay.executor.jobs.claims import Owned
 from relay.executor.jobs.encodes import ENCODE
-from relay.executor.jobs.slots import POOL, SEAT
+from relay.executor.jobs.slots import COMPUTE, POOL, SEAT
 from relay.executor.jobs.store import record_reports
 from relay.executor.local_step import LocalStep, actions
 from relay.executor.outages.lines import service_name
 from relay.executor.outages.places import Places
 from relay.executor.parts import Parts
+from relay.executor.running.loop_results import gather_results
 from relay.executor.running.preparation import guard, prepare_paths
 from relay.executor.running.source_check import check_source
 from relay.executor.running.step_paths import PayloadTexts, StepPaths, step_paths
 from relay.executor.running.stored_steps import STORED_STEPS, StoredStep
-from relay.shared import clock, jsontext
+from relay.shared import clock, heavy, jsontext
 from relay.shared.database import Tx
 from relay.shared.errors import ErrorKind, StepFailed, StepWaits, Superseded
 from relay.shared.files.access import reach, touch
@@ -73,21 +76,26 @@ class Work:
         self._local: LocalStep | None = None
         self._first_in_line = True
         self.pool = _pool_of(self.step) if self.chore == Chore.STEP and not job.rehearsal else None
+        if self.chore in HEAVY_CHORES:
+            self.pool = COMPUTE + row.workflow
         if self.entry and (self.pool or self.step.type in (FLOW_APPROVAL, WORKFLOW_START)):
             job.touch(self.entry).tied = True
 
     def in_commit(self, tx: Tx) -> Result | None:
         """Runs in the commit's thread. Gives the result, unless the work must go on outside."""
-        if self.entry is None or self.chore in (Chore.CHECK_SOURCE, Chore.MEASURE_ITEMS):
+        if self.entry is None or (self.chore != Chore.STEP and not self.pool):
             return None
         slots = self._parts.slots
         if self.pool and not slots.take(tx, self.pool, self._row.id, self.entry.visit, clock.now()):
             if self.pool == ENCODE:
                 return Waiting("pool", "Waiting for a turn to encode: each executor runs a few at once.")
+            if self.chore in HEAVY_CHORES:
+                return Waiting("pool", "Waiting for a turn to work out heavy expressions or large values.")
             return Waiting("pool", f"Waiting for a place in the pool {self.step.step.pool}.")
-        if self.chore == Chore.GATHER_RESULTS or self.step.type.name in STORED_STEPS:
-            stored = self._stored(self.entry)
-            return stored.gather_results(tx) if self.chore == Chore.GATHER_RESULTS else stored.run(tx)
+        if self.chore in HEAVY_CHORES:
+            return None
+        if self.step.type.name in STORED_STEPS:
+            return self._stored(self.entry).run(tx)
         if credential := self._connections.get(self.step.type.system or ""):
             self._first_in_line = slots.first_in(tx, SEAT + credential) in (None, self._row.id)
         return None
@@ -121,9 +129,14 @@ class Work:
             settings = self.entry.settings or {}
             if self.chore == Chore.MEASURE_ITEMS:
                 return Done({"sizes": await touch([], lambda: _sizes(settings["items"]))})
+            if self.chore == Chore.GATHER_RESULTS:
+                return await gather_results(self._parts, self._row, self.entry, self.position.results_size)
+            if self.chore in HEAVY_CHORES:
+                return await self._compute(self.entry)
             if self.step.type.name in STORED_STEPS:
                 return await self._stored(self.entry).run_outside_commit()
-            paths = step_paths(self.step, settings, self.position.item, self._texts)
+            find_paths = partial(step_paths, self.step, settings, self.position.item, self._texts)
+            paths = await heavy.run(find_paths, self._row.workflow)
             await prepare_paths(self._parts, self._job, self.step, paths)
             if self.service and not await self._places.take_turn(self.service):
                 message = f"Waiting for a turn at the service {service_name(self.service)}."
@@ -144,6 +157,14 @@ class Work:
             log.error("A step failed unexpectedly", job=self._row.id, step=self.step.slug, exc_info=error)
             return Failed.internal(error)
 
+    async def _compute(self, entry: Entry) -> Done:
+        function: Callable[[], object] = (
+            step_evaluation(self._job, self.position, clock.now())
+            if self.chore == Chore.EVALUATE
+            else poll_test(self._job, self.position, entry.outputs or {})
+        )
+        return Done({"found": await heavy.EXPRESSIONS.run(function, self._row.workflow)})
+
     def _context(self) -> dict[str, Any]:
         return {
             "item": self.position.item,
@@ -158,6 +179,7 @@ class Work:
 
     async def _run_remote(self, entry: Entry, settings: dict[str, Any]) -> Result:
         node = self._parts.configuration.settings.model_dump(exclude_defaults=True)
+        text, secrets = await heavy.run(lambda: _with_secrets(jsontext.dumps(settings)), self._row.workflow)
         call = actions_pb2.ActionCall(
             job_id=self._row.id,
             workflow=self._row.workflow,
@@ -166,11 +188,11 @@ class Work:
             visit=entry.visit,
             round=self.position.round,
             claim=self._row.claim,
-            settings_json=jsontext.dumps(settings),
+            settings_json=text,
+            secrets=secrets,
             context_json=jsontext.dumps(self._context() | ({"node": node} if node else {})),
             hides_secrets=True,
         )
-        call.secrets.extend(hider.found_in(call.settings_json))
         result = await self._parts.remote_actions.run(call, self._report, lambda: self._stopping)
         if isinstance(result, Failed) and result.unreadable:
             # Settings that are sound here were refused by an older replica, before it did anything.
@@ -261,6 +283,10 @@ class Work:
             service.failed(self._row.id, message, silent=state == "silent")
         else:
             service.answered()
+
+
+def _with_secrets(text: str) -> tuple[str, list[str]]:
+    return text, hider.found_in(text)
 
 
 def _is_answer(result: Result) -> bool:
