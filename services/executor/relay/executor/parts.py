@@ -15,6 +15,7 @@ from relay.executor.jobs.long_loops import LongLoops
 from relay.executor.jobs.outbox import Outbox
 from relay.executor.jobs.slots import Slots
 from relay.executor.jobs.store import JobStore
+from relay.executor.jobs.unreadable import UnreadableJobs
 from relay.executor.jobs.waking import Waker
 from relay.executor.node.scratch_keeper import ScratchKeeper
 from relay.executor.node.settings_store import Configuration
@@ -59,7 +60,18 @@ class Parts:
         self.control = Control(self.waker, self.history)
         self.outbox = Outbox(host.database, self.presence, self.slots, self.connectors)
         self.admission = Admission(self.configuration, self.history, self.waker, self.slots)
-        self.store = JobStore(self.presence, self.history, self.waker, self.slots, self.control, self.outbox)
+        self.unreadable = UnreadableJobs(host.database, self.waker)
+        self.store = JobStore(
+            self.presence,
+            self.history,
+            self.waker,
+            self.slots,
+            self.control,
+            self.outbox,
+            self.ledger,
+            self.admission.queue,
+            self.unreadable,
+        )
 
 
 def _dispatcher(host: Host) -> Dispatcher:

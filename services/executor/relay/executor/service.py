@@ -73,6 +73,7 @@ class Executor(Service):
 
     async def prepare(self) -> None:
         await self.parts.history.secrets.follow(self.host, self.parts.credentials)
+        await self._recount_queue()
 
     async def start(self) -> None:
         parts, engine, loops = self.parts, self._engine, self.host.loops
@@ -86,6 +87,9 @@ class Executor(Service):
         else:
             loops.keep("sweep", engine.recover)
         loops.keep("dispatcher", lambda: parts.dispatcher.serve(engine.handle))
+        loops.every(1, "suspects", engine.suspects.give_turns, sooner=engine.suspects.found)
+        loops.every(1, "queue length", self._recount_queue)
+        loops.every(2, "unreadable jobs", parts.unreadable.review)
         loops.keep("alarms", parts.alarms.run)
         loops.every(_REPLICA_SECONDS if parts.database.shared else 5, "own jobs", engine.watch_own_jobs)
         loops.every(1, "seats", engine.ask_for_seats)
@@ -121,6 +125,9 @@ class Executor(Service):
         loops.every(1, "retention", retention.prune_if_due)
         if self.host.config.metrics:
             loops.every(2, "metrics", self._count)
+
+    async def _recount_queue(self) -> None:
+        await self.parts.database.read(self.parts.admission.queue.recount)
 
     async def _count(self) -> None:
         QUEUED.set(await self.parts.database.read(self.parts.admission.count_submitted))

@@ -13,7 +13,8 @@ from relay.executor.attention.entries import (
     entry_row,
     unknown_visits,
 )
-from relay.executor.jobs.control import job_row, state_of
+from relay.executor.jobs.control import job_row, stopped_at
+from relay.executor.jobs.unreadable import UPGRADE
 from relay.executor.outages.lines import SERVICE, count_jobs, retrying_line
 from relay.executor.parts import Parts
 from relay.executor.tables import attention
@@ -93,8 +94,8 @@ class AttentionServicer(attention_pb2_grpc.AttentionServiceServicer):
             parts.history.add_log_line(
                 tx, job.id, row.visit, {"at": clock.now(), "level": "info", "message": message}
             )
-            stopped_at = _stopped_at(job)
-            if row.visit not in stopped_at or unknown_visits(tx, job.id) & stopped_at:
+            visits = stopped_at(job)
+            if row.visit not in visits or unknown_visits(tx, job.id) & visits:
                 return False
             return parts.control.resume(tx, job.id)
 
@@ -153,7 +154,7 @@ def _jobs_behind(tx: Tx, row: Row, calling: Collection[str]) -> int:
     """Zero unless the entry's source is the line for something that is sick."""
     if row.source.startswith(SERVICE):
         return count_jobs(tx, [row.source, retrying_line(row.source)], calling)
-    if row.source.startswith((STORAGE_LINE, MOUNT_LINE, "upgrade:")):
+    if row.source.startswith((STORAGE_LINE, MOUNT_LINE, UPGRADE)):
         return count_jobs(tx, {row.source, *jsontext.loads(row.facts).get("lines", ())})
     return 0
 
@@ -164,14 +165,9 @@ def _counted(jobs: int) -> str:
     return " 1 job is waiting for it." if jobs == 1 else f" {jobs:,} jobs are waiting for it."
 
 
-def _stopped_at(job: Row) -> set[int]:
-    state = state_of(job)
-    return state.failed_visits() if state and job.status == "failed" else set()
-
-
 def _needs(tx: Tx, row: Row) -> list[str]:
     """Only a job that can still go on from that write needs anything."""
     if row.kind != UNKNOWN_OUTCOME or not (needs := jsontext.loads(row.facts)["needs"]):
         return []
     job = job_row(tx, row.job_id)
-    return list(needs) if job.ended_at is None or row.visit in _stopped_at(job) else []
+    return list(needs) if job.ended_at is None or row.visit in stopped_at(job) else []

@@ -49,10 +49,12 @@ class Dispatcher(ABC):
     async def serve(self, handle: Handler) -> None:
         """Runs until it is cancelled."""
 
-    def _start(self, handle: Handler, job_id: str) -> None:
+    def start(self, handle: Handler, job_id: str) -> asyncio.Future[None]:
+        """Runs a job now, in one of the cap's places."""
         task = asyncio.ensure_future(handle(job_id))
         self._tasks.add(task)
         task.add_done_callback(self._finished)
+        return task
 
     def _finished(self, task: asyncio.Future[None]) -> None:
         self._tasks.discard(task)

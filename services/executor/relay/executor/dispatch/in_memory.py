@@ -35,6 +35,6 @@ class InMemoryDispatcher(Dispatcher):
     async def serve(self, handle: Handler) -> None:
         while True:
             while self.room > 0 and (queue := self._begun or self._new):
-                self._start(handle, queue.popleft())
+                self.start(handle, queue.popleft())
             self._changed.clear()
             await self._changed.wait()

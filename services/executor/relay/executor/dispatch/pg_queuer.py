@@ -132,7 +132,7 @@ class PgQueuerDispatcher(Dispatcher):
             entries = await queries.dequeue(most, _ENTRYPOINTS, self._id, None, self._redeliver_after)
             for entry in entries:
                 self._delivered.append(entry.id)
-                self._start(handle, (entry.payload or b"").decode())
+                self.start(handle, (entry.payload or b"").decode())
             if len(entries) == most:
                 batch = min(batch * 2, _LARGEST_BATCH)
             else:

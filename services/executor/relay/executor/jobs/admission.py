@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import time
 import unicodedata
 from dataclasses import dataclass, field
 
@@ -15,6 +14,7 @@ from relay.executor.interpreter.state import TRIGGER_VISIT, Entry, Json
 from relay.executor.jobs.claims import JustAccepted
 from relay.executor.jobs.held import HELD, update_attention
 from relay.executor.jobs.history import History
+from relay.executor.jobs.queue_length import QueueLength
 from relay.executor.jobs.slots import WHOLE_JOB, WORKFLOW, Slots
 from relay.executor.jobs.waking import Waker
 from relay.executor.node.settings_store import Configuration
@@ -33,7 +33,6 @@ CAPPED = {"reason": "concurrent_jobs", "message": "Waiting for one of the workfl
 QUEUE_FULL = "Relay's queue is full. Try again later, or raise the node's queue_limit."
 ACCEPTED = Counter("relay_jobs_accepted", "Jobs recorded.")
 _KEY = select(event_keys).where(event_keys.c.digest == bindparam("digest"))
-_QUEUED = select(func.count()).where(jobs.c.status == "queued")
 
 
 @dataclass
@@ -61,20 +60,14 @@ class NewJob:
 class Admission:
     def __init__(self, configuration: Configuration, history: History, waker: Waker, slots: Slots) -> None:
         self.just_accepted = JustAccepted()
+        self.queue = QueueLength()
         self._configuration = configuration
         self._history = history
         self._waker = waker
         self._slots = slots
-        # The last count of queued jobs, plus those accepted since.
-        self._queued = 0
-        self._counted_at = 0.0
 
     def has_room(self, tx: Tx) -> bool:
-        """Counts afresh each second, and whenever the limit seems to have been reached."""
-        limit = self._configuration.settings.queue_limit
-        if self._queued >= limit or time.monotonic() - self._counted_at > 1:
-            self._queued, self._counted_at = tx.scalar(_QUEUED) or 0, time.monotonic()
-        return self._queued < limit
+        return self.queue.now < self._configuration.settings.queue_limit
 
     def require_room(self, tx: Tx) -> None:
         if not self.has_room(tx):
@@ -136,7 +129,7 @@ class Admission:
         if held:
             update_attention(tx)
             return True
-        self._queued += 1
+        self.queue.note_joined(new.id)
         if row["submitted_at"] is None:
             return True
         plain = plan and not (capped or plan.blocks or new.given or is_postgres(tx))

@@ -53,6 +53,13 @@ class Claimed:
     on_disk: bool = True
 
 
+class Unloaded(NamedTuple):
+    """A claim whose values are read after its commit, so that a death while reading them leaves a trace."""
+
+    row: Row
+    plans: dict[str, Plan]
+
+
 class JustAccepted:
     """New jobs that only this process can run. Starting one from here saves a commit and a read."""
 

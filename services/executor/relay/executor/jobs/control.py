@@ -7,6 +7,7 @@ from sqlalchemy import select, update
 from relay.executor.attention.entries import unknown_visits
 from relay.executor.interpreter.state import JobState, Phase
 from relay.executor.job_format import JOB_FORMAT, is_too_new
+from relay.executor.jobs import deaths
 from relay.executor.jobs.held import HELD, update_attention
 from relay.executor.jobs.history import History
 from relay.executor.jobs.waking import Waker
@@ -32,6 +33,19 @@ def state_of(job: Row) -> JobState | None:
     return JobState.from_json(jsontext.loads(job.state))
 
 
+def stopped_at(job: Row) -> set[int]:
+    """The visits that resuming a failed job would try again."""
+    if job.status != "failed":
+        return set()
+    if job.reason == deaths.CRASHED:
+        return deaths.visits_under_way(job)
+    return state.failed_visits() if (state := state_of(job)) else set()
+
+
+def is_set_aside(job: Row) -> bool:
+    return bool(job.reason == deaths.SET_ASIDE and job.owner is None and job.ended_at is None)
+
+
 class Control:
     def __init__(self, waker: Waker, history: History) -> None:
         self._waker = waker
@@ -49,6 +63,8 @@ class Control:
         self._waker.wake(tx, job_id)
         if job.held:
             update_attention(tx)
+        if is_set_aside(job):
+            deaths.withdraw_entry(tx, job_id)
         if job.owner is None:
             Database.after_commit(tx, lambda: self.run_here(job_id))
 
@@ -72,9 +88,10 @@ class Control:
         self._waker.wake(tx, job_id)
 
     def resume(self, tx: Tx, job_id: str) -> bool:
-        """Lets a held or failed job go on. False if it had failed in a restored backup, and is held now."""
+        """Lets a held, set-aside or failed job go on. False if it had failed in a backup, and is held now."""
         job = job_row(tx, job_id, for_update=True)
-        if job.held and job.ended_at is None:
+        if (job.held and job.ended_at is None) or is_set_aside(job):
+            deaths.forget(tx, job_id)
             self._waker.submit(tx, [job_id], first=job.started_at is not None, held=None, **_RESUMED)
             update_attention(tx)
             return True
@@ -83,18 +100,22 @@ class Control:
             raise NotNow(f"Job {job_id} is {job.status}, and only a failed job or a held one can be resumed.")
         if is_too_new(job.format):
             raise NotNow(f"Job {job_id} ran on a newer release. Finish upgrading Relay, then resume it.")
-        if state is None or not state.resumable:
+        crashed = job.reason == deaths.CRASHED
+        if state is None or not (state.resumable or crashed):
             raise NotNow(
                 f"Job {job_id} did not stop at a step that can be tried again. Run it again instead."
             )
-        if unknown_visits(tx, job_id) & state.failed_visits():
+        if unknown_visits(tx, job_id) & stopped_at(job):
             raise NotNow(
                 f"Job {job_id} stopped at a write with an unknown outcome. "
                 "Say in the attention list whether it was applied, and the job goes on."
             )
-        state = JobState.from_json(self._history.state_json(tx, job.state))
-        state.resume()
-        text = self._history.state_text(state.to_json())
+        deaths.forget(tx, job_id)
+        text = job.state
+        if not crashed:
+            state = JobState.from_json(self._history.state_json(tx, job.state))
+            state.resume()
+            text = self._history.state_text(state.to_json())
         changes = {"state": text, "format": JOB_FORMAT, "ended_at": None, "outputs": None}
         # A cancel that came too late for the step must not strike its next try.
         changes["cancelled_visits"] = None

@@ -1,37 +1,45 @@
 """Claiming a job, and the guarded commit by which its owner moves it on."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from sqlalchemy import ColumnElement, bindparam, case, delete, func, select, update
 
 from relay.api.v1 import actions_pb2, attention_pb2
-from relay.executor.attention.entries import APPROVAL, UNKNOWN_OUTCOME, raise_entry, short_id
+from relay.executor.attention.entries import APPROVAL, OPEN, UNKNOWN_OUTCOME, raise_entry, short_id
 from relay.executor.attention.news import post_failure
 from relay.executor.custody.store import record as record_custody
+from relay.executor.interpreter.job import first_state
 from relay.executor.interpreter.state import TRIGGER_VISIT, Chore, Entry, JobState, Json, Phase
 from relay.executor.job_format import JOB_FORMAT, TooNew, Unreadable, require_known_format
+from relay.executor.jobs import deaths
 from relay.executor.jobs.admission import CAPPED, PRODUCTION, REHEARSAL
-from relay.executor.jobs.claims import Claimed, Owned, Signals
+from relay.executor.jobs.claims import Claimed, Owned, Signals, Unloaded
 from relay.executor.jobs.control import Control, job_row
 from relay.executor.jobs.history import History
 from relay.executor.jobs.long_loops import Kept
 from relay.executor.jobs.outbox import Outbox
 from relay.executor.jobs.own_outputs import note_own_outputs
+from relay.executor.jobs.queue_length import QueueLength
 from relay.executor.jobs.slots import WHOLE_JOB, WORKFLOW, Slots
+from relay.executor.jobs.unreadable import UnreadableJobs
 from relay.executor.jobs.waking import Waker
 from relay.executor.records.copies import drop_copies
-from relay.executor.tables import attention, jobs
+from relay.executor.tables import attention, history, jobs
 from relay.executor.workflows.definitions import runnable_plan
 from relay.shared import clock, jsontext
-from relay.shared.database import Row, Tx, change_often, run_often
-from relay.shared.errors import NotNow, Superseded
+from relay.shared.database import Database, Row, Tx, change_often, run_often
+from relay.shared.errors import ErrorKind, NotNow, Superseded
 from relay.shared.jsontext import printable
+from relay.shared.ledger import ANY_SEND, Ledger, SendKey
 from relay.shared.presence import Presence
+from relay.shared.steps.catalog import catalog
+from relay.shared.steps.declare import Effect
 from relay.shared.steps.run import Report
 
-# How soon a job that an executor of its own format cannot read is offered again, to that one or another.
-_OFFER_AGAIN_SECONDS = 10
+_WHILE_QUEUED = ("queued", "resumed", CAPPED["reason"])
+RUNS_ALONE = "It runs alone, to show whether it is why a process of Relay's has died."
 _PHASES, _CHORES = set(Phase), set(Chore)
 _THIS = jobs.c.id == bindparam("job")
 _CLAIM = (
@@ -76,49 +84,74 @@ class JobStore:
     def __init__(
         self,
         presence: Presence,
-        history: History,
+        job_history: History,
         waker: Waker,
         slots: Slots,
         control: Control,
         outbox: Outbox,
+        ledger: Ledger,
+        queue: QueueLength,
+        unreadable: UnreadableJobs,
     ) -> None:
+        # The job that runs alone here, which says so.
+        self.alone: str | None = None
+        self._ledger = ledger
+        self._queue = queue
+        self._unreadable = unreadable
         self._me = presence.id
-        self._history = history
+        self._history = job_history
         self._waker = waker
         self._slots = slots
         self._control = control
         self._outbox = outbox
 
-    def claim(self, tx: Tx, job_id: str, kept: Kept | None) -> Claimed | None:
-        """None unless the job may run here now. It may be delivered twice, held, capped or unreadable."""
+    def claim(
+        self, tx: Tx, job_id: str, kept: Kept | None, *, careful: bool, has_turn: bool
+    ) -> Claimed | Unloaded | None:
+        """None unless the job may run here now. It may be delivered twice, held, capped or unreadable.
+
+        With `careful`, even a new job is left to be loaded. `has_turn` is a suspect's turn to run alone.
+        """
         row = run_often(tx, _CLAIM, {"job": job_id, "me": self._me, "now": clock.now()}).first()
         if row is None:
             return None
-        try:
-            claimed = self._read(tx, row, kept)
-        except Unreadable as unreadable:
-            self._leave_whole(tx, row, unreadable)
+        may_be_suspect = row.claim > 1 and not (has_turn or row.cancelled)
+        if may_be_suspect and (number := deaths.count(tx, row)) >= deaths.ALONE_AFTER:
+            deaths.park(tx, row, number)
             return None
-        state = claimed.state
+        try:
+            require_known_format(row.format)
+            digests = {"": row.definition} | (jsontext.loads(row.blocks) or {})
+            unloaded = Unloaded(row, {name: runnable_plan(tx, digest) for name, digest in digests.items()})
+        except Unreadable as unreadable:
+            self._note_left_queue(tx, row)
+            self._leave_whole(tx, row, unreadable, tried=False)
+            return None
         line = WORKFLOW + row.workflow
         if (
             row.capped
             and not row.cancelled
             and not self._slots.take(tx, line, job_id, WHOLE_JOB, row.created_at)
         ):
-            parked = {"owner": None, "status": "waiting" if state else "queued"} | CAPPED
+            parked = {"owner": None, "status": "waiting" if row.state else "queued"} | CAPPED
             tx.execute(
                 update(jobs)
                 .where(jobs.c.id == job_id)
-                .values(parked | ({} if state else {"started_at": None}))
+                .values(parked | ({} if row.state else {"started_at": None}))
             )
             return None
-        return claimed
+        self._note_left_queue(tx, row)
+        if not kept and (careful or row.state):
+            return unloaded
+        try:
+            return self.load(tx, unloaded, kept)
+        except Unreadable as unreadable:
+            self._leave_whole(tx, row, unreadable, tried=True)
+            return None
 
-    def _read(self, tx: Tx, row: Row, kept: Kept | None) -> Claimed:
-        require_known_format(row.format)
-        digests = {"": row.definition} | (jsontext.loads(row.blocks) or {})
-        plans = {name: runnable_plan(tx, digest) for name, digest in digests.items()}
+    def load(self, tx: Tx, unloaded: Unloaded, kept: Kept | None = None) -> Claimed:
+        """Only reads. Raises Unreadable, after which the job must be given back."""
+        row, plans = unloaded
         try:
             state = _known_state(self._history.state_json(tx, row.state)) if row.state else None
             visits = state.visits_needed() if state else {TRIGGER_VISIT}
@@ -128,10 +161,20 @@ class JobStore:
             raise Unreadable(f"Waiting for an executor that can decrypt the job's values. {error}") from None
         return Claimed(Owned.of(row._mapping), Signals.of(row), plans, state, entries)
 
-    def _leave_whole(self, tx: Tx, row: Row, why: Unreadable) -> None:
+    def give_back(self, tx: Tx, unloaded: Unloaded, why: Unreadable) -> None:
+        job = job_row(tx, unloaded.row.id, for_update=True)
+        if (job.owner, job.claim) == (self._me, unloaded.row.claim):
+            self._leave_whole(tx, job, why, tried=True)
+
+    def _note_left_queue(self, tx: Tx, claimed: Row) -> None:
+        if claimed.status == "running" and claimed.reason in _WHILE_QUEUED:
+            Database.after_commit(tx, self._queue.note_left)
+
+    def _leave_whole(self, tx: Tx, row: Row, why: Unreadable, tried: bool) -> None:
         """Gives back a job that has just been claimed, for an executor that can read it."""
-        columns: Json = {"owner": None, "reason": "upgrade", "message": printable(str(why))}
-        columns |= {"status": "waiting"} if row.state else {"status": "queued", "started_at": None}
+        # Not queued, since a full queue would refuse other workflows' events.
+        columns: Json = {"owner": None, "status": "waiting", "reason": "upgrade"}
+        columns |= {"message": printable(str(why))} | ({} if row.state else {"started_at": None})
         if isinstance(why, TooNew):
             columns |= {"submitted_at": clock.now()}
             self._waker.dispatcher.pass_on(tx, row.id, why.job_format)
@@ -139,9 +182,9 @@ class JobStore:
             self._end_unrun(tx, row, "cancelled", "cancelled", "The job was cancelled.")
             return
         else:
-            columns |= {"wake_at": clock.now() + _OFFER_AGAIN_SECONDS}
             # It may wait for long, and other versions of its workflow can use its places.
-            self._slots.leave(tx, row.id)
+            self._rest(tx, row, columns["message"])
+        self._unreadable.join(tx, row.id, row.workflow, tried)
         tx.execute(update(jobs).where(jobs.c.id == row.id).values(columns))
 
     def signals(self, tx: Tx, job: Owned) -> Signals:
@@ -152,7 +195,9 @@ class JobStore:
 
     def commit(self, tx: Tx, commit: Commit) -> Signals | None:
         """Returns the signals that the owner has missed, if any. It then neither parks nor ends the job."""
-        job, missed = commit.job, None
+        job, missed, columns = commit.job, None, commit.columns
+        if job.id == self.alone and columns["status"] == "running" and "owner" not in columns:
+            columns = columns | {"reason": deaths.ALONE, "message": f"{columns['message']} {RUNS_ALONE}"}
         if commit.claiming:
             claim = {
                 "job": job.id,
@@ -162,9 +207,10 @@ class JobStore:
                 "submitted_at": None,
                 "started_at": job.started_at,
             }
-            if not change_often(tx, _FIRST_COMMIT, claim | commit.columns):
+            if not change_often(tx, _FIRST_COMMIT, claim | columns):
                 raise Superseded
-        elif not change_often(tx, _COMMIT, self._guard(job) | {"seen": commit.signals_seen} | commit.columns):
+            Database.after_commit(tx, self._queue.note_left)
+        elif not change_often(tx, _COMMIT, self._guard(job) | {"seen": commit.signals_seen} | columns):
             missed = self.signals(tx, job)
             tx.execute(update(jobs).where(jobs.c.id == job.id).values(state=commit.state))
         self._history.write(tx, commit.history)
@@ -195,14 +241,73 @@ class JobStore:
             return
         self._end_unrun(tx, job, "failed", "internal", message)
 
-    def _end_unrun(self, tx: Tx, job: Row, status: str, reason: str, message: str) -> None:
-        """Ends a job without its interpreter, and frees all that it holds."""
+    def set_aside(self, tx: Tx, job: Row, number: int) -> None:
+        deaths.park(tx, job, number)
+        self._rest(tx, job, "Set aside until a person resumes it.")
+
+    def end_in_place(self, tx: Tx, job: Row, status: str, message: str) -> None:
+        """Ends a job that kills its process, without reading its values.
+
+        A failed one keeps its state as the last commit left it, and its children go on, so that a resume
+        is no more than another start after a crash.
+        """
+        # The last owner may only be frozen, and must send nothing more.
+        tx.execute(update(jobs).where(jobs.c.id == job.id).values(claim=jobs.c.claim + 1))
+        job = job_row(tx, job.id)
+        self._ledger.fence(tx, job.id, job.claim)
+        state = job.state
+        # Without the key to a job's values, the ledger still keeps its writes from being sent again.
+        with suppress(NotNow):
+            state = state or self._first_state(tx, job.id)
+            self._raise_doubts_of(tx, job, message)
+        if status == "failed":
+            self._end_unrun(tx, job, status, deaths.CRASHED, message, state)
+        else:
+            self._end_unrun(tx, job, status, status, message)
+
+    def _first_state(self, tx: Tx, job_id: str) -> str:
+        of_trigger = (history.c.job_id == job_id) & (history.c.visit == TRIGGER_VISIT)
+        slug, given = tx.execute(select(history.c.slug, history.c.settings).where(of_trigger)).one()
+        trigger = Entry(TRIGGER_VISIT, slug, "", "", 0, settings=self._history.value(given))
+        return self._history.state_text(first_state(trigger).to_json())
+
+    def _raise_doubts_of(self, tx: Tx, job: Row, message: str) -> None:
+        """For each write that was under way, whether or not history had heard of it yet."""
+        light = select(*(each for each in history.c if each.name not in ("job_id", "settings", "outputs")))
+        under_way = light.where(history.c.job_id == job.id, history.c.visit.in_(deaths.visits_under_way(job)))
+        for row in tx.execute(under_way).all() if job.mode != REHEARSAL else ():
+            columns, step_type = row._asdict(), catalog().get(row.type)
+            notes = self._history.value(columns.pop("notes"))
+            entry = Entry.from_row(columns, notes)
+            if not step_type or (step_type.effect is Effect.READ and not entry.doubts):
+                continue
+            if step_type.remote or not self._ledger.settled(tx, [SendKey(job.id, entry.visit, ANY_SEND)]):
+                entry.error = {"kind": ErrorKind.INTERNAL, "message": message}
+                raise_doubts(tx, Owned.of(job._mapping), entry, step_type.remote, unnamed=ANY_SEND)
+
+    def _rest(self, tx: Tx, job: Row, message: str) -> None:
+        """Frees the places and the seat of a job that is parked without its interpreter."""
+        self._slots.leave(tx, job.id)
+        if job.state:
+            note = actions_pb2.JobNote(job_id=job.id, claim=job.claim, status="waiting", resting=True)
+            note.message = message
+            self._outbox.put(tx, note)
+
+    def _end_unrun(
+        self, tx: Tx, job: Row, status: str, reason: str, message: str, state: str | None = None
+    ) -> None:
+        """Ends a job without its interpreter, and frees all that it holds. With a state it can be resumed."""
         columns = {"status": status, "reason": reason, "message": message, "ended_at": clock.now()}
-        cleared = dict.fromkeys(("owner", "state", "submitted_at", "wake_at"))
+        cleared = dict.fromkeys(("owner", "submitted_at", "wake_at")) | {"state": state}
         tx.execute(update(jobs).where(jobs.c.id == job.id).values(cleared | columns))
         self._slots.leave(tx, job.id)
-        self._cancel_children(tx, job.id, jobs.c.parent_visit.is_not(None))
-        tx.execute(delete(attention).where(attention.c.job_id == job.id, attention.c.kind == APPROVAL))
+        approvals = delete(attention).where(attention.c.job_id == job.id, attention.c.kind == APPROVAL)
+        if state:
+            # A decision that has been made stays for the resume.
+            tx.execute(approvals.where(OPEN))
+        else:
+            self._cancel_children(tx, job.id, jobs.c.parent_visit.is_not(None))
+            tx.execute(approvals)
         note = actions_pb2.JobNote(job_id=job.id, claim=job.claim, status=status, message=message, ended=True)
         self._outbox.put(tx, note)
         self._announce_end(tx, Owned.of(job._mapping), columns)

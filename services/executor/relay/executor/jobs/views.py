@@ -12,7 +12,8 @@ from relay.api.v1 import jobs_pb2 as api
 from relay.executor.interpreter.nesting import SIZES, live_children
 from relay.executor.interpreter.state import LOOP_ITEM, TRIGGER_VISIT, Entry, Json, Position
 from relay.executor.jobs.admission import PRODUCTION, file_key
-from relay.executor.jobs.control import job_row, state_of
+from relay.executor.jobs.control import is_set_aside, job_row, state_of
+from relay.executor.jobs.deaths import ALONE
 from relay.executor.jobs.held import IS_HELD
 from relay.executor.jobs.history import History
 from relay.executor.node.settings_store import Configuration
@@ -94,10 +95,12 @@ class JobViews:
             created_at=rpc.stamp(row.created_at),
             started_at=rpc.stamp(row.started_at),
             ended_at=rpc.stamp(row.ended_at),
-            resumable=held or (row.status == "failed" and row.state is not None),
+            resumable=held or is_set_aside(row) or (row.status == "failed" and row.state is not None),
             held=held,
         )
-        if row.submitted_at is not None and self._configuration.settings.paused:
+        if (
+            row.submitted_at is not None or (row.reason == ALONE and not row.owner)
+        ) and self._configuration.settings.paused:
             job.reason, job.message = (
                 "paused",
                 "The node is paused. To go on: relay settings set paused=false",
@@ -192,7 +195,10 @@ def _step(entry: Entry, position: Position | None, job_ended_at: float | None) -
     for each in entry.attempts:
         what, result = _text(each["what"]), _text(each["result"])
         step.attempts.add(
-            at=rpc.stamp(each["at"]), what=what, result=result, retry_in_seconds=each["retry_in"]
+            at=rpc.stamp(each["at"]),
+            what=what,
+            result=result,
+            retry_in_seconds=each.get("parked_for", each["retry_in"]),
         )
     for line in entry.logs:
         step.logs.add(at=rpc.stamp(line["at"]), level=line["level"], message=_text(line["message"]))

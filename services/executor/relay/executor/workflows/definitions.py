@@ -62,6 +62,11 @@ def is_runnable(tx: Tx, digest: str) -> bool:
     return not (unknown or is_too_new(job_format))
 
 
+def unknown_part(tx: Tx, digest: str) -> str:
+    """The first part of it that this release lacks, or a blank."""
+    return _definition(tx, digest).unknown
+
+
 def _stored_document(tx: Tx, digest: str) -> str | None:
     text: str | None = tx.scalar(select(definitions.c.document).where(definitions.c.digest == digest))
     return text
