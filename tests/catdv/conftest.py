@@ -4,10 +4,10 @@ import pytest
 
 from relay.shared import clock
 from tests.catdv.house import House, leaks, text_in
-from tests.connectors.fixtures import _time_goes_back_to_now, node, waits
+from tests.connectors.fixtures import _time_goes_back_to_now, health, node, waits
 from tests.simulators.catdv import CatdvSimulator
 
-__all__ = ["_time_goes_back_to_now", "node", "waits"]
+__all__ = ["_time_goes_back_to_now", "health", "node", "waits"]
 
 
 @pytest.fixture(scope="module")

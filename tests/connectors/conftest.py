@@ -1,11 +1,11 @@
 import pytest
 
 from relay.shared import clock
-from tests.connectors.fixtures import _time_goes_back_to_now, node, waits
+from tests.connectors.fixtures import _time_goes_back_to_now, health, node, waits
 from tests.connectors.web import answer_ok, secure_server
 from tests.simulators.server import LoopbackServer
 
-__all__ = ["_time_goes_back_to_now", "node", "waits"]
+__all__ = ["_time_goes_back_to_now", "health", "node", "waits"]
 
 
 @pytest.fixture

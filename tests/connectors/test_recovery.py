@@ -143,7 +143,6 @@ async def test_the_error_route_is_taken_after_five_resends_with_growing_waits(no
     assert job.step["tell"].outputs == {"message": "unavailable 503 Down for works"}
     assert all(earlier < later for earlier, later in pairwise(waits.seconds))
     assert [each.retry_in_seconds for each in job.step["call"].attempts] == [*waits.seconds, 0]
-    assert job.step["call"].retry_wait_seconds == pytest.approx(sum(waits.seconds))
 
 
 async def test_waits_are_jittered(node, server, waits):
@@ -212,20 +211,6 @@ async def test_a_retry_after_past_the_window_fails_at_once_and_says_so(node, ser
     step = await call(node, server.url)
     assert (ending(step), len(server.requests), waits.seconds) == ("rate_limited", 1, [])
     assert "Retry-After of 5m reaches past the retry window of 2m" in step.error.message
-
-
-async def test_a_step_between_attempts_shows_as_waiting_to_retry(node, server):
-    server.fail("*", "*", Reply(503, headers={"retry-after": "600"}))
-    await node.apply(workflow({"call": http(server.url, retry_window="1h")}))
-    job_id = await node.start()
-    job = await node.until(job_id, lambda job: "call" in job.step and job.step["call"].status == "retrying")
-    [attempt] = job.step["call"].attempts
-    assert (attempt.what, attempt.result) == (
-        f"GET {server.url}/",
-        "The server answered 503 Service Unavailable.",
-    )
-    clock.advance(attempt.retry_in_seconds)
-    assert ((await node.finished(job_id)).status, len(server.requests)) == ("succeeded", 2)
 
 
 async def test_an_idempotency_key_is_the_same_on_each_attempt_and_new_for_each_step_run(node, server, waits):

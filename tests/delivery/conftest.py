@@ -1,6 +1,9 @@
 import pytest
 
+from tests.connectors.fixtures import health, waits
 from tests.delivery.steps import shared_node
+
+__all__ = ["health", "waits"]
 
 
 @pytest.fixture(scope="module")

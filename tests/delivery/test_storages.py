@@ -4,7 +4,6 @@ import pytest
 
 from relay.connectors.transfer.reading import CHUNK
 from relay.shared import clock
-from relay.shared.files.storages import LOOK_AGAIN_SECONDS
 from tests.delivery.steps import MIB, begin, chain, clip, error, names, outputs, step
 from tests.harness import eventually, workflow
 from tests.simulators.sftp import SftpServer
@@ -39,7 +38,6 @@ async def test_a_transfer_waits_for_a_storage_that_goes_away_and_then_finishes(
     assert "storage 'media'" in (await sqlite_relay.waiting(job_id)).step["it"].message
     share.rmdir()
     (tmp_path / "unmounted").rename(share)
-    clock.advance(LOOK_AGAIN_SECONDS)
     outputs(await sqlite_relay.finished(job_id))
     assert names(copy.parent) == ["a.mov"] and copy.read_bytes() == source.read_bytes()
 

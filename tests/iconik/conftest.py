@@ -1,9 +1,11 @@
 import pytest
 
+from tests.connectors.fixtures import health, waits
 from tests.delivery.steps import begin, shared_node, step
 from tests.simulators.iconik import IconikSimulator
 from tests.simulators.iconik.samples import add_samples
 
+__all__ = ["health", "waits"]
 CONNECTIONS = {"iconik": "iconik"}
 
 

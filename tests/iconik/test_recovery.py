@@ -127,8 +127,8 @@ async def test_jobs_wait_their_turn_under_the_pace_and_the_wait_uses_no_window(s
 async def test_replicas_share_one_pace_for_each_credential(data, postgres_url):
     async with InProcess(data, postgres_url) as node:
 
-        def turn(credential):
-            return node.database.write(lambda tx: reserve(tx, credential, 0.001))
+        async def turn(credential):
+            return (await node.database.write(lambda tx: reserve(tx, credential, 0.001))).seconds
 
         # Each is a transaction on a connection of its own, as another replica's would be.
         waits = sorted(await asyncio.gather(*(turn("one") for _ in range(8))))

@@ -5,16 +5,19 @@ A row is sending, answered, refused, not applied or unknown. *Not applied* may b
 """
 
 import asyncio
+import math
 import secrets
-from collections.abc import Awaitable, Callable, Collection, Iterable
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
 from typing import Any, NamedTuple
 
 import structlog
 from sqlalchemy import Column, Integer, MetaData, Row, Table, Text, bindparam, delete, select, update
 
-from relay.shared import jsontext
+from relay.shared import heavy, jsontext
 from relay.shared.database import Database, Tx, change_often, insert_new, run_often, upsert
 from relay.shared.encryption import Keyring
 from relay.shared.errors import ErrorKind, NotNow, StepFailed, Superseded
@@ -23,6 +26,7 @@ from relay.shared.presence import Presence
 
 log = structlog.get_logger()
 _ASK_AGAIN_SECONDS = 0.2
+_LARGE = 256 << 10
 # As a key's name for `settled`: all the sends of that step run.
 ANY_SEND = "*"
 
@@ -37,6 +41,10 @@ class State(StrEnum):
 
 class NotApplied(Exception):
     """Raised by a transmit function: the write provably had no effect, so it may be sent again."""
+
+
+class SentElsewhere(Exception):
+    """Another process is sending it, or died doing so and still has its lease. Ask again later."""
 
 
 class SendKey(NamedTuple):
@@ -96,7 +104,16 @@ def ledger_tables(prefix: str, metadata: MetaData) -> LedgerTables:
 
 
 class Ledger:
-    def __init__(self, database: Database, tables: LedgerTables, presence: Presence, keys: Keyring) -> None:
+    def __init__(
+        self,
+        database: Database,
+        tables: LedgerTables,
+        presence: Presence,
+        keys: Keyring,
+        patience: float = math.inf,
+    ) -> None:
+        """`patience` is the seconds for which a send waits for another process, before SentElsewhere."""
+        self._patience = patience
         self._database = database
         self._sends, self._fences = tables
         self._presence = presence
@@ -154,11 +171,22 @@ class Ledger:
 
     async def recall(self, key: SendKey) -> Any:
         """The stored answer, or None."""
-        return await self._database.read(lambda tx: self.stored(tx, key))
+        row = await self._database.read(lambda tx: self._row(tx, key))
+        return await heavy.run(lambda: self._open(row)) if row and row.state == State.ANSWERED else None
 
     async def remember(self, key: SendKey, value: Any) -> None:
         """Stores a value that decides later writes, replacing any before it."""
-        await self._database.write_patiently(lambda tx: self.store(tx, key, value))
+        await self.remember_all({key: value})
+
+    async def remember_all(self, values: Mapping[SendKey, Any]) -> None:
+        """In one commit."""
+        sealed = await heavy.run(lambda: {key: self._seal({"value": value}) for key, value in values.items()})
+
+        def store(tx: Tx) -> None:
+            for key, answer in sealed.items():
+                self._put(tx, key, answer)
+
+        await self._database.write_patiently(store)
 
     async def is_settled(self, key: SendKey) -> bool:
         return bool(await self._database.read(lambda tx: self.settled(tx, [key])))
@@ -176,8 +204,7 @@ class Ledger:
         return self._open(row) if row and row.state == State.ANSWERED else None
 
     def store(self, tx: Tx, key: SendKey, value: Any) -> None:
-        answer = {"state": State.ANSWERED, "round": 0, "answer": self._seal({"value": value})}
-        upsert(tx, self._sends, key._asdict() | answer)
+        self._put(tx, key, self._seal({"value": value}))
 
     def once(self, tx: Tx, key: SendKey, change: Callable[[], Any]) -> Any:
         """For a change to Relay's own tables, whose answer can be committed with it."""
@@ -205,22 +232,28 @@ class Ledger:
         for table in (self._sends, self._fences):
             tx.execute(delete(table).where(table.c.job_id.in_(job_ids)))
 
+    def _put(self, tx: Tx, key: SendKey, sealed: str) -> None:
+        upsert(tx, self._sends, key._asdict() | {"state": State.ANSWERED, "round": 0, "answer": sealed})
+
     def _forget_task(self, task: asyncio.Task[Any]) -> None:
         del self._under_way[task]
         if not task.cancelled():
             task.exception()  # Seen: a caller that has gone away will find it in the ledger.
 
     async def _send(self, send: Send, abandoned: asyncio.Event) -> Any:
-        ticket = secrets.token_hex(6)
+        ticket, began = secrets.token_hex(6), time.monotonic()
         while True:
             await self._presence.until_fresh()
             row = await self._database.write_patiently(lambda tx: self._begin(tx, send, ticket))
             if row is None:
                 return await self._transmit(send, ticket, abandoned)
             if row.state == State.SENDING and row.alive and not abandoned.is_set():
+                # A send of this process is waited for, so that a cancel can still break it off.
+                if row.sender != self._presence.id and time.monotonic() - began > self._patience:
+                    raise SentElsewhere
                 await asyncio.sleep(_ASK_AGAIN_SECONDS)
             elif row.state == State.ANSWERED:
-                return self._open(row)
+                return await heavy.run(partial(self._open, row))
             else:
                 raise self._open(row) if row.answer else send.if_lost
 
@@ -251,7 +284,7 @@ class Ledger:
 
     async def _transmit(self, send: Send, ticket: str, abandoned: asyncio.Event) -> Any:
         async def record(state: State, answer: dict[str, Any] | None = None) -> None:
-            sealed = None if answer is None else self._seal(answer)
+            sealed = None if answer is None else await heavy.run(lambda: self._seal(answer))
             values = {"own": ticket, "state": state, "answer": sealed, "sender": None, "ticket": None}
             await self._database.write_patiently(
                 lambda tx: change_often(tx, self._set_own, _where(send.key) | values)
@@ -295,6 +328,8 @@ class Ledger:
         return self._keys.seal(text)
 
     def _open(self, row: Row[Any]) -> Any:
+        if len(row.answer) > _LARGE:
+            heavy.leave_loop()
         answer = jsontext.loads(self._keys.open(row.answer))
         for secret in answer.get("secrets", ()):
             hider.add_passing(secret)

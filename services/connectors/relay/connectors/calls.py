@@ -1,7 +1,9 @@
 """The actions that this replica is running, and the streams that asked for them."""
 
 import asyncio
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import structlog
 from prometheus_client import Counter
@@ -9,7 +11,7 @@ from prometheus_client import Counter
 from relay.api.v1.actions_pb2 import ActionCall, ActionEvent
 from relay.connectors.remote_step import RemoteStep, actions
 from relay.connectors.subject import Core
-from relay.shared import jsontext
+from relay.shared import clock, heavy, jsontext
 from relay.shared.errors import ErrorKind, Superseded
 from relay.shared.hiding import hidden_report, hider
 from relay.shared.steps.catalog import catalog
@@ -20,6 +22,7 @@ log = structlog.get_logger()
 # Most steps end within this time, and then their reports share a message with their result.
 _REPORTS_WAIT_SECONDS = 0.04
 _BATCH_BYTES = 4 << 20
+_LOOK_AGAIN_SECONDS = 2
 ACTIONS = Counter("relay_actions", "Steps run by connectors.", ["type", "result"])
 
 
@@ -96,6 +99,7 @@ class Calls:
         # For each step run, the calls that have not ended, oldest first.
         self._by_run: dict[tuple[str, int], list[Call]] = {}
         self._draining = False
+        self._encoding: set[asyncio.Task[None]] = set()
 
     def begin(self, request: ActionCall, stream: Stream) -> None:
         if self._draining:
@@ -159,7 +163,7 @@ class Calls:
             await asyncio.wait([other.task for other in earlier])
         self._core.network.allow_link_local = step.context.node.allow_link_local
         return await actions.perform(
-            catalog()[request.type], jsontext.loads(request.settings_json) or {}, step
+            catalog()[request.type], jsontext.loads(request.settings_json) or {}, step, step.backoff.run()
         )
 
     def _ended(self, call: Call) -> None:
@@ -171,43 +175,74 @@ class Calls:
         if call.task.cancelled() and call.step.stopping != "cancel":
             replaced = any(other.request.claim > request.claim for other in run)
             event = ActionEvent(result_json=encode_result(Stale())) if replaced else ActionEvent(again=True)
-        else:
-            event = ActionEvent(result_json=_encoded_result(call))
-        event.id = request.id
-        call.stream.end(event)
+            event.id = request.id
+            call.stream.end(event)
+            return
+        result = _result_of(call)
+        encode = partial(_encoded, result, request)
+        try:
+            _answer(call, *heavy.briefly(encode))
+        except heavy.TooHeavy:
+            # Apart from the call's own task, since it is too late for a cancel to change the result.
+            task = asyncio.create_task(_answer_later(call, encode))
+            self._encoding.add(task)
+            task.add_done_callback(self._encoding.discard)
 
 
-def _encoded_result(call: Call) -> str:
+def _result_of(call: Call) -> Result:
     try:
         result = Cancelled() if call.task.cancelled() else call.task.result()
-        if isinstance(result, Done):
-            ACTIONS.labels(call.request.type, "succeeded").inc()
-        elif isinstance(result, Failed):
-            ACTIONS.labels(call.request.type, result.kind).inc()
-        elif isinstance(result, Waiting):
-            ACTIONS.labels(call.request.type, "waits").inc()
-        encoded = encode_result(result)
-        if not (secrets := hider.found_in(encoded)):
-            return encoded
-        if not call.request.hides_secrets:
-            return encode_result(_hidden(result))
-        # Among them may be access tokens, which the executor has no other way to know.
-        call.stream.report(call.request.id, {"kind": "secrets", "secrets": secrets})
-        return encoded
     except Exception as error:
         log.error("A step failed unexpectedly", job=call.step.job_id, step=call.step.slug, exc_info=error)
-        return encode_result(Failed.internal(error))
+        return Failed.internal(error)
+    if isinstance(result, Done):
+        ACTIONS.labels(call.request.type, "succeeded").inc()
+    elif isinstance(result, Failed):
+        ACTIONS.labels(call.request.type, result.kind).inc()
+    elif isinstance(result, Waiting):
+        ACTIONS.labels(call.request.type, "waits").inc()
+        # An executor of the first release, which does not hide secrets, wakes no line but a seat's.
+        if not call.request.hides_secrets and (result.line or "").startswith(("storage:", "mount:")):
+            result.line, result.until = None, clock.now() + _LOOK_AGAIN_SECONDS
+    return result
+
+
+def _encoded(result: Result, request: ActionCall) -> tuple[str, list[str]]:
+    """The result as text, and the secrets in it that the executor is to hide."""
+    try:
+        encoded = encode_result(result)
+        if (secrets := hider.found_in(encoded)) and not request.hides_secrets:
+            return encode_result(_hidden(result)), []
+    except heavy.TooHeavy:
+        raise
+    except Exception as error:
+        log.error("A step failed unexpectedly", job=request.job_id, step=request.slug, exc_info=error)
+        return encode_result(Failed.internal(error)), []
+    return encoded, secrets
+
+
+async def _answer_later(call: Call, encode: Callable[[], tuple[str, list[str]]]) -> None:
+    _answer(call, *await heavy.VALUES.run(encode, call.request.workflow))
+
+
+def _answer(call: Call, encoded: str, secrets: list[str]) -> None:
+    if secrets:
+        # Among them may be access tokens, which the executor has no other way to know.
+        call.stream.report(call.request.id, {"kind": "secrets", "secrets": secrets})
+    call.stream.end(ActionEvent(id=call.request.id, result_json=encoded))
 
 
 def _hidden(result: Result) -> Result:
     """For an executor of an earlier release, which would store and show it as it is."""
     if isinstance(result, Done):
-        result.outputs = _hidden_values(result.outputs)
+        return replace(result, outputs=_hidden_values(result.outputs))
     if isinstance(result, Failed):
-        result.details = _hidden_values(result.details)
-    if isinstance(result, Failed | Waiting):
-        result.message = hider.hide(result.message)
-    return result
+        result = replace(result, details=_hidden_values(result.details))
+    return (
+        replace(result, message=hider.hide(result.message))
+        if isinstance(result, Failed | Waiting)
+        else result
+    )
 
 
 def _hidden_values(named: dict[str, object]) -> dict[str, object]:

@@ -1,8 +1,9 @@
 """What an action that runs in connectors is given."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from relay.connectors.backoff import Backoff
 from relay.connectors.credentials.store import Credential, CredentialMissing, V
 from relay.connectors.subject import Core
 from relay.shared.database import Tx, lock
@@ -17,13 +18,19 @@ _HEAD_START_SECONDS = 0.1
 @dataclass(kw_only=True)
 class RemoteStep(StepRun):
     core: Core
+    backoff: Backoff = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.backoff = Backoff(self)
 
     def private_files(self) -> PrivateFiles:
         return PrivateFiles.of(self.core.host.config)
 
     async def credential(self, credential_id: str, kind: type[V]) -> Credential[V]:
         """As it is now. Raises CredentialMissing or CredentialWrongKind, which fail the step."""
-        return await self.core.credentials.get(credential_id, kind)
+        credential = await self.core.credentials.get(credential_id, kind)
+        self.backoff.revisions.add(credential.revision)
+        return credential
 
     async def connection(self, kind: type[V]) -> Credential[V]:
         """The credential that the workflow's `connections` name for this system."""

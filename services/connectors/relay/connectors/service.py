@@ -9,6 +9,7 @@ import grpc
 from relay.api.v1 import actions_pb2_grpc, credentials_pb2_grpc
 from relay.connectors import tables
 from relay.connectors.action_service import ActionServicer
+from relay.connectors.backoff import LONGEST_SLEEP_SECONDS
 from relay.connectors.calls import Calls
 from relay.connectors.credentials.service import CredentialServicer
 from relay.connectors.credentials.store import CredentialStore
@@ -26,7 +27,7 @@ class Connectors(Service):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         presence = host.presence(tables.replicas)
-        ledger = Ledger(host.database, tables.ledger, presence, host.keys)
+        ledger = Ledger(host.database, tables.ledger, presence, host.keys, patience=LONGEST_SLEEP_SECONDS)
         self.core = Core(host, presence, ledger, CredentialStore(host.database, host.keys), Network())
         self.core.subjects += [subject(self.core) for subject in find_subjects()]
         self._calls = Calls(self.core)

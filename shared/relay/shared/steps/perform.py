@@ -5,6 +5,7 @@ import importlib
 import pkgutil
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
@@ -49,14 +50,26 @@ class Actions(Generic[Run]):
     def __contains__(self, name: str) -> bool:
         return name in self._functions
 
-    async def perform(self, step_type: StepType[Any], settings: dict[str, Any], step: Run) -> Result:
-        """To cancel the step, set `step.stopping` and cancel this. Cancelling alone abandons it."""
+    async def perform(
+        self,
+        step_type: StepType[Any],
+        settings: dict[str, Any],
+        step: Run,
+        around: AbstractAsyncContextManager[float] | None = None,
+    ) -> Result:
+        """To cancel the step, set `step.stopping` and cancel this. Cancelling alone abandons it.
+
+        `around` encloses the function, and gives the seconds that are already spent of the step's timeout.
+        """
         task = asyncio.current_task()
         assert task is not None
-        timer = asyncio.create_task(_time_out(step, task)) if step.context.timeout else None
+        timer = None
         try:
             with structlog.contextvars.bound_contextvars(job=step.job_id, step=step.slug):
-                done = await self._functions[step_type.name](validated(step_type, settings), step)
+                async with around or nullcontext(0.0) as spent:
+                    if step.context.timeout:
+                        timer = asyncio.create_task(_time_out(step, task, step.context.timeout - spent))
+                    done = await self._functions[step_type.name](validated(step_type, settings), step)
             if not isinstance(done, Done):
                 done = Done(plain(done), item=step.carried)
             return done if step_type.carries(settings) else replace(done, item=None)
@@ -104,8 +117,8 @@ def plain(model: BaseModel) -> dict[str, Any]:
     return model.model_dump(warnings=False)
 
 
-async def _time_out(step: StepRun, task: asyncio.Task[Any]) -> None:
-    await clock.sleep(step.context.timeout or 0)
+async def _time_out(step: StepRun, task: asyncio.Task[Any], seconds: float) -> None:
+    await clock.sleep(seconds)
     if not step.stopping:
         step.stopping = "timeout"
         task.cancel()

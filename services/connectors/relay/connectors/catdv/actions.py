@@ -4,10 +4,11 @@ from typing import Any
 
 from relay.connectors.catdv import markers, search
 from relay.connectors.catdv.calls import Call
-from relay.connectors.catdv.clips import Clip, custom_values, format_code, publish, timecode
+from relay.connectors.catdv.clips import Clip, custom_values, format_code, publish_all, timecode
 from relay.connectors.catdv.session import JobSession, job_session
 from relay.connectors.catdv.subject import Catdv
 from relay.connectors.remote_step import RemoteStep, runs
+from relay.shared import heavy
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.steps.result import Done
 from relay.shared.steps.types import catdv as types
@@ -16,7 +17,8 @@ from relay.shared.steps.types import catdv as types
 @runs(types.CATDV_GET_CLIP)
 async def get_clip(settings: types.GetClip, step: RemoteStep) -> Done:
     async with _session(settings, step) as session:
-        return Done(publish(await _read_clip(session, settings.clip_id)))
+        clip = await _read_clip(session, settings.clip_id)
+    return Done((await heavy.run(lambda: publish_all([clip])))[0])
 
 
 @runs(types.CATDV_UPDATE_CLIP)
@@ -49,7 +51,7 @@ async def find_clips(settings: types.FindClips, step: RemoteStep) -> Done:
             raise StepFailed(ErrorKind.CONFIGURATION, message)
     if truncated:
         step.log(f"More than {settings.limit:,} clips match. The rest are left out.", "warning")
-    found = {"clips": [publish(clip) for clip in clips], "ids": [clip["ID"] for clip in clips]}
+    found = {"clips": await heavy.run(lambda: publish_all(clips)), "ids": [clip["ID"] for clip in clips]}
     return Done(found | {"count": len(clips), "truncated": truncated})
 
 
@@ -91,7 +93,7 @@ async def add_markers(settings: types.AddMarkers, step: RemoteStep) -> types.Mar
         return types.MarkersAdded(clip_id=clip_id, added=0)
     async with _session(settings, step) as session, AsyncExitStack() as stack:
         with session.recovery.off_the_clock():
-            await stack.enter_async_context(markers.alone_with(step.core, session.account.digest, clip_id))
+            await stack.enter_async_context(markers.alone_with(step, session.account.digest, clip_id))
         body: dict[str, Any] = {}
         new: list[dict[str, Any]] = []
         call = _put(clip_id, f"add markers to clip {clip_id}", body)

@@ -102,11 +102,11 @@ class Client:
                 name, _, value = header.partition(";")[0].partition("=")
                 self.cookies[name.strip()] = value.strip()
             await answer.read()
-        return _read(answer)
+        return await _read(answer)
 
 
-def _read(answer: Answer) -> Reply:
-    http_status, headers, body = answer.status, answer.headers, answer.json()
+async def _read(answer: Answer) -> Reply:
+    http_status, headers, body = answer.status, answer.headers, await answer.json()
     word = body.get("status") if isinstance(body, dict) else None
     # CatDV refuses with HTTP 200. A 5xx that says ERROR could be a proxy's, and promises nothing.
     if word not in _WORDS or (word == "ERROR" and http_status >= 500):

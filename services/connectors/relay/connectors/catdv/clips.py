@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from relay.shared import clock
+from relay.shared import clock, heavy, json_slices
 
 Clip = dict[str, Any]
 
@@ -32,6 +32,13 @@ def seconds_of(time: dict[str, Any] | None) -> float | None:
 def custom_values(holder: dict[str, Any]) -> dict[str, Any]:
     values = holder.get("fields") or holder.get("userFields") or holder.get("metadata") or {}
     return {identifier: value for identifier, value in values.items() if value is not None}
+
+
+def publish_all(clips: list[Clip]) -> list[dict[str, Any]]:
+    """For `heavy.run`."""
+    if json_slices.is_large(clips):
+        heavy.leave_loop()
+    return list(map(publish, clips))
 
 
 def publish(clip: Clip) -> dict[str, Any]:

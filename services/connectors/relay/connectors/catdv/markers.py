@@ -8,15 +8,18 @@ from typing import Any
 
 from sqlalchemy import delete, select
 
+from relay.connectors.backoff import LONGEST_SLEEP_SECONDS
 from relay.connectors.catdv.clips import Clip, frame_rate, seconds_of, timecode
 from relay.connectors.catdv.tables import clip_locks
-from relay.connectors.subject import Core
+from relay.connectors.remote_step import RemoteStep
+from relay.shared import clock
 from relay.shared.database import Tx, insert_new
 from relay.shared.steps.types.catdv import Marker
 
 # A longer name can fail the whole write with a server exception, whose outcome would be unknown.
 LONGEST_NAME = 200
 _ASK_AGAIN_SECONDS = 0.1
+_PARK_SECONDS = 5
 
 
 def new_markers(clip: Clip, wanted: list[Marker]) -> list[dict[str, Any]]:
@@ -47,9 +50,9 @@ def new_markers(clip: Clip, wanted: list[Marker]) -> list[dict[str, Any]]:
 
 
 @asynccontextmanager
-async def alone_with(core: Core, server: str, clip_id: int) -> AsyncIterator[None]:
+async def alone_with(step: RemoteStep, server: str, clip_id: int) -> AsyncIterator[None]:
     """Keeps Relay's own steps, on any replica, from overwriting each other's markers."""
-    locks, ticket = clip_locks.c, secrets.token_hex(6)
+    core, locks, ticket = step.core, clip_locks.c, secrets.token_hex(6)
     this = (locks.server == server) & (locks.clip_id == clip_id)
     row = {"server": server, "clip_id": clip_id, "worker": core.presence.id, "ticket": ticket}
 
@@ -64,8 +67,12 @@ async def alone_with(core: Core, server: str, clip_id: int) -> AsyncIterator[Non
         await core.host.database.write_patiently(lambda tx: tx.execute(mine).close())
 
     taking = asyncio.ensure_future(core.host.database.write_patiently(take))
+    began = clock.monotonic()
     try:
         while not await asyncio.shield(taking):
+            if clock.monotonic() - began > LONGEST_SLEEP_SECONDS:
+                message = f"Waiting for another step that is adding markers to clip {clip_id}."
+                await step.backoff.stand_by(message, _PARK_SECONDS)
             await asyncio.sleep(_ASK_AGAIN_SECONDS)
             taking = asyncio.ensure_future(core.host.database.write_patiently(take))
         yield

@@ -1,5 +1,6 @@
 """Finding catalogs and clips."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 from relay.connectors.catdv.calls import Call
@@ -24,6 +25,17 @@ _OPERATORS = {
 }
 
 
+@dataclass
+class _Place:
+    """How far a search has come. It outlasts a park."""
+
+    query: str | None = None
+    starts: int = 0
+    read: int = 0
+    overlap: int = 0
+    clips: list[Clip] = field(default_factory=list)
+
+
 def pick_catalog(catalogs: Any, wanted: int | str) -> int:
     """A number is first taken for an ID, and text for a name."""
     listed = [each for each in catalogs if isinstance(each, dict)] if isinstance(catalogs, list) else []
@@ -40,6 +52,19 @@ def pick_catalog(catalogs: Any, wanted: int | str) -> int:
 
 async def find(session: Session, search: Search, most: int) -> tuple[list[Clip], bool]:
     """Up to `most` clips, and whether there are more."""
+    place = _Place()
+    if kept := session.recovery.keep("search", lambda: vars(place)):
+        place = _Place(**kept)
+    if place.query is None:
+        place.query = await _query(session, search)
+    while place.starts < _FRESH_STARTS:
+        if (clips := await _all_pages(session, place, most + 1)) is not None:
+            return clips[:most], len(clips) > most
+        place = _Place(place.query, place.starts + 1)
+    raise StepFailed(ErrorKind.UNAVAILABLE, "The result of the search kept changing while Relay read it.")
+
+
+async def _query(session: Session, search: Search) -> str:
     # The catalog goes in the query: given a catalogID parameter, CatDV ignores the query.
     parts = []
     if search.catalog is not None:
@@ -48,20 +73,18 @@ async def find(session: Session, search: Search, most: int) -> tuple[list[Clip],
         parts.append(_group("and" if search.match == "all" else "or", [_term(term) for term in search.where]))
     if search.query:
         parts.append(f"({search.query.strip()})" if parts else search.query.strip())
-    for _ in range(_FRESH_STARTS):
-        if (clips := await _all_pages(session, "and".join(parts), most + 1)) is not None:
-            return clips[:most], len(clips) > most
-    raise StepFailed(ErrorKind.UNAVAILABLE, "The result of the search kept changing while Relay read it.")
+    return "and".join(parts)
 
 
-async def _all_pages(session: Session, query: str, enough: int) -> list[Clip] | None:
+async def _all_pages(session: Session, place: _Place, enough: int) -> list[Clip] | None:
     """None if the result moved under the paging so that a clip could have been missed."""
     include = "clip.fields,markers" if session.account.version >= 9 else "userfields,markers"
-    clips: dict[int, Clip] = {}
-    read = overlap = 0
+    clips = {clip["ID"]: clip for clip in place.clips}
+    read, overlap = place.read, place.overlap
     while len(clips) < enough:
+        place.read, place.overlap, place.clips = read, overlap, list(clips.values())
         skip = read - overlap
-        params = {"query": query, "skip": skip, "take": PAGE, "include": include}
+        params = {"query": place.query, "skip": skip, "take": PAGE, "include": include}
         call = Call("GET", "/clips", f"search for clips (from {read + 1})", params=params)
         page = await session.read(call)
         items = page.get("items") or [] if isinstance(page, dict) else None
@@ -83,11 +106,11 @@ async def _all_pages(session: Session, query: str, enough: int) -> list[Clip] | 
 
 
 def _term(term: Term) -> str:
-    field = _BUILT_IN.get(term.field) or f"clip[{_escaped(term.field)}]"
+    name = _BUILT_IN.get(term.field) or f"clip[{_escaped(term.field)}]"
     values = [""] if term.operator.endswith("_blank") else term.value
     # Not isOneOf: a comma in one of its values cannot be escaped.
     each = [values] if isinstance(values, str) else values
-    terms = [f"(({field}){_OPERATORS[term.operator]}({_escaped(value)}))" for value in each]
+    terms = [f"(({name}){_OPERATORS[term.operator]}({_escaped(value)}))" for value in each]
     return _group("and" if term.operator == "is_not" else "or", terms)
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import select
 from relay.api.v1 import catdv_pb2 as pb
 from relay.api.v1 import catdv_pb2_grpc
 from relay.connectors.catdv import search
-from relay.connectors.catdv.clips import publish
+from relay.connectors.catdv.clips import publish_all
 from relay.connectors.catdv.fields import fetch_fields
 from relay.connectors.catdv.seat_store import POLLS, Seat, State
 from relay.connectors.catdv.seats import Seats
@@ -17,7 +17,7 @@ from relay.connectors.catdv.session import errand
 from relay.connectors.catdv.sign_in import SHORT_SECONDS
 from relay.connectors.catdv.tables import field_lists
 from relay.connectors.subject import Core
-from relay.shared import clock, jsontext, rpc
+from relay.shared import clock, heavy, jsontext, rpc
 from relay.shared.credential_kinds import CatdvValues
 from relay.shared.database import upsert
 from relay.shared.errors import Invalid, NotFound, NotNow, StepFailed
@@ -98,7 +98,8 @@ class CatdvServicer(catdv_pb2_grpc.CatdvServiceServicer):
                 clips, more = await search.find(session, wanted, MOST_CLIPS)
         if more:
             raise NotNow(f"The search finds more than {MOST_CLIPS:,} clips. Narrow it.")
-        values = ((clip["ID"], jsontext.dumps(publish(clip))) for clip in clips)
+        texts = await heavy.run(lambda: list(map(jsontext.dumps, publish_all(clips))))
+        values = zip((clip["ID"] for clip in clips), texts, strict=True)
         return pb.PollClipsResponse(clips=[pb.PolledClip(id=id_, values_json=text) for id_, text in values])
 
     async def _seat(self, seat_id: str) -> Seat | None:

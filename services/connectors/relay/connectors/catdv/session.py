@@ -48,6 +48,7 @@ class Session:
         self._signed_in: tuple[Seat, Client] | None = None
         # The requests that have had their one fresh sign-in.
         self._renewed_for: set[str] = set()
+        self._renewed_for.update(recovery.keep("renewed", lambda: sorted(self._renewed_for)) or ())
 
     async def read(self, call: Call) -> Any:
         async def attempt() -> Any:

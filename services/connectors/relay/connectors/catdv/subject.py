@@ -30,7 +30,7 @@ class Catdv(Subject):
         return ["relay.api.v1.CatdvService"]
 
     async def start(self) -> None:
-        self.core.host.loops.start("catdv seats", self.seats.sweep())
+        self.core.host.loops.keep("catdv seats", self.seats.sweep)
 
     async def stop(self) -> None:
         await self.seats.stop()

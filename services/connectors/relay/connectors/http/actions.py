@@ -4,18 +4,18 @@ from relay.connectors.remote_step import RemoteStep, runs
 from relay.shared.credential_kinds import HttpValues
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.steps.result import Done
-from relay.shared.steps.types.http import HTTP_REQUEST, HttpAnswer, HttpRequest
+from relay.shared.steps.types.http import HTTP_REQUEST, HttpRequest
 
 
 @runs(HTTP_REQUEST)
-async def request(settings: HttpRequest, step: RemoteStep) -> HttpAnswer | Done:
+async def request(settings: HttpRequest, step: RemoteStep) -> Done:
     credential = await step.credential(settings.credential, HttpValues) if settings.credential else None
     reply = await Exchange(settings, step, credential).run()
     if not reply["status"]:
         return _without_answer(settings)
     if "path" in reply:
         step.carry(reply["path"], reply["size"])
-    return outputs_of(reply, step)
+    return Done(await outputs_of(reply, step), item=step.carried)
 
 
 def _without_answer(settings: HttpRequest) -> Done:

@@ -2,7 +2,7 @@
 
 import asyncio
 from base64 import b64encode
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote_plus
 
@@ -26,7 +26,8 @@ class _Token:
     revision: str
     text: str = ""
     good_until: float = 0
-    fetching: asyncio.Lock = field(default_factory=asyncio.Lock)
+    # All who need it share one request, and so also its failure: none waits out the others' timeouts.
+    fetching: asyncio.Task[None] | None = None
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,12 @@ class Authorizer:
         if token is None or token.revision != credential.revision:
             token = self._tokens[credential.id] = _Token(credential.revision)
         reused = clock.monotonic() < token.good_until
-        async with token.fetching:
-            if clock.monotonic() >= token.good_until:
-                token.text, token.good_until = await self._issue(credential)
+        if not reused:
+            if token.fetching is None or token.fetching.done():
+                token.fetching = asyncio.create_task(self._renew(token, credential))
+                # Its callers may all have been cancelled.
+                token.fetching.add_done_callback(lambda task: task.cancelled() or task.exception())
+            await asyncio.shield(token.fetching)
         hider.add_passing(token.text)
         return Proof({"Authorization": f"Bearer {token.text}"}, token.text if reused else "")
 
@@ -67,6 +71,9 @@ class Authorizer:
         """Forgets the token, unless `text` shows that it has been replaced already."""
         if (token := self._tokens.get(credential_id)) and text in (None, token.text):
             token.good_until = 0
+
+    async def _renew(self, token: _Token, credential: Credential[HttpValues]) -> None:
+        token.text, token.good_until = await self._issue(credential)
 
     async def _issue(self, credential: Credential[HttpValues]) -> tuple[str, float]:
         values, asked_at = credential.values, clock.monotonic()
@@ -76,13 +83,13 @@ class Authorizer:
                 _token_request(values), timeout=30, authority=values.ca_certificate
             )
             if not answer.ok:
-                raise _refusal(answer)
+                raise await _refusal(answer)
         except SendFailed as failure:
             sort = Refused if isinstance(failure, Refused) else NotApplied
             raise sort(
                 failure.kind, f"{problem} {failure}", retry_after=failure.retry_after, health=failure.health
             ) from None
-        issued = _fields_of(answer)
+        issued = await _fields_of(answer)
         text = issued.get("access_token")
         if not (text and isinstance(text, str) and text.isascii() and text.isprintable()):
             raise Refused(ErrorKind.BAD_RESPONSE, f"{problem} The answer from its token_url holds none.")
@@ -110,8 +117,8 @@ def _token_request(values: HttpValues) -> httpx.Request:
     return httpx.Request("POST", values.token_url, headers=headers, data=filled)
 
 
-def _refusal(answer: Answer) -> SendFailed:
-    code = _fields_of(answer).get("error")
+async def _refusal(answer: Answer) -> SendFailed:
+    code = (await _fields_of(answer)).get("error")
     said = f" ({code})" if code in _ERROR_CODES else ""
     message = f"Its token_url answered {describe_status(answer.status)}{said}."
     failure = failure_of_status(answer.status, answer.headers, message)
@@ -119,6 +126,6 @@ def _refusal(answer: Answer) -> SendFailed:
     return Refused(ErrorKind.AUTHENTICATION, message) if isinstance(failure, Refused) else failure
 
 
-def _fields_of(answer: Answer) -> dict[str, Any]:
-    fields = answer.json()
+async def _fields_of(answer: Answer) -> dict[str, Any]:
+    fields = await answer.json()
     return fields if isinstance(fields, dict) else {}

@@ -17,6 +17,7 @@ from relay.connectors.network.addresses import origin_of
 from relay.connectors.network.answer import Answer
 from relay.connectors.recovery import Recovery
 from relay.connectors.remote_step import RemoteStep
+from relay.shared import heavy
 from relay.shared.credential_kinds import HttpValues
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.hiding import hider
@@ -69,12 +70,16 @@ class Exchange:
             )
 
     async def run(self) -> Reply:
-        hop = Hop(self._settings.method, self._url)
-        for number in range(_MOST_REDIRECTS + 1):
+        number, hop = 0, Hop(self._settings.method, self._url)
+        if kept := self._recovery.keep(
+            "hop", lambda: number and [number, hop.method, str(hop.url), hop.original, hop.trusted]
+        ):
+            number, hop = kept[0], Hop(kept[1], httpx.URL(kept[2]), *kept[3:])
+        while number <= _MOST_REDIRECTS:
             reply: Reply = await self._recover(hop, f"request:{number}")
             if not self._redirects(reply["status"]):
                 return reply
-            hop = self._next_hop(hop, reply)
+            number, hop = number + 1, self._next_hop(hop, reply)
         raise _not_followed(reply, f"That makes more than {_MOST_REDIRECTS} redirects.")
 
     async def _recover(self, hop: Hop, name: str) -> Any:
@@ -125,7 +130,7 @@ class Exchange:
             request, timeout=settings.timeout, authority=authority, total=not self._streams
         )
         failed: Answer | None = None
-        said = b""
+        said = bytearray()
         try:
             async with opened as answer:
                 if self._redirects(answer.status):
@@ -133,16 +138,21 @@ class Exchange:
                 if answer.ok or answer.status in settings.accept_statuses:
                     if self._download and self._saves(answer):
                         return await self._download.take(answer, hop.method, only_once=self._writes(hop))
-                    return reply_of(answer, await answer.read(advice="Use save_to to stream it to a file."))
-                failed = answer
-                async for piece in answer.chunks():
-                    if len(said := said + piece) > 2 * _ERROR_BODY_BYTES:
-                        break
+                    await answer.read(advice="Use save_to to stream it to a file.")
+                else:
+                    failed = answer
+                    async for piece in answer.chunks():
+                        said += piece
+                        if len(said) > 2 * _ERROR_BODY_BYTES:
+                            break
         except SendFailed:
             # The status of an error says enough, whatever became of its body.
             if failed is None:
                 raise
-        raise self._failure(hop, failed, said)
+        if failed:
+            raise self._failure(hop, failed, bytes(said))
+        # Only now, so that a wait for the thread cannot make an answer that has come time out.
+        return await heavy.run(lambda: reply_of(answer, answer.content))
 
     def _saves(self, answer: Answer) -> bool:
         return answer.ok and not (

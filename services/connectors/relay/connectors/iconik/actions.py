@@ -59,7 +59,8 @@ def _values(value: Any) -> list[Any]:
 
 @runs(declared.SEARCH)
 async def search(settings: declared.Search, step: RemoteStep) -> declared.Assets:
-    api, listing = await StepApi.of(step, settings), Listing(settings.limit)
+    api = await StepApi.of(step, settings)
+    listing = Listing(api, settings.limit)
     size = min(listing.limit + 1, PAGE_SIZE)
     query = {"per_page": size, "generate_signed_url": "false", "save_search_history": "false"}
     body = {
@@ -70,15 +71,17 @@ async def search(settings: declared.Search, step: RemoteStep) -> declared.Assets
         "sort": [{"name": "date_created", "order": "asc"}, {"name": "id", "order": "asc"}],
     }
     while not listing.truncated:
-        hits = objects(await api.read(Call("POST", "search/v1/search", query=query, body=body)))
+        hits = objects(
+            await api.read(Call("POST", "search/v1/search", query=query, body=body | listing.place))
+        )
         if not hits:
             break
-        if hits[-1].get("_sort") in (None, [], body.get("search_after")):
+        if hits[-1].get("_sort") in (None, [], listing.place.get("search_after")):
             raise StepFailed(ErrorKind.BAD_RESPONSE, "Iconik's search gave no way to reach its next page.")
         for hit in hits:
             listing.add(hit)
-        body = body | {"search_after": hits[-1]["_sort"]}
-    return declared.Assets(**listing.outputs(api))
+        listing.place["search_after"] = hits[-1]["_sort"]
+    return declared.Assets(**listing.outputs())
 
 
 def _search_filter(settings: declared.Search) -> Json:
@@ -98,9 +101,10 @@ def _search_filter(settings: declared.Search) -> Json:
 
 @runs(declared.LIST_COLLECTION)
 async def list_collection(settings: declared.ListCollection, step: RemoteStep) -> declared.Contents:
-    api, listing = await StepApi.of(step, settings), Listing(settings.limit)
-    await listing.add_collections(api, [settings.collection_id], settings.recursive)
-    return declared.Contents(**listing.outputs(api), collections=list(listing.collections.values()))
+    api = await StepApi.of(step, settings)
+    listing = Listing(api, settings.limit)
+    await listing.add_collections([settings.collection_id], settings.recursive)
+    return declared.Contents(**listing.outputs(), collections=list(listing.collections.values()))
 
 
 @runs(declared.EXPAND_SELECTION)
@@ -118,11 +122,13 @@ async def expand_selection(settings: declared.ExpandSelection, step: RemoteStep)
         )
     asset_ids = [*_clicked(click, "asset_ids"), *settings.asset_ids]
     collection_ids = [*_clicked(click, "collection_ids"), *settings.collection_ids]
-    api, listing = await StepApi.of(step, settings), Listing(settings.limit)
+    api = await StepApi.of(step, settings)
+    listing = Listing(api, settings.limit)
     for asset_id in list(dict.fromkeys(asset_ids))[: listing.limit + 1]:
-        listing.add(await library.read_asset(api, asset_id) | {"id": asset_id})
-    await listing.add_collections(api, collection_ids, recursive=True)
-    return declared.Assets(**listing.outputs(api))
+        if asset_id not in listing.assets:
+            listing.add(await library.read_asset(api, asset_id) | {"id": asset_id})
+    await listing.add_collections(collection_ids, recursive=True)
+    return declared.Assets(**listing.outputs())
 
 
 def _clicked(click: Json, name: str) -> list[str]:

@@ -1,20 +1,23 @@
 """Requests to Iconik's REST API: paced, sorted into failures, and recovered."""
 
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, Self, TypeVar
 from uuid import UUID
 
 import httpx
 
+from relay.connectors.backoff import LONGEST_SLEEP_SECONDS
 from relay.connectors.credentials.store import Credential
 from relay.connectors.failures import SendFailed, Unusable, describe_status, failure_of_status
-from relay.connectors.iconik.pacing import wait_for_turn
+from relay.connectors.iconik.pacing import Turn, reserve
 from relay.connectors.network.answer import Answer
 from relay.connectors.recovery import Recovery
 from relay.connectors.remote_step import RemoteStep
 from relay.connectors.subject import Core
-from relay.shared import jsontext
+from relay.shared import clock, heavy, jsontext
 from relay.shared.credential_kinds import IconikValues
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.hiding import hider
@@ -49,8 +52,13 @@ class Api:
 
     async def pace(self) -> None:
         with self.recovery.off_the_clock():
-            per_second = self.credential.values.requests_per_second
-            await wait_for_turn(self.core.host.database, self.credential.id, per_second)
+            await clock.sleep((await self._book(math.inf)).seconds)
+
+    async def _book(self, patience: float) -> Turn:
+        credential_id, per_second = self.credential.id, self.credential.values.requests_per_second
+        return await self.core.host.database.write(
+            lambda tx: reserve(tx, credential_id, per_second, patience)
+        )
 
     async def once(self, call: Call) -> Json:
         """One paced try, with no recovery."""
@@ -84,9 +92,13 @@ class Api:
             found |= new
             query = query | {"last_id": list(new)[-1]}
 
-    async def pages(self, call: Call) -> AsyncIterator[list[Json]]:
-        """Pages by number. Counts and links are optional in Iconik's lists, and so is paging itself."""
-        number, seen = 1, set[str]()
+    async def pages(self, call: Call, place: Json | None = None) -> AsyncIterator[list[Json]]:
+        """Pages by number. Counts and links are optional in Iconik's lists, and so is paging itself.
+
+        `place` is filled with how far it has come. Given again, it goes on from there.
+        """
+        place = {} if place is None else place
+        number, seen = place.get("number", 1), place.setdefault("seen", {})
         while True:
             numbered = Call(
                 "GET", call.path, call.about, call.query | {"page": number, "per_page": PAGE_SIZE}
@@ -94,11 +106,11 @@ class Api:
             page = await (self.read(numbered) if number == 1 else self.read_or_empty(numbered))
             if not (new := [item for item in objects(page) if item["id"] not in seen]):
                 return
-            seen.update(item["id"] for item in new)
+            seen.update((item["id"], 1) for item in new)
             yield new
             if page.get("pages") == number:
                 return
-            number += 1
+            number = place["number"] = number + 1
 
     async def transmit(self, call: Call) -> Json:
         values = self.credential.values
@@ -117,8 +129,8 @@ class Api:
         )
         answer = await self.core.network.fetch(request, authority=values.ca_certificate)
         if not answer.ok:
-            raise self._failure(call, answer)
-        body = {} if answer.status == 204 else answer.json()
+            raise await self._failure(call, answer)
+        body = {} if answer.status == 204 else await answer.json()
         if not isinstance(body, dict):
             raise Unusable(
                 ErrorKind.BAD_RESPONSE,
@@ -126,8 +138,9 @@ class Api:
             )
         return body
 
-    def _failure(self, call: Call, answer: Answer) -> SendFailed:
-        errors = _errors(answer.json())
+    async def _failure(self, call: Call, answer: Answer) -> SendFailed:
+        said = await answer.json()
+        errors = await heavy.run(lambda: _errors(said))
         name = self.credential.id
         message = {
             401: f"Iconik did not accept credential '{name}'. Check its App ID, token and roles.",
@@ -146,10 +159,27 @@ class StepApi(Api):
     def __init__(self, step: RemoteStep, credential: Credential[IconikValues], window: float) -> None:
         super().__init__(step.core, credential, Recovery(step, window))
         self.step = step
+        self._under_way = False
 
     @classmethod
     async def of(cls, step: RemoteStep, settings: IconikSettings) -> Self:
         return cls(step, await step.connection(IconikValues), settings.retry_window)
+
+    async def pace(self) -> None:
+        """A step parks only before its first request. That keeps the waits of those under way short."""
+        if self._under_way or not self.step.backoff.may_park:
+            await super().pace()
+            return
+        with self.recovery.off_the_clock():
+            turn = await self._book(LONGEST_SLEEP_SECONDS)
+            if not turn.booked:
+                name, pace = self.credential.id, self.credential.values.requests_per_second
+                message = (
+                    f"Waiting for a turn at Iconik: credential '{name}' allows {pace:g} requests a second."
+                )
+                await self.step.backoff.stand_by(message, turn.seconds)
+            self._under_way = True
+            await clock.sleep(turn.seconds)
 
     async def write(self, name: str, what: str, call: Call, check: str) -> None:
         async def attempt() -> bool:
@@ -230,7 +260,7 @@ def _errors(body: Any) -> list[str]:
     """Iconik sends a list of sentences, or a sentence or a list for each field."""
     errors = body.get("errors") if isinstance(body, dict) else None
     if isinstance(errors, dict):
-        errors = [f"{name}: {_text(fault)}" for name, fault in errors.items()]
+        errors = [f"{name}: {_text(fault)}" for name, fault in islice(errors.items(), 20)]
     return (
         [hider.head(_text(each), _QUOTED_CHARACTERS) for each in errors[:20]]
         if isinstance(errors, list)
@@ -240,5 +270,5 @@ def _errors(body: Any) -> list[str]:
 
 def _text(fault: Any) -> str:
     if isinstance(fault, list):
-        return " ".join(map(_text, fault))
+        return " ".join(map(_text, fault[:20]))
     return fault if isinstance(fault, str) else jsontext.dumps(fault)

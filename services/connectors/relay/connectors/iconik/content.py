@@ -23,7 +23,7 @@ from relay.connectors.transfer.reading import (
 from relay.connectors.transfer.sending import tidy
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.files.checksums import new_hash
-from relay.shared.files.sources import SourceFile
+from relay.shared.files.sources import SourceFile, Stamp
 from relay.shared.files.work import Work
 from relay.shared.hiding import hider
 
@@ -47,25 +47,28 @@ class Content:
         in_parts = method == "S3" and file.size > LARGEST_REQUEST
         self._part = part_size(file.size, SMALLEST_PART) if in_parts else file.size
         self._digests: list[str] = []
+        # Whether the storage vouched for what it was sent. None until all has been sent.
+        self._vouched: bool | None = None
+        self._has_parts = False
+        kept = api.recovery.keep("content", lambda: [file.stamp, file.checksum, self._digests, self._vouched])
+        if kept and file.stamp.matches(Stamp(*kept[0])):
+            _, file.checksum, self._digests, self._vouched = kept
 
     def read(self, work: Work) -> None:
-        work.expect(self._file.size)
-        self._digests = take_checksums(
-            work, self._file, "sha1" if self._method == "B2" else "md5", self._part
-        )
+        if not self._digests:
+            work.expect(self._file.size)
+            algorithm = "sha1" if self._method == "B2" else "md5"
+            self._digests = take_checksums(work, self._file, algorithm, self._part)
         self.version = etag_of_parts(self._digests)
 
     async def send(self, path: str) -> bool:
         """Says whether the storage was seen to hold the same. `path` is that of the file's record."""
-        attempt = self._send_whole if len(self._digests) == 1 else self._send_parts
+        if self._vouched is None:
+            # A parked job that is cancelled is not run again, and so could not abort its upload.
+            with self._step.backoff.staying(lambda: self._has_parts):
+                self._vouched = await self._send(path)
         try:
-            vouched = await self._api.recovery.read("Sending to Iconik's storage", lambda: attempt(path))
-        except (StepFailed, asyncio.CancelledError) as error:
-            if isinstance(error, StepFailed) or self._step.stopping:
-                await tidy(self._abort(path))
-            raise
-        try:
-            if vouched or await self.is_at(path):
+            if self._vouched or await self.is_at(path):
                 return True
         except StepFailed as failure:
             self._step.log(f"The upload could not be read back to check it. {failure.message}", "warning")
@@ -83,9 +86,21 @@ class Content:
             digest.update(piece)
             self._meter.at(done := done + len(piece))
 
-        await self._api.recovery.read("Reading it back", lambda: stored.fetch(done, take))
+        # A checksum that is half taken cannot be stored.
+        with self._step.backoff.staying(lambda: done):
+            await self._api.recovery.read("Reading it back", lambda: stored.fetch(done, take))
         self.version = stored.version
         return digest.hexdigest() == self._file.checksum
+
+    async def _send(self, path: str) -> bool:
+        attempt = self._send_whole if len(self._digests) == 1 else self._send_parts
+        try:
+            return await self._api.recovery.read("Sending to Iconik's storage", lambda: attempt(path))
+        except (StepFailed, asyncio.CancelledError) as error:
+            if isinstance(error, StepFailed) or self._step.stopping:
+                with self._step.backoff.staying():
+                    await tidy(self._abort(path))
+            raise
 
     async def _send_whole(self, path: str) -> bool:
         record = await self._take_addresses(path)
@@ -122,6 +137,7 @@ class Content:
             await self._step.remember(
                 "parts", state := {"id": upload_id, "checksum": self._file.checksum, "etags": []}
             )
+        self._has_parts = True
         etags: list[str] = state["etags"]
         try:
             while len(etags) < len(self._digests):

@@ -1,6 +1,5 @@
 """Assets, metadata and collections: the reads and writes that several actions share."""
 
-from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
@@ -89,12 +88,19 @@ def given(**values: Any) -> Json:
 class Listing:
     """Gathers assets up to a limit. It is `truncated` once one more has been offered."""
 
-    def __init__(self, limit: int | None) -> None:
+    def __init__(self, api: StepApi, limit: int | None) -> None:
         self.assets: dict[str, Asset] = {}
         self.collections: dict[str, Collection] = {}
         self.truncated = False
         self.limit = limit or MAX_LIMIT
+        # How far the step has come, as JSON data. With the lists, it outlasts a park.
+        self.place: Json = {}
+        self._api = api
         self._may_cut = limit is not None
+        if kept := api.recovery.keep("listing", self._snapshot):
+            assets, collections, self.place = kept
+            self.assets = {each["id"]: Asset(**each) for each in assets}
+            self.collections = {each["id"]: Collection(**each) for each in collections}
 
     def add(self, found: Json) -> None:
         if is_deleted(found) or found["id"] in self.assets:
@@ -104,37 +110,43 @@ class Listing:
         else:
             self.truncated = True
 
-    async def add_collections(self, api: Api, collection_ids: Iterable[str], recursive: bool) -> None:
-        waiting = deque(dict.fromkeys(collection_ids))
+    async def add_collections(self, collection_ids: Iterable[str], recursive: bool) -> None:
         # A collection can be in several others, and even inside itself.
-        met = set(waiting)
-        while waiting and not self.truncated:
-            for child in await self._add_members(api, waiting.popleft()):
-                if child["id"] not in met:
-                    met.add(child["id"])
-                    self.collections[child["id"]] = Collection(id=child["id"], title=child.get("title") or "")
+        roots = dict.fromkeys(collection_ids)
+        order, place = self.place.setdefault("order", list(roots)), self.place
+        while place.setdefault("done", 0) < len(order) and not self.truncated:
+            for child in await self._add_members(order[place["done"]], place.setdefault("within", {})):
+                if child["id"] not in roots and child["id"] not in self.collections:
+                    self.collections[child["id"]] = Collection(**child)
                     if recursive:
-                        waiting.append(child["id"])
+                        order.append(child["id"])
+            place |= {"done": place["done"] + 1, "within": {}}
 
-    async def _add_members(self, api: Api, collection_id: str) -> list[Json]:
+    async def _add_members(self, collection_id: str, place: Json) -> list[Json]:
         """Returns the collections among them."""
         path = f"assets/v1/collections/{collection_id}/contents"
         call = Call("GET", path, f"collection {collection_id}", {"object_types": "assets,collections"})
-        children, count = [], 0
-        async for members in api.pages(call):
+        children: list[Json] = place.setdefault("children", [])
+        async for members in self._api.pages(call, place):
             for member in members:
                 if member.get("object_type") != "collections":
                     self.add(member)
                 elif not is_deleted(member):
-                    children.append(member)
+                    children.append({"id": member["id"], "title": member.get("title") or ""})
             # Iconik's pages end there, so there may be more that nobody can see.
-            if (count := count + len(members)) >= MAX_LIMIT:
+            if len(place["seen"]) >= MAX_LIMIT:
                 self.truncated = True
             if self.truncated:
                 break
         return children
 
-    def outputs(self, api: StepApi) -> Json:
+    def _snapshot(self) -> list[Any]:
+        return [
+            *([dict(each) for each in listed.values()] for listed in (self.assets, self.collections)),
+            self.place,
+        ]
+
+    def outputs(self) -> Json:
         assets = list(self.assets.values())
         if self.truncated and not self._may_cut:
             message = (
@@ -142,6 +154,8 @@ class Listing:
             )
             raise StepFailed(ErrorKind.INVALID_REQUEST, message)
         if self.truncated:
-            api.step.log(f"The list was cut at {len(assets):,} assets; `limit` is {self.limit:,}.", "warning")
+            self._api.step.log(
+                f"The list was cut at {len(assets):,} assets; `limit` is {self.limit:,}.", "warning"
+            )
         ids = list(self.assets)
         return {"assets": assets, "asset_ids": ids, "count": len(ids), "truncated": self.truncated}

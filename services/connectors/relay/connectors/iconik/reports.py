@@ -5,7 +5,9 @@ holds up no job, and no other system's notes.
 """
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import structlog
@@ -36,6 +38,7 @@ _PROGRESS_SECONDS = 1
 _LONGEST_WAIT = 300
 # How soon a replica notices reports that a dead one left.
 _LOOK_AGAIN_SECONDS = 5
+# For each credential, so that an Iconik that is silent holds up no reports to another.
 _AT_ONCE = 16
 _FAILURES_BEFORE_ATTENTION = 3
 _OF_JOB = select(reports).where(reports.c.job_id == bindparam("job"))
@@ -46,6 +49,7 @@ class Reports:
         self._core = core
         self._database = core.host.database
         self._changed = asyncio.Event()
+        self._sending: dict[asyncio.Task[None], Row[Any]] = {}
 
     async def open(self, step: RemoteStep, credential_id: str) -> None:
         """Comes before the job is made in Iconik, so that no note is missed meanwhile."""
@@ -69,18 +73,12 @@ class Reports:
             self._changed.set()
 
     async def serve(self) -> None:
-        while True:
-            try:
-                due_at = await self._database.read(self._next_due)
-                if due_at is not None and due_at <= clock.now():
-                    await asyncio.gather(
-                        *map(self._deliver, await self._database.write_patiently(self._take))
-                    )
-                    continue
-            except Unavailable:
-                due_at = None
-            wait = _LOOK_AGAIN_SECONDS if due_at is None else min(due_at - clock.now(), _LOOK_AGAIN_SECONDS)
-            await clock.wait(self._changed, wait)
+        try:
+            while True:
+                await self._send_due()
+        finally:
+            for task in self._sending:
+                task.cancel()
 
     async def concerns(self) -> list[AttentionEntry]:
         stuck = select(reports).where(
@@ -104,22 +102,57 @@ class Reports:
         statement = delete(reports).where(reports.c.job_id.in_(job_ids))
         await self._database.write(lambda tx: tx.execute(statement).close())
 
-    def _free(self) -> ColumnElement[bool]:
-        # This process sends one batch at a time, so a row that still names it was never sent.
-        presence, sender = self._core.presence, reports.c.sender
-        return reports.c.iconik_job.is_not(None) & (~presence.alive(sender) | (sender == presence.id))
+    async def _send_due(self) -> None:
+        busy = list(self._sending.values())
+        try:
+            due_at = await self._database.read(partial(self._next_due, busy=busy))
+            if due_at is not None and due_at <= clock.now():
+                for row in await self._database.write_patiently(partial(self._take, busy=busy)):
+                    task = asyncio.create_task(self._deliver(row))
+                    self._sending[task] = row
+                    task.add_done_callback(self._delivered)
+                return
+        except Unavailable:
+            due_at = None
+        wait = _LOOK_AGAIN_SECONDS if due_at is None else min(due_at - clock.now(), _LOOK_AGAIN_SECONDS)
+        await clock.wait(self._changed, wait)
 
-    def _next_due(self, tx: Tx) -> float | None:
+    def _delivered(self, task: asyncio.Task[None]) -> None:
+        row = self._sending.pop(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error("A job report could not be recorded", job=row.job_id, exc_info=error)
+        else:
+            self._changed.set()
+
+    def _free(self, busy: Sequence[Row[Any]]) -> ColumnElement[bool]:
+        """`busy` are the rows that this process is sending. Any other that still names it was never sent."""
+        presence, sender = self._core.presence, reports.c.sender
+        full = [name for name, count in Counter(row.credential for row in busy).items() if count >= _AT_ONCE]
+        idle = reports.c.job_id.not_in([row.job_id for row in busy])
+        return (
+            reports.c.iconik_job.is_not(None)
+            & reports.c.credential.not_in(full)
+            & idle
+            & (~presence.alive(sender) | (sender == presence.id))
+        )
+
+    def _next_due(self, tx: Tx, busy: Sequence[Row[Any]]) -> float | None:
         pending = reports.c.due_at.is_not(None)
-        due_at: float | None = tx.scalar(select(func.min(reports.c.due_at)).where(pending, self._free()))
+        due_at: float | None = tx.scalar(select(func.min(reports.c.due_at)).where(pending, self._free(busy)))
         return due_at
 
-    def _take(self, tx: Tx) -> Sequence[Row[Any]]:
-        due = select(reports).where(reports.c.due_at <= clock.now(), self._free()).order_by(reports.c.due_at)
-        rows = tx.execute(due.limit(_AT_ONCE).with_for_update(of=reports, skip_locked=True)).all()
-        for row in rows:
-            tx.execute(update(reports).where(_this(row)).values(sender=self._core.presence.id, in_doubt=True))
-        return rows
+    def _take(self, tx: Tx, busy: Sequence[Row[Any]]) -> list[Row[Any]]:
+        due = select(reports).where(reports.c.due_at <= clock.now(), self._free(busy))
+        first = due.order_by(reports.c.due_at).limit(_AT_ONCE).with_for_update(of=reports, skip_locked=True)
+        counts, taken = Counter(row.credential for row in busy), []
+        for row in tx.execute(first).all():
+            if counts[row.credential] < _AT_ONCE:
+                counts[row.credential] += 1
+                taken.append(row)
+                tx.execute(
+                    update(reports).where(_this(row)).values(sender=self._core.presence.id, in_doubt=True)
+                )
+        return taken
 
     async def _deliver(self, row: Row[Any]) -> None:
         failure = None
@@ -132,6 +165,12 @@ class Reports:
                 failure = error
         except Unavailable as error:
             failure = StepFailed(ErrorKind.UNAVAILABLE, str(error))
+        except Exception as error:
+            if not row.failures:
+                log.error("A job report failed unexpectedly", job=row.job_id, exc_info=error)
+            failure = StepFailed(
+                ErrorKind.INTERNAL, "Relay met an unexpected error. Its log has the details."
+            )
         await self._database.write_patiently(lambda tx: self._record(tx, row, failure))
 
     async def _send(self, row: Row[Any]) -> None:

@@ -30,7 +30,7 @@ class Iconik(Subject):
         return [iconik_pb2.DESCRIPTOR.services_by_name["IconikService"].full_name]
 
     async def start(self) -> None:
-        self.core.host.loops.start("iconik reports", self.reports.serve())
+        self.core.host.loops.keep("iconik reports", self.reports.serve)
 
     async def verify(self, credential: Credential[IconikValues]) -> str:
         call = Call("GET", "users/v1/users/current", "API at this address")

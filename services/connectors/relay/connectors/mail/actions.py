@@ -17,7 +17,9 @@ async def send_email(settings: SendEmail, step: RemoteStep) -> EmailSent:
     settings = settings.model_copy(
         update={name: hider.hide_in_message(getattr(settings, name)) for name in ("subject", "text")}
     )
-    letter = await in_thread(step, lambda work: message.compose(settings, sender, step.key))
+    letter = await in_thread(
+        step, lambda work: message.compose(settings, sender, step.key), settings.attachments
+    )
 
     async def attempt() -> bool:
         async with smtp.signed_in(credential, step.core.network.allow_link_local) as server:

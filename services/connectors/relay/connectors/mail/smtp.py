@@ -11,8 +11,8 @@ import aiosmtplib
 from relay.connectors.credentials.store import Credential
 from relay.connectors.failures import MaybeApplied, NotApplied, Refused, SendFailed, silent_if
 from relay.connectors.mail.message import Letter
-from relay.connectors.network.addresses import resolve
 from relay.connectors.network.client import tls_context
+from relay.connectors.network.sockets import open_socket
 from relay.shared.credential_kinds import SmtpValues
 from relay.shared.errors import ErrorKind
 
@@ -27,21 +27,20 @@ async def signed_in(
     credential: Credential[SmtpValues], allow_link_local: bool
 ) -> AsyncIterator[aiosmtplib.SMTP]:
     values = credential.values
+    context = await asyncio.to_thread(tls_context, values.ca_certificate)
     port = values.port or _PORTS[values.security]
-    await resolve(values.host, port, allow_link_local)
     server = aiosmtplib.SMTP(
         hostname=values.host,
-        port=port,
         username=values.username or None,
         password=values.password or None,
         local_hostname=socket.gethostname(),
         timeout=_COMMAND_SECONDS,
         use_tls=values.security == "tls",
         start_tls=values.security == "starttls",
-        tls_context=await asyncio.to_thread(tls_context, values.ca_certificate),
+        tls_context=context,
     )
     try:
-        await server.connect()
+        await server.connect(sock=await open_socket(values.host, port, allow_link_local, _COMMAND_SECONDS))
         yield server
         with suppress(aiosmtplib.SMTPException, OSError):
             await server.quit(timeout=1)

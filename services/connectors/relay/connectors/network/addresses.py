@@ -5,15 +5,20 @@ import ipaddress
 import socket
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import httpx
 
-from relay.connectors.failures import NotApplied, Refused
+from relay.connectors.failures import NotApplied, Refused, silent_if
 from relay.shared.errors import ErrorKind
+from relay.shared.threads import start_thread
 
 Origin = tuple[str, str, int]
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+MOST_LOOK_UPS = 256
+_LOOK_UP_SECONDS = 30
+_look_ups: dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Future[Any]] = {}
 
 
 def origin_of(url: httpx.URL) -> Origin:
@@ -40,7 +45,17 @@ def refuse_link_local(host: str) -> None:
 
 
 async def look_up(host: str, port: int) -> list[str]:
-    found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    """Each name has a thread of its own: the event loop's pool has room for only a few that get no answer."""
+    key = (asyncio.get_running_loop(), host)
+    if key not in _look_ups:
+        if len(_look_ups) >= MOST_LOOK_UPS:
+            raise NotApplied(
+                ErrorKind.TRANSPORT, f"Relay is already waiting for {MOST_LOOK_UPS} names to be looked up."
+            )
+        _look_ups[key] = start_thread(lambda: socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        _look_ups[key].add_done_callback(lambda _: _look_ups.pop(key))
+    async with asyncio.timeout(_LOOK_UP_SECONDS):
+        found = await asyncio.shield(_look_ups[key])
     return list(dict.fromkeys(str(entry[4][0]) for entry in found))
 
 
@@ -52,7 +67,10 @@ async def resolve(host: str, port: int, allow_link_local: bool) -> list[str]:
     except (OSError, UnicodeError) as error:
         if isinstance(error, UnicodeError) or error.errno in (socket.EAI_NONAME, socket.EAI_NODATA):
             raise Refused(ErrorKind.TRANSPORT, "The host does not exist. Check its spelling.") from None
-        raise NotApplied(ErrorKind.TRANSPORT, "The host's name could not be looked up just now.") from None
+        message = "The host's name could not be looked up just now."
+        raise NotApplied(
+            ErrorKind.TRANSPORT, message, health=silent_if(isinstance(error, TimeoutError))
+        ) from None
     if not allow_link_local:
         for address in addresses:
             refuse_link_local(address)

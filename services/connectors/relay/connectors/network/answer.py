@@ -1,5 +1,6 @@
 """A server's answer, with a body that is unpacked a bounded piece at a time."""
 
+import asyncio
 import zlib
 from collections.abc import AsyncIterable, AsyncIterator
 from typing import Any
@@ -7,11 +8,13 @@ from typing import Any
 import httpx
 
 from relay.connectors.failures import MaybeApplied, Refused, Unusable
-from relay.shared import jsontext
+from relay.shared import heavy, jsontext
 from relay.shared.errors import ErrorKind, Invalid
 
 LARGEST_BODY = 16 << 20
 _PIECE = 256 << 10
+# Pieces that are at hand come with no turn of the event loop between them.
+_PIECES_PER_TURN = 100
 
 
 class Answer:
@@ -27,10 +30,10 @@ class Answer:
     def ok(self) -> bool:
         return 200 <= self.status < 300
 
-    def json(self) -> Any:
+    async def json(self) -> Any:
         """What has been read, or None if it is not JSON."""
         try:
-            return jsontext.parse(self.content)
+            return await heavy.run(lambda: jsontext.parse(self.content))
         except Invalid:
             return None
 
@@ -39,12 +42,14 @@ class Answer:
         return self.raw if encoding in ("", "identity") else self._unpacked(encoding)
 
     async def read(self, limit: int = LARGEST_BODY, advice: str = "") -> bytes:
-        pieces, size = [], 0
+        content, count = bytearray(), 0
         async for piece in self.chunks():
-            pieces.append(piece)
-            if (size := size + len(piece)) > limit:
+            content += piece
+            if (count := count + 1) % _PIECES_PER_TURN == 0:
+                await asyncio.sleep(0)
+            if len(content) > limit:
                 raise self._unusable(f"The answer is larger than {limit >> 20} MiB. {advice}".strip())
-        self.content = b"".join(pieces)
+        self.content = bytes(content)
         return self.content
 
     async def _unpacked(self, encoding: str) -> AsyncIterator[bytes]:

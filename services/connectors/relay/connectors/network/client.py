@@ -147,10 +147,12 @@ class Network:
         )
 
     async def _sweep(self) -> None:
-        while self._idle:
-            await asyncio.sleep(KEEP_ALIVE_SECONDS)
-            await self._close_idle(time.monotonic() - KEEP_ALIVE_SECONDS)
-        self._sweeper = None
+        try:
+            while self._idle:
+                await asyncio.sleep(KEEP_ALIVE_SECONDS)
+                await self._close_idle(time.monotonic() - KEEP_ALIVE_SECONDS)
+        finally:
+            self._sweeper = None
 
     async def _close_idle(self, before: float) -> None:
         old = [lane for idle in self._idle.values() for since, lane in idle if since < before]

@@ -6,8 +6,10 @@ certificate, an unknown host and a refused connection as one error, though only 
 
 import asyncio
 import select
+import socket
 import ssl
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
 import httpcore
 
@@ -15,6 +17,7 @@ from relay.connectors.failures import NotApplied, Refused, silent_if
 from relay.connectors.network import addresses
 from relay.shared.errors import ErrorKind
 
+T = TypeVar("T")
 _CHUNK = 64 << 10
 _NEXT_ADDRESS_AFTER_SECONDS = 3
 
@@ -31,17 +34,54 @@ class Backend(httpcore.AsyncNetworkBackend):
         local_address: str | None = None,
         socket_options: object = None,
     ) -> httpcore.AsyncNetworkStream:
+        loop = asyncio.get_running_loop()
         found = await addresses.resolve(host, port, self._allow_link_local)
-        problem, timed_out = "The server could not be reached.", False
-        for address in found:
-            try:
-                async with asyncio.timeout(timeout if address == found[-1] else _NEXT_ADDRESS_AFTER_SECONDS):
-                    return (await asyncio.get_running_loop().create_connection(Stream, address, port))[1]
-            except ConnectionRefusedError:
-                problem = "The server refused the connection."
-            except OSError as error:
-                timed_out |= isinstance(error, TimeoutError)
-        raise NotApplied(ErrorKind.TRANSPORT, problem, health=silent_if(timed_out))
+        try:
+            return (
+                await _first_to_answer(found, timeout, lambda at: loop.create_connection(Stream, at, port))
+            )[1]
+        except OSError as error:
+            refused = isinstance(error, ConnectionRefusedError)
+            problem = "The server refused the connection." if refused else "The server could not be reached."
+            raise NotApplied(
+                ErrorKind.TRANSPORT, problem, health=silent_if(isinstance(error, TimeoutError))
+            ) from None
+
+
+async def open_socket(host: str, port: int, allow_link_local: bool, timeout: float) -> socket.socket:
+    """For libraries that would look the name up again, unchecked and in the event loop's pool.
+
+    Raises SendFailed if the name is of no use, and OSError if no connection can be made.
+    """
+
+    async def connect(address: str) -> socket.socket:
+        opened = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
+        try:
+            opened.setblocking(False)
+            opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            await asyncio.get_running_loop().sock_connect(opened, (address, port))
+        except BaseException:
+            opened.close()
+            raise
+        return opened
+
+    return await _first_to_answer(await addresses.resolve(host, port, allow_link_local), timeout, connect)
+
+
+async def _first_to_answer(
+    found: list[str], timeout: float | None, connect: Callable[[str], Awaitable[T]]
+) -> T:
+    errors = []
+    for address in found:
+        try:
+            async with asyncio.timeout(timeout if address == found[-1] else _NEXT_ADDRESS_AFTER_SECONDS):
+                return await connect(address)
+        except OSError as error:
+            errors.append(error)
+    # An address of a family that this machine has no route for says the least.
+    raise max(
+        errors, key=lambda error: (isinstance(error, ConnectionRefusedError), isinstance(error, TimeoutError))
+    )
 
 
 class Stream(asyncio.Protocol, httpcore.AsyncNetworkStream):
@@ -90,6 +130,9 @@ class Stream(asyncio.Protocol, httpcore.AsyncNetworkStream):
 
     async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
         self._flush()
+        if len(self._received) > max_bytes:
+            # A server that is faster than the parser must not keep the event loop.
+            await asyncio.sleep(0)
         while not self._received and not self._ended:
             if not await self._wait(timeout):
                 raise httpcore.ReadTimeout

@@ -6,6 +6,7 @@ from contextlib import aclosing, suppress
 from functools import lru_cache
 from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit
+from weakref import WeakValueDictionary
 
 from botocore import exceptions
 
@@ -23,7 +24,7 @@ from relay.connectors.subject import Core
 from relay.connectors.transfer.reading import ALGORITHM
 from relay.shared.aws import aws_client
 from relay.shared.credential_kinds import AwsValues
-from relay.shared.errors import ErrorKind, StepFailed
+from relay.shared.errors import ErrorKind, StepFailed, StepWaits
 from relay.shared.files.checksums import new_hash
 from relay.shared.threads import start_thread
 
@@ -34,6 +35,9 @@ CHECKSUM_KEY = f"relay-{ALGORITHM}"
 _PIECE = 1 << 20
 _WRONG_KEYS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken")
 _TRY_LATER = ("SlowDown", "RequestTimeout", "OperationAborted", "ConditionalRequestConflict", "BadDigest")
+# For each credential.
+MOST_THREADS = 128
+_rooms: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
 
 class Bucket:
@@ -78,13 +82,22 @@ class Bucket:
         return await self.run(about, lambda: method(Bucket=self.name, **arguments))
 
     async def run(self, about: str, function: Callable[[], T]) -> T:
+        # A thread outlives a step that is cancelled or times out, so it is the thread that holds the room.
+        room = _rooms.setdefault(self._credential_id, asyncio.Semaphore(MOST_THREADS))
+        await room.acquire()
         try:
-            return await asyncio.shield(start_thread(function))
+            running = start_thread(function)
+        except BaseException:
+            room.release()
+            raise
+        running.add_done_callback(lambda _: room.release())
+        try:
+            return await asyncio.shield(running)
         except exceptions.ClientError as error:
             raise self._refusal(about, error.response) from None
         except exceptions.BotoCoreError as error:
             # What the request's body raised comes back wrapped.
-            if isinstance(cause := error.kwargs.get("error"), StepFailed):
+            if isinstance(cause := error.kwargs.get("error"), StepFailed | StepWaits):
                 raise cause from None
             raise self._fault(error) from None
         except UnicodeEncodeError:

@@ -13,11 +13,11 @@ from weakref import WeakValueDictionary
 from relay.connectors.failures import MaybeApplied, Refused, SendFailed
 from relay.connectors.remote_step import RemoteStep
 from relay.connectors.s3.bucket import CHECKSUM_KEY, Bucket, Json, code_of, etag_of, is_archived
-from relay.connectors.transfer.reading import etag_of_parts, part_size, read_at, take_checksums
+from relay.connectors.transfer.reading import etag_of_parts, part_size, read_piece, take_checksums
 from relay.connectors.transfer.sending import Found, NameTaken, Sending, note_name
 from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.files.sources import SourceFile
-from relay.shared.files.work import Work, failure_of, in_thread
+from relay.shared.files.work import Work
 from relay.shared.steps.types.delivery import S3Upload
 
 SMALLEST_PART = 16 << 20
@@ -31,7 +31,10 @@ _claims: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 class _Slice(io.RawIOBase):
     """Part of a file as a request's body. boto3 reads it in a thread, which closing it stops."""
 
-    def __init__(self, file: SourceFile, start: int, size: int, reached: Callable[[int], object]) -> None:
+    def __init__(
+        self, step: RemoteStep, file: SourceFile, start: int, size: int, reached: Callable[[int], object]
+    ) -> None:
+        self._step, self._loop = step, asyncio.get_running_loop()
         self._file, self._start, self._size, self._reached = file, start, size, reached
         self._at = 0
 
@@ -49,12 +52,15 @@ class _Slice(io.RawIOBase):
         """http.client asks for a few KB at a time, and takes whatever it gets."""
         if self.closed:
             raise StepFailed(ErrorKind.TRANSPORT, "The upload was stopped.")
-        try:
-            data = read_at(self._file, self._start + self._at, min(_PIECE, self._size - self._at))
-        except OSError as error:
-            raise failure_of(error) from None
+        if self._at >= self._size:
+            return b""
+        # Not in this thread, which a share that hangs would keep from the credential's other steps.
+        reading = read_piece(
+            self._step, self._file, self._start + self._at, min(_PIECE, self._size - self._at)
+        )
+        data = asyncio.run_coroutine_threadsafe(reading, self._loop).result()
         self._at += len(data)
-        self._reached(self._at)
+        self._loop.call_soon_threadsafe(self._reached, self._at)
         return data
 
 
@@ -63,7 +69,6 @@ class S3Sending(Sending):
         super().__init__(step, settings)
         self._bucket = bucket
         self._storage_class = (settings.storage_class or "").strip().upper()
-        self._md5s: dict[str, list[str]] = {}
         self._starting: asyncio.Task[str] | None = None
         self._conditional = True
         # The keys of which the storage would not say whether they are free.
@@ -72,8 +77,8 @@ class S3Sending(Sending):
     def location(self, path: str) -> str:
         return self._bucket.location(path)
 
-    def read(self, work: Work, file: SourceFile) -> None:
-        self._md5s[file.name] = take_checksums(work, file, "md5", part_size(file.size, SMALLEST_PART))
+    def read(self, work: Work, file: SourceFile) -> list[str]:
+        return take_checksums(work, file, "md5", part_size(file.size, SMALLEST_PART))
 
     async def compare(self, file: SourceFile, path: str) -> Found:
         if (head := await self._head(path)) is None:
@@ -105,7 +110,7 @@ class S3Sending(Sending):
     async def put(self, file: SourceFile, path: str, replace: bool) -> bool:
         replace = replace or (path in self._unseen and self.if_exists == "overwrite")
         try:
-            if len(self._md5s[file.name]) == 1:
+            if len(self.parts_of(file)) == 1:
                 async with self._claim(path, replace) as condition:
                     answer = await self._send_part(
                         file, 1, {}, "put_object", **self._object(file, path), **condition
@@ -181,7 +186,7 @@ class S3Sending(Sending):
 
     async def _put_in_parts(self, file: SourceFile, path: str, replace: bool) -> Json:
         upload, etags = await self._begin(file, path)
-        numbers = range(1, len(self._md5s[file.name]) + 1)
+        numbers = range(1, len(self.parts_of(file)) + 1)
         waiting = [number for number in reversed(numbers) if number not in etags]
         sent = dict.fromkeys(etags, part_size(file.size, SMALLEST_PART))
 
@@ -209,12 +214,13 @@ class S3Sending(Sending):
         """What names the upload in each request, and the ETags of the parts that it has already."""
         begun = await self.step.recall(note_name(path))
         if begun and begun["checksum"] == file.checksum:
-            upload = {"Key": path, "UploadId": begun["id"]}
+            self.unfinished, upload = True, {"Key": path, "UploadId": begun["id"]}
             return upload, await self._parts_there(upload)
         await self.discard(path)
 
         async def start() -> str:
             answer = await self._bucket.call("create_multipart_upload", **self._object(file, path))
+            self.unfinished = True
             await self.step.remember(note_name(path), {"id": answer["UploadId"], "checksum": file.checksum})
             return str(answer["UploadId"])
 
@@ -238,24 +244,16 @@ class S3Sending(Sending):
     async def _send_part(
         self, file: SourceFile, number: int, sent: dict[int, int], operation: str, **arguments: Any
     ) -> Json:
-        loop, size = asyncio.get_running_loop(), part_size(file.size, SMALLEST_PART)
+        size = part_size(file.size, SMALLEST_PART)
 
         def reached(count: int) -> None:
             sent[number] = max(count, sent.get(number, 0))
             self.meter.at(min(sum(sent.values()), file.size))
 
         start = (number - 1) * size
-        md5 = base64.b64encode(bytes.fromhex(self._md5s[file.name][number - 1])).decode()
-        body = _Slice(
-            file, start, min(size, file.size - start), lambda at: loop.call_soon_threadsafe(reached, at)
-        )
-        try:
-            with body:
-                return await self._bucket.call(operation, Body=body, ContentMD5=md5, **arguments)
-        except StepFailed:
-            # Waits instead, if the cause is that the file's storage went away.
-            await in_thread(self.step, lambda work: None, [file.path])
-            raise
+        md5 = base64.b64encode(bytes.fromhex(self.parts_of(file)[number - 1])).decode()
+        with _Slice(self.step, file, start, min(size, file.size - start), reached) as body:
+            return await self._bucket.call(operation, Body=body, ContentMD5=md5, **arguments)
 
     def _object(self, file: SourceFile, path: str) -> Json:
         kind, packed = mimetypes.guess_type(file.path)
@@ -267,11 +265,11 @@ class S3Sending(Sending):
         }
 
     def _has_own_etag(self, file: SourceFile, answer: Json) -> bool:
-        return etag_of(answer) == etag_of_parts(self._md5s[file.name])
+        return etag_of(answer) == etag_of_parts(self.parts_of(file))
 
     def _has_comparable_etag(self, file: SourceFile, head: Json) -> bool:
         """Whether its ETag is made of as many MD5s as the file's would be."""
-        theirs, own = etag_of(head), etag_of_parts(self._md5s[file.name])
+        theirs, own = etag_of(head), etag_of_parts(self.parts_of(file))
         return bool(_MD5_ETAG.fullmatch(theirs)) and theirs[32:] == own[32:] and not _is_under_kms(head)
 
 

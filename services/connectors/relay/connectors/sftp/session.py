@@ -10,7 +10,7 @@ import asyncssh
 
 from relay.connectors.credentials.store import Credential
 from relay.connectors.failures import MaybeApplied, NotApplied, Refused, SendFailed, silent_if
-from relay.connectors.network.addresses import resolve
+from relay.connectors.network.sockets import open_socket
 from relay.connectors.subject import Core
 from relay.connectors.transfer.reading import CHUNK
 from relay.shared.credential_kinds import SftpValues
@@ -90,12 +90,13 @@ class Session:
         values = self._values
         pin = _Pin(self._fingerprint())
         keys = [await asyncio.to_thread(self._private_key)] if values.private_key else None
-        await resolve(values.host, values.port, self._core.network.allow_link_local)
+        allow_link_local = self._core.network.allow_link_local
         for family in _KEY_FAMILIES:
             with suppress(asyncssh.HostKeyNotVerifiable, asyncssh.KeyExchangeFailed):
                 self._connection = await asyncssh.connect(
                     values.host,
                     values.port,
+                    sock=await open_socket(values.host, values.port, allow_link_local, _CONNECT_SECONDS),
                     username=values.username,
                     password=values.password or None,
                     client_factory=lambda: pin,

@@ -34,9 +34,9 @@ class SftpSending(Sending):
     def location(self, path: str) -> str:
         return self._session.location(path)
 
-    def read(self, work: Work, file: SourceFile) -> None:
+    def read(self, work: Work, file: SourceFile) -> list[str]:
         source_checksum(work, file, ALGORITHM)
-        self._sources[folded(os.path.basename(file.path))].append(file.path)
+        return []
 
     async def admit(self, tree: Tree, wanted: str) -> None:
         async def try_names() -> None:
@@ -50,7 +50,12 @@ class SftpSending(Sending):
                             "so nothing was sent. Rename one of them.",
                         )
 
-        if pairs := await asyncio.to_thread(lambda: list(lookalikes(tree))):
+        def sort_names() -> list[tuple[str, str]]:
+            for file in tree.files:
+                self._sources[folded(os.path.basename(file.path))].append(file.path)
+            return list(lookalikes(tree))
+
+        if pairs := await asyncio.to_thread(sort_names):
             await self.recovery.read(f"Trying names at {self.location(wanted)}", try_names)
 
     async def compare(self, file: SourceFile, path: str) -> Found:
@@ -132,6 +137,7 @@ class SftpSending(Sending):
             offset = max((there.size or 0) - 1, 0) // CHUNK * CHUNK
         if (folder := posixpath.dirname(path)) and await status(client, folder) is None:
             await client.makedirs(folder, exist_ok=True)
+        self.unfinished = True
         remote = await client.open(hidden, "r+b" if offset else "wb")
         await self.step.remember(note_name(path), {"checksum": file.checksum, "whole": False})
         async for chunk in stream(self.step, file, offset, file.size, self.meter.at):

@@ -19,7 +19,7 @@ from relay.shared.errors import ErrorKind, StepFailed
 from relay.shared.files.aside import numbered
 from relay.shared.files.checksums import tree_checksum
 from relay.shared.files.paths import absolute
-from relay.shared.files.sources import SourceFile, Tree, scan
+from relay.shared.files.sources import SourceFile, Stamp, Tree, scan
 from relay.shared.files.work import Work, in_thread
 from relay.shared.steps.types.delivery import S3Upload, SftpUpload, UploadedFile
 
@@ -64,13 +64,26 @@ class Sending(ABC):
         self._source = absolute(step.source(settings.source))
         # By name, for each file that is there: whether its content was checked.
         self._verified: dict[str, bool] = {}
+        # By name: the file's stamp and checksum when it was read, and its parts' checksums.
+        self._read: dict[str, list[Any]] = {}
+        # By path: a file's checksum, whether the path holds that file, and whether that was checked.
+        self._known: dict[str, list[Any]] = {}
+        kept = self.recovery.keep("upload", lambda: [self._read, self._known, self.versions])
+        if kept:
+            self._read, self._known, self.versions = kept
+        # Set by `put` once part of its file may lie on the other side.
+        self.unfinished = False
 
     @abstractmethod
     def location(self, path: str) -> str: ...
 
     @abstractmethod
-    def read(self, work: Work, file: SourceFile) -> None:
-        """Sets the file's checksum."""
+    def read(self, work: Work, file: SourceFile) -> list[str]:
+        """Sets the file's checksum, and returns those of its parts, if they are needed."""
+
+    def parts_of(self, file: SourceFile) -> list[str]:
+        parts: list[str] = self._read[file.name][2]
+        return parts
 
     @abstractmethod
     async def compare(self, file: SourceFile, path: str) -> Found: ...
@@ -115,22 +128,43 @@ class Sending(ABC):
                         f"Making {self.location(folder)}", partial(self.make_folder, folder)
                     )
                 return final, self._outputs(tree, final)
+            self._known.clear()
 
     def _scan(self, work: Work) -> Tree:
         tree = scan(work, self._source, self._allow_empty)
         if tree.is_folder:
             tree.files = [file for file in tree.files if not file.is_disposable]
-        work.expect(tree.size)
+        unread = []
         for file in tree.files:
-            self.read(work, file)
+            stamp, checksum, _ = self._read.get(file.name) or (None, "", [])
+            if stamp and file.stamp.matches(Stamp(*stamp)):
+                file.checksum = checksum
+            else:
+                unread.append(file)
+        work.expect(sum(file.size for file in unread))
+        for file in unread:
+            parts = self.read(work, file)
+            self._read[file.name] = [file.stamp, file.checksum, parts]
         return tree
+
+    async def _compare_once(self, file: SourceFile, path: str) -> Found:
+        """Comparing can mean reading the whole file back."""
+        checksum, same, _ = self._known.get(path) or ("", False, False)
+        if checksum == file.checksum:
+            return Found.SAME if same else Found.OTHER
+        self._known.pop(path, None)
+        if (found := await self.compare(file, path)) is not Found.NOTHING:
+            self._known[path] = [file.checksum, found is Found.SAME, True]
+        return found
 
     async def _choose(self, tree: Tree, wanted: str) -> tuple[str, dict[str, Found]]:
         """Writes nothing, so a folder that is refused is refused whole."""
         begun = await self.step.recall("folder")
         renames = (numbered(wanted, number, tree.is_folder) for number in itertools.count(2))
         for final in itertools.chain([wanted], renames):
-            found = {file.name: await self.compare(file, tree.place(file, final)) for file in tree.files}
+            found = {
+                file.name: await self._compare_once(file, tree.place(file, final)) for file in tree.files
+            }
             other = next((file for file in tree.files if found[file.name] is Found.OTHER), None)
             if other and self.if_exists == "fail":
                 raise StepFailed(
@@ -151,8 +185,10 @@ class Sending(ABC):
     async def _deliver(self, file: SourceFile, path: str, found: Found) -> None:
         if found is Found.OTHER and self.if_exists == "skip":
             return
-        verified = found is Found.SAME or await self._send(file, path, replace=found is Found.OTHER)
-        self._verified[file.name] = verified
+        if found is not Found.SAME:
+            self._known.pop(path, None)
+            self._known[path] = [file.checksum, True, await self._send(file, path, found is Found.OTHER)]
+        verified = self._verified[file.name] = self._known[path][2]
         if verified:
             facts: dict[str, Any] = {"algorithm": ALGORITHM, "checksum": file.checksum, "size": file.size}
             facts |= {"credential": self._credential, "version": self.versions.get(path, "")}
@@ -167,8 +203,11 @@ class Sending(ABC):
                 return True
             return await self.put(file, path, replace)
 
+        self.unfinished = False
         try:
-            return await self.recovery.read(f"Sending {self.location(path)}", attempt)
+            # A parked job that is cancelled is not run again, and so could not remove what it has begun.
+            with self.recovery.backoff.staying(lambda: self.unfinished):
+                return await self.recovery.read(f"Sending {self.location(path)}", attempt)
         except (StepFailed, NameTaken, asyncio.CancelledError) as error:
             handed_over = isinstance(error, asyncio.CancelledError) and not self.step.stopping
             if not handed_over and not await tidy(self.discard(path)):
