@@ -5,14 +5,16 @@ import json
 import math
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from relay.shared import heavy
 from relay.shared.jsontext import MAX_DIGITS, MAX_NESTING
 
 MAX_BYTES = 2 * 2**20
+_BRIEFLY_COPIED = 4096
 
 Location = tuple[str | int, ...]
 
@@ -38,40 +40,99 @@ class Span(NamedTuple):
     end: int
 
 
+@dataclass(slots=True)
+class _Part:
+    """Where a value was written. Parts form a tree, so that none has to keep the whole way to itself."""
+
+    start: int
+    end: int
+    key: Span | None = None
+    inner: "dict[str, _Part] | list[_Part] | None" = None
+    anchor: "_Part | None" = None
+    """What it stands for, if it is an alias."""
+
+    def below(self, name: str | int) -> "_Part | None":
+        if isinstance(self.inner, dict):
+            return self.inner.get(name) if isinstance(name, str) else None
+        if self.inner and isinstance(name, int) and 0 <= name < len(self.inner):
+            return self.inner[name]
+        return None
+
+    def walk(self, location: Location) -> "Iterator[tuple[Location, _Part]]":
+        yield location, self
+        inner = self.inner.items() if isinstance(self.inner, dict) else enumerate(self.inner or ())
+        for name, part in inner:
+            yield from part.walk((*location, name))
+
+
+class _Spans(Mapping[Location, Span]):
+    """One span of each part that has it, by location."""
+
+    def __init__(self, top: _Part | None, span_of: Callable[[_Part], Span | None]) -> None:
+        self._top, self._span_of = top, span_of
+
+    def __getitem__(self, location: Location) -> Span:
+        part = self._top
+        for name in location:
+            part = part.below(name) if part else None
+        if part and (span := self._span_of(part)):
+            return span
+        raise KeyError(location)
+
+    def __iter__(self) -> Iterator[Location]:
+        return (
+            location for location, part in (self._top.walk(()) if self._top else ()) if self._span_of(part)
+        )
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
 @dataclass
 class Document:
     text: str
     """As written, less any byte order mark."""
     data: Any = None
     is_json: bool = False
-    keys: dict[Location, Span] = field(default_factory=dict)
-    values: dict[Location, Span] = field(default_factory=dict)
-    """What an alias or a merge brought in has no entries of its own."""
-    aliases: dict[Location, Location] = field(default_factory=dict)
-    """Where each alias is, and where its anchor is."""
+    top: _Part | None = None
+
+    @property
+    def keys(self) -> Mapping[Location, Span]:
+        return _Spans(self.top, lambda part: part.key)
+
+    @property
+    def values(self) -> Mapping[Location, Span]:
+        """What an alias or a merge brought in has no entries of its own."""
+        return _Spans(self.top, lambda part: Span(part.start, part.end))
+
+    @property
+    def aliases(self) -> Mapping[Location, Span]:
+        return _Spans(self.top, lambda part: Span(part.start, part.end) if part.anchor else None)
 
     def line(self, location: Sequence[str | int]) -> int:
         """The line of a key or list item, or else of the nearest thing around it."""
-        for size in range(len(location), -1, -1):
-            known = tuple(location[:size])
-            if span := self.keys.get(known) or self.values.get(known):
-                return self.line_at(span.start)
-        return 1
+        if (part := self.top) is None:
+            return 1
+        for name in location:
+            if (below := part.below(name)) is None:
+                break
+            part = below
+        return self.line_at((part.key or part).start)
 
     def line_at(self, offset: int) -> int:
         return bisect_right(self._line_starts, offset)
 
     def written(self, location: Location) -> str | None:
         """A value exactly as it was typed: `007`, where the data holds 7."""
-        for size in range(len(location), -1, -1):
-            near, rest = location[:size], location[size:]
-            if near in self.aliases:
-                return self.written((*self.aliases[near], *rest))
-            if span := self.values.get(near):
-                if rest:
-                    return self.written((*near, "<<", *rest)) if (*near, "<<") in self.values else None
-                return self.text[span.start : span.end]
-        return None
+        part = self.top
+        for name in location:
+            while part and not (part.anchor or part).below(name):
+                part = (part.anchor or part).below("<<")
+            part = (part.anchor or part).below(name) if part else None
+        if part is None:
+            return None
+        part = part.anchor or part
+        return self.text[part.start : part.end]
 
     @cached_property
     def _line_starts(self) -> list[int]:
@@ -186,7 +247,8 @@ def _explain(error: Any, text: str) -> LoadError:
         return LoadError("This line is neither YAML nor JSON.", 1, "Remove it. Comments start with #.")
     if 0 < line <= len(lines) and re.match(r"\s*\w+:\u00a0", lines[line - 1]):
         line -= 1
-    written = "".join(lines[line : line + 1])
+    # The searches below take quadratic time, and a whole file may be one line.
+    written = "".join(lines[line : line + 1])[max(mark.column - 1000, 0) :][:2000]
     fix = ""
     if "\t" in written:
         fix = "YAML takes spaces here, not tabs."
@@ -237,7 +299,7 @@ def plain_value(written: str) -> Any:
 
 class _Anchored(NamedTuple):
     value: Any
-    location: Location
+    part: _Part
     size: int
     height: int
 
@@ -257,23 +319,24 @@ class _Builder:
         for event in events:
             if event.kind == "plain" and not event.text:
                 continue
-            if self._document.values:
+            if self._document.top:
                 raise self._fault("The file holds more than one document.", event, "Give each its own file.")
-            self._document.data = self._value(event, ())
+            self._document.data, self._document.top = self._value(event, 0)
         return self._document
 
     def _fault(self, message: str, event: _Event, fix: str = "") -> LoadError:
         return LoadError(message, self._document.line_at(event.span.start), fix)
 
-    def _value(self, event: _Event, location: Location) -> Any:
+    def _value(self, event: _Event, depth: int) -> tuple[Any, _Part]:
+        heavy.checkpoint()
         value: Any
-        end, size_before, deepest_outside = event.span.end, self._size, self._deepest
-        self._deepest = len(location)
+        part, size_before, deepest_outside = _Part(*event.span), self._size, self._deepest
+        self._deepest = depth
         if event.kind == "alias":
-            value = self._alias(event, location)
+            value = self._alias(event, part, depth)
         elif event.kind in ("{", "["):
-            self._reach(len(location) + 1, event)
-            value, end = self._mapping(location) if event.kind == "{" else self._list(location)
+            self._reach(depth + 1, event)
+            value = self._mapping(part, depth + 1) if event.kind == "{" else self._list(part, depth + 1)
         elif self._keep_zeros and _PADDED.fullmatch(event.text):
             value = event.text
         elif event.kind == "plain" and _too_long_a_number(event.text):
@@ -282,18 +345,17 @@ class _Builder:
         else:
             value = plain_value(event.text) if event.kind == "plain" else event.text
         if event.anchor and event.kind != "alias":
-            size = end - event.span.start + self._size - size_before
-            self._anchors[event.anchor] = _Anchored(value, location, size, self._deepest - len(location))
+            size = part.end - part.start + self._size - size_before
+            self._anchors[event.anchor] = _Anchored(value, part, size, self._deepest - depth)
         self._deepest = max(self._deepest, deepest_outside)
-        self._document.values[location] = Span(event.span.start, end)
-        return value
+        return value, part
 
     def _reach(self, depth: int, event: _Event) -> None:
         self._deepest = max(self._deepest, depth)
         if depth > MAX_NESTING:
             raise self._fault(f"The file is nested deeper than {MAX_NESTING}.", event)
 
-    def _alias(self, event: _Event, location: Location) -> Any:
+    def _alias(self, event: _Event, part: _Part, depth: int) -> Any:
         anchored = self._anchors.get(event.anchor or "")
         if anchored is None:
             message = f"*{event.anchor} refers to no anchor that is complete before it."
@@ -302,33 +364,41 @@ class _Builder:
         if self._size > self._max_bytes:
             limit = f"{self._max_bytes / 2**20:g} MiB"
             raise self._fault(f"The file is larger than {limit} once its aliases are written out.", event)
-        self._reach(len(location) + anchored.height, event)
-        self._document.aliases[location] = anchored.location
+        self._reach(depth + anchored.height, event)
+        if anchored.size > _BRIEFLY_COPIED:
+            heavy.leave_loop()
+        part.anchor = anchored.part
         return copy.deepcopy(anchored.value)
 
-    def _list(self, location: Location) -> tuple[list[Any], int]:
+    def _list(self, part: _Part, depth: int) -> list[Any]:
         items: list[Any] = []
+        parts: list[_Part] = []
         while (event := next(self._events)).kind != "end":
-            items.append(self._value(event, (*location, len(items))))
-        return items, event.span.end
+            item, inner = self._value(event, depth)
+            items.append(item)
+            parts.append(inner)
+        part.end, part.inner = event.span.end, parts or None
+        return items
 
-    def _mapping(self, location: Location) -> tuple[dict[str, Any], int]:
+    def _mapping(self, part: _Part, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         merged: dict[str, Any] = {}
+        parts: dict[str, _Part] = {}
         while (key := next(self._events)).kind != "end":
             if key.kind not in ("plain", "text"):
                 raise self._fault("A key must be text.", key, 'If {{…}} is meant as a value, write "${…}".')
-            inner = (*location, key.text)
-            if inner in self._document.keys:
-                message = f"The key '{key.text}' is repeated: it is on line {self._document.line(inner)} too."
+            if earlier := parts.get(key.text):
+                line = self._document.line_at((earlier.key or earlier).start)
+                message = f"The key '{key.text}' is repeated: it is on line {line} too."
                 raise self._fault(message, key, "Remove or rename one.")
-            self._document.keys[inner] = key.span
-            value = self._value(next(self._events), inner)
+            value, inner = self._value(next(self._events), depth)
+            inner.key, parts[key.text] = key.span, inner
             if key.kind == "plain" and key.text == "<<":
-                for source in value if isinstance(value, list) else [value]:
+                for source in reversed(value if isinstance(value, list) else [value]):
                     if not isinstance(source, dict):
                         raise self._fault("<< merges a mapping or a list of mappings.", key)
-                    merged = source | merged
+                    merged |= source
             else:
                 mapping[key.text] = value
-        return merged | mapping, key.span.end
+        part.end, part.inner = key.span.end, parts or None
+        return merged | mapping if merged else mapping
