@@ -4,32 +4,33 @@ Rows of tests and rehearsals are encrypted, since they are kept to be replayed. 
 secret: later steps need it as it is, since a path may well contain a password that is an ordinary word.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import ColumnElement, bindparam, func, select
 
-from relay.executor.interpreter.state import LOOP_ITEM, TRIGGER_VISIT, Entry, Json
+from relay.executor.interpreter.state import TRIGGER_VISIT, Entry, Json
 from relay.executor.jobs.known_secrets import KnownSecrets
 from relay.executor.tables import history
-from relay.shared import jsontext
-from relay.shared.database import Row, Tx, run_often, upsert
+from relay.shared import heavy, jsontext
+from relay.shared.database import Row, Tx, is_postgres, run_often, upsert
 from relay.shared.encryption import Keyring
 from relay.shared.hiding import hider
 
 _SEALED = "!"
 _SEALED_STATE = "sealed"
 _AT_ONCE = 2000
-_ITEMS_AT_ONCE = 50
+_MOST_PARSED_IN_TRANSACTION = 256 << 10
 _OF_JOB = select(history).where(history.c.job_id == bindparam("job"))
 _ONE = _OF_JOB.where(history.c.visit == bindparam("visit"))
 _SOME = _OF_JOB.where(history.c.visit.in_(bindparam("visits", expanding=True)))
-_ITEMS = (
-    _OF_JOB.where(history.c.visit > bindparam("visit"), history.c.type == LOOP_ITEM)
-    .where(history.c.slug == bindparam("slug"), history.c.position == bindparam("position"))
-    .order_by(history.c.visit)
-    .limit(_ITEMS_AT_ONCE)
-)
+
+
+@dataclass(frozen=True, slots=True)
+class _Unparsed:
+    text: str
 
 
 class History:
@@ -57,35 +58,57 @@ class History:
         self.secrets.save_noted(tx)
         upsert(tx, history, rows)
 
-    def entry(self, row: Row) -> Entry:
+    def entry(self, row: Row, read: Callable[[str | None], Any] | None = None) -> Entry:
+        """`read` takes the place of `value` for its settings and outputs."""
+        read = read or self.value
         columns = {name: getattr(row, name) for name in ("visit", "slug", "type", "position", "status")}
         columns |= {"started_at": row.started_at, "ended_at": row.ended_at}
-        columns |= {"settings": self.value(row.settings), "outputs": self.value(row.outputs)}
+        columns |= {"settings": read(row.settings), "outputs": read(row.outputs)}
         return Entry.from_row(columns, self.value(row.notes))
 
     def value(self, text: str | None) -> Any:
-        return jsontext.loads(self._keys.open(text[1:]) if text and text[0] == _SEALED else text)
+        return jsontext.loads(self._opened(text))
 
     def trigger(self, tx: Tx, job_id: str) -> Entry:
+        return self.entry(self.trigger_row(tx, job_id))
+
+    def trigger_row(self, tx: Tx, job_id: str) -> Row:
         row = run_often(tx, _ONE, {"job": job_id, "visit": TRIGGER_VISIT}).one()
-        return self.entry(self._ready_to_open(tx, [row])[0])
+        return self._ready_to_open(tx, [row])[0]
 
     def entries(self, tx: Tx, job_id: str, visits: Collection[int]) -> dict[int, Entry]:
-        if list(visits) == [TRIGGER_VISIT]:
-            return {TRIGGER_VISIT: self.trigger(tx, job_id)}
-        return {row.visit: self.entry(row) for row in self._rows(tx, job_id, list(visits))}
+        """For a claim. Large values are left for `parse_large`, so that no transaction waits for them."""
+        room = _MOST_PARSED_IN_TRANSACTION
 
-    def outputs(self, tx: Tx, job_id: str, visits: Collection[int]) -> dict[int, Json | None]:
-        return {row.visit: self.value(row.outputs) for row in self._rows(tx, job_id, list(visits))}
+        def read(text: str | None) -> Any:
+            nonlocal room
+            if not (text := self._opened(text)):
+                return None
+            room -= len(text)
+            return jsontext.loads(text) if room > 0 else _Unparsed(text)
 
-    def loop_items(self, tx: Tx, job_id: str, loop: Entry) -> Iterator[list[Entry]]:
-        """The summaries of its items, a few at a time."""
-        where = {"job": job_id, "visit": loop.visit, "slug": loop.slug, "position": loop.position}
-        while rows := tx.execute(_ITEMS, where).all():
-            yield [self.entry(row) for row in rows]
-            if len(rows) < _ITEMS_AT_ONCE:
-                return
-            where["visit"] = rows[-1].visit
+        first = list(visits) == [TRIGGER_VISIT]
+        rows = [self.trigger_row(tx, job_id)] if first else self._rows(tx, job_id, list(visits))
+        return {row.visit: self.entry(row, read) for row in rows}
+
+    @staticmethod
+    async def parse_large(entries: Iterable[Entry], workflow: str) -> None:
+        """Completes what `entries` has read."""
+        unparsed = deque(
+            (entry, name)
+            for entry in entries
+            for name in ("settings", "outputs")
+            if isinstance(getattr(entry, name), _Unparsed)
+        )
+
+        def parse() -> None:
+            while unparsed:
+                heavy.checkpoint()
+                entry, name = unparsed.popleft()
+                setattr(entry, name, jsontext.loads(getattr(entry, name).text))
+
+        if unparsed:
+            await heavy.VALUES.run(parse, workflow)
 
     def add_log_line(self, tx: Tx, job_id: str, visit: int, line: Json) -> None:
         """For a step that has ended, which its executor does not write again."""
@@ -112,6 +135,9 @@ class History:
             state = jsontext.loads(self._keys.open(state[_SEALED_STATE]))
         return state
 
+    def _opened(self, text: str | None) -> str | None:
+        return self._keys.open(text[1:]) if text and text[0] == _SEALED else text
+
     def _rows(self, tx: Tx, job_id: str, visits: list[int]) -> Iterator[Row]:
         for start in range(0, len(visits), _AT_ONCE):
             some = {"job": job_id, "visits": visits[start : start + _AT_ONCE]}
@@ -124,9 +150,20 @@ class History:
             self.secrets.load(tx)
         return rows
 
-    def text(self, value: Json, sealed: bool) -> str:
-        text = jsontext.dumps(value)
+    def text(self, value: Json | _Unparsed, sealed: bool) -> str:
+        text = value.text if isinstance(value, _Unparsed) else jsontext.dumps(value)
         return _SEALED + self._keys.seal(text) if sealed or hider.found_in(text) else text
+
+
+def stored_length(tx: Tx, *columns: ColumnElement[str]) -> ColumnElement[int]:
+    """Of these texts together, to ask before reading them."""
+    # PostgreSQL knows a text's bytes without reading it. Older SQLite lacks that function.
+    length = func.octet_length if is_postgres(tx) else func.length
+    first, *others = (func.coalesce(length(column), 0) for column in columns)
+    total: ColumnElement[int] = first
+    for other in others:
+        total += other
+    return total
 
 
 def _without_secrets(part: Any) -> Any:

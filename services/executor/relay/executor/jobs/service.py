@@ -11,7 +11,7 @@ from relay.executor.jobs.views import JobViews
 from relay.executor.parts import Parts
 from relay.executor.workflows.definitions import plan_of
 from relay.executor.workflows.store import existing
-from relay.shared import rpc
+from relay.shared import heavy, rpc
 from relay.shared.database import Row, Tx
 from relay.shared.errors import Invalid, NotFound, NotNow
 from relay.shared.files.private import PrivateFiles
@@ -20,6 +20,8 @@ from relay.shared.rpc import Context
 from relay.shared.steps.types.basics import TRIGGER_MANUAL
 
 _MOST_AT_ONCE = 1000
+# Large pages take turns with workflows, under a key that none can have.
+_PAGES = "/pages"
 
 
 class JobServicer(jobs_pb2_grpc.JobServiceServicer):
@@ -70,10 +72,12 @@ class JobServicer(jobs_pb2_grpc.JobServiceServicer):
         return api.RunAgainResponse(job_id=await self._database.write(start))
 
     async def ListJobs(self, request: api.ListJobsRequest, context: Context) -> api.ListJobsResponse:
-        return await self._database.read(lambda tx: self._views.list_jobs(tx, request))
+        page = await self._database.read(lambda tx: self._views.list_jobs(tx, request))
+        return page if isinstance(page, api.ListJobsResponse) else await heavy.VALUES.run(page, _PAGES)
 
     async def GetJob(self, request: api.GetJobRequest, context: Context) -> api.GetJobResponse:
-        return await self._database.read(lambda tx: self._views.get_job(tx, request))
+        page = await self._database.read(lambda tx: self._views.get_job(tx, request))
+        return page if isinstance(page, api.GetJobResponse) else await heavy.VALUES.run(page, _PAGES)
 
     async def CancelJobs(self, request: api.CancelJobsRequest, context: Context) -> api.CancelJobsResponse:
         return api.CancelJobsResponse(refused=await self._for_each(request.ids, self._parts.control.cancel))

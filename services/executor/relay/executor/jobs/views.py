@@ -1,12 +1,13 @@
 """Jobs and their history, as the API shows them."""
 
 import heapq
+import math
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 from google.protobuf import json_format
-from sqlalchemy import ColumnElement, func, literal_column, select
+from sqlalchemy import ColumnElement, Select, func, literal_column, select
 
 from relay.api.v1 import jobs_pb2 as api
 from relay.executor.interpreter.nesting import SIZES, live_children
@@ -15,7 +16,7 @@ from relay.executor.jobs.admission import PRODUCTION, file_key
 from relay.executor.jobs.control import is_set_aside, job_row, state_of
 from relay.executor.jobs.deaths import ALONE
 from relay.executor.jobs.held import IS_HELD
-from relay.executor.jobs.history import History
+from relay.executor.jobs.history import History, stored_length
 from relay.executor.node.settings_store import Configuration
 from relay.executor.tables import history, jobs
 from relay.executor.workflows.definitions import source_of
@@ -27,10 +28,15 @@ from relay.shared.ids import first_id_at
 from relay.shared.jsontext import printable
 from relay.shared.steps.types.http import HTTP_REQUEST
 
+T = TypeVar("T")
+# An answer or, if it is large, the function that makes it outside the transaction.
+Page = T | Callable[[], T]
 STATUSES = ("queued", "running", "waiting", "succeeded", "warning", "cancelled", "failed", "blocked")
 _LARGEST_LISTED_VALUE = 4096
 _STEPS_PER_PAGE = 1000
 _BYTES_PER_PAGE = 2 << 20
+_BYTES_PER_LIST = 64 << 20
+_MOST_SHOWN_IN_TRANSACTION = 512 << 10
 # An author may type a secret straight into a header, or take it from a payload.
 _SECRET_HEADER = re.compile(r"authorization|cookie|api[-_]?key|secret|password|token$", re.IGNORECASE)
 
@@ -40,46 +46,63 @@ class JobViews:
         self._configuration = configuration
         self._history = history
 
-    def list_jobs(self, tx: Tx, request: api.ListJobsRequest) -> api.ListJobsResponse:
+    def list_jobs(self, tx: Tx, request: api.ListJobsRequest) -> Page[api.ListJobsResponse]:
         size = rpc.page_size(request.page_size)
         job_ids = _matching_ids(tx, request, size + 1)
         trigger = (history.c.job_id == jobs.c.id) & (history.c.visit == TRIGGER_VISIT)
-        rows = tx.execute(
-            select(jobs, history.c.outputs.label("trigger"))
-            .join(history, trigger)
-            .where(jobs.c.id.in_(job_ids[:size]))
-            .order_by(jobs.c.id.desc())
-        )
+        listed = select().select_from(jobs.join(history, trigger)).order_by(jobs.c.id.desc())
+        lengths = listed.add_columns(jobs.c.id, stored_length(tx, jobs.c.outputs, history.c.outputs))
+        shown, length, full = _first_few(tx, lengths.where(jobs.c.id.in_(job_ids[:size])), _BYTES_PER_LIST)
+        whole = listed.add_columns(jobs, history.c.outputs.label("trigger"))
+        rows = tx.execute(whole.where(jobs.c.id.in_(shown))).all()
         # After the jobs were found, so that it has whatever their executors stored with them.
         self._history.secrets.load(tx)
-        return api.ListJobsResponse(
-            jobs=[self._job(row, _brief(self._history.value(row.trigger))) for row in rows],
-            next_page_token=job_ids[size - 1] if len(job_ids) > size else "",
-        )
+        last = shown[-1] if full else job_ids[size - 1] if len(job_ids) > size else ""
 
-    def get_job(self, tx: Tx, request: api.GetJobRequest) -> api.GetJobResponse:
+        def show() -> api.ListJobsResponse:
+            found = [self._job(row, _brief(self._history.value(row.trigger))) for row in rows]
+            return api.ListJobsResponse(jobs=found, next_page_token=last)
+
+        return _shown_now_if_small(show, length)
+
+    def get_job(self, tx: Tx, request: api.GetJobRequest) -> Page[api.GetJobResponse]:
         if request.page_token and not (request.page_token.isdecimal() and len(request.page_token) < 10):
             raise Invalid("The page token is not one that Relay gave.")
         row = job_row(tx, request.id)
-        trigger, state = self._history.trigger(tx, row.id), state_of(row)
+        trigger_row = self._history.trigger_row(tx, row.id)
+        source = source_of(tx, row.definition) if request.with_source and row.definition else ""
+        steps = (history.c.job_id == row.id) & (history.c.type != LOOP_ITEM)
+        steps &= history.c.visit >= int(request.page_token or 0)
+        lengths = select(
+            history.c.visit, stored_length(tx, history.c.notes, history.c.settings, history.c.outputs)
+        )
+        first = lengths.where(steps).order_by(history.c.visit).limit(_STEPS_PER_PAGE + 1)
+        visits, length, full = _first_few(tx, first, _BYTES_PER_PAGE, _STEPS_PER_PAGE)
+        last = max(visits, default=-1)
+        rows = tx.execute(
+            select(history).where(steps, history.c.visit <= last).order_by(history.c.visit)
+        ).all()
         self._history.secrets.load(tx)
-        item = (trigger.settings or {}).get("item")
-        answer = api.GetJobResponse(job=self._job(row, trigger.outputs), item_json=_shown(item))
-        if request.with_source and row.definition:
-            answer.source = source_of(tx, row.definition)
-        positions = {each.visit: each for each in state.root.walk()} if state else {}
-        size = 0
-        for entry in self._entries(tx, row.id, int(request.page_token or 0)):
-            if len(answer.steps) == _STEPS_PER_PAGE or size > _BYTES_PER_PAGE:
-                answer.next_page_token = str(entry.visit)
-                break
-            step = _step(entry, positions.get(entry.visit), row.ended_at)
-            if entry.visit == TRIGGER_VISIT:
-                step.settings_json = ""
-                step.queued_seconds = (row.started_at or row.ended_at or clock.now()) - row.created_at
-            answer.steps.append(step)
-            size += step.ByteSize()
-        return answer
+
+        def show() -> api.GetJobResponse:
+            trigger, state = self._history.entry(trigger_row), state_of(row)
+            answer = api.GetJobResponse(
+                job=self._job(row, trigger.outputs),
+                item_json=_shown((trigger.settings or {}).get("item")),
+                source=source,
+                next_page_token=str(last + 1) if full else "",
+            )
+            positions = {each.visit: each for each in state.root.walk()} if state else {}
+            for each in rows:
+                entry = trigger if each.visit == TRIGGER_VISIT else self._history.entry(each)
+                step = _step(entry, positions.get(entry.visit), row.ended_at)
+                if entry.visit == TRIGGER_VISIT:
+                    step.settings_json = ""
+                    step.queued_seconds = (row.started_at or row.ended_at or clock.now()) - row.created_at
+                answer.steps.append(step)
+            return answer
+
+        return _shown_now_if_small(show, length + len(trigger_row.outputs or "") + len(row.outputs or ""))
 
     def _job(self, row: Row, trigger: Json | None) -> api.Job:
         held = bool(row.held) and row.ended_at is None
@@ -107,15 +130,24 @@ class JobViews:
             )
         return job
 
-    def _entries(self, tx: Tx, job_id: str, first: int) -> Iterator[Entry]:
-        """In small reads, since any row may hold 16 MiB."""
-        steps = select(history).where(history.c.job_id == job_id, history.c.type != LOOP_ITEM)
-        while rows := tx.execute(
-            steps.where(history.c.visit >= first).order_by(history.c.visit).limit(50)
-        ).all():
-            self._history.secrets.load(tx)
-            yield from map(self._history.entry, rows)
-            first = rows[-1].visit + 1
+
+def _first_few(
+    tx: Tx, lengths: Select[Any, int], most_bytes: int, most_rows: float = math.inf
+) -> tuple[list[Any], int, bool]:
+    """The keys up to the one that fills a page, their rows' length, and whether others follow."""
+    keys: list[Any] = []
+    total = 0
+    with tx.execute(lengths) as rows:
+        for key, length in rows:
+            if total > most_bytes or len(keys) == most_rows:
+                return keys, total, True
+            keys.append(key)
+            total += length
+    return keys, total, False
+
+
+def _shown_now_if_small(show: Callable[[], T], length: int) -> Page[T]:
+    return show() if length <= _MOST_SHOWN_IN_TRANSACTION else show
 
 
 def _matching_ids(tx: Tx, request: api.ListJobsRequest, limit: int) -> list[str]:
@@ -166,7 +198,8 @@ def _conditions(request: api.ListJobsRequest) -> Iterator[ColumnElement[bool]]:
 
 
 def _brief(values: Json) -> Json:
-    return {name: value for name, value in values.items() if jsontext.size(value) <= _LARGEST_LISTED_VALUE}
+    most = _LARGEST_LISTED_VALUE
+    return {name: value for name, value in values.items() if jsontext.size(value, most) <= most}
 
 
 def _step(entry: Entry, position: Position | None, job_ended_at: float | None) -> api.StepRun:

@@ -76,9 +76,7 @@ class JobRun:
         storages = [storage.model_dump() for storage in parts.configuration.settings.storages]
         state = claimed.state or first_state(trigger)
         self._job = Job(claimed.plans, state, claimed.entries, facts, storages, row.mode == REHEARSAL)
-        self._places = Places(parts.services, parts.shares, row, self._job)
         self._interpreter = Interpreter(self._job, clock.now())
-        self._texts = PayloadTexts(trigger.outputs or {}, self._job.given.get("item"))
         plans = claimed.plans.values()
         pools = {POOL + name for plan in plans for name in plan.pools}
         self._pools = pools | {ENCODE for plan in plans if plan.encodes}
@@ -112,6 +110,10 @@ class JobRun:
 
     async def run(self) -> None:
         """Returns when the job has ended, parked or been handed over. Raises Superseded if it was taken."""
+        job, parts = self._job, self._parts
+        await parts.history.parse_large(job.entries.values(), self.row.workflow)
+        self._places = Places(parts.services, parts.shares, self.row, job)
+        self._texts = PayloadTexts(job.entries[TRIGGER_VISIT].outputs or {}, job.given.get("item"))
         try:
             while not await self._turn():
                 pass

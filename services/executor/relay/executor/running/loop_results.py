@@ -11,6 +11,7 @@ from relay.executor.interpreter import interpreter
 from relay.executor.interpreter.nesting import item_results
 from relay.executor.interpreter.state import LOOP_ITEM, Entry, Json
 from relay.executor.jobs.claims import Owned
+from relay.executor.jobs.history import stored_length
 from relay.executor.parts import Parts
 from relay.executor.tables import history
 from relay.shared import heavy, jsontext
@@ -32,7 +33,6 @@ _ITEMS = (
     .limit(_ITEMS_AT_ONCE)
 )
 _SOME = _OF_JOB & history.c.visit.in_(bindparam("visits", expanding=True))
-_LENGTH = select(func.sum(func.length(history.c.outputs))).where(_SOME)
 _OUTPUTS = select(history.c.visit, history.c.outputs).where(_SOME)
 
 
@@ -55,7 +55,9 @@ async def gather_results(parts: Parts, job: Owned, loop: Entry, known_size: int)
         length = 0
         for start in range(0, len(visits), _VISITS_AT_ONCE):
             some = {"job": job.id, "visits": visits[start : start + _VISITS_AT_ONCE]}
-            length += tx.scalar(_LENGTH, some) or 0
+            length += (
+                tx.scalar(select(func.sum(stored_length(tx, history.c.outputs))).where(_SOME), some) or 0
+            )
             interpreter.check_size(size + length // _MOST_GROWTH)
             rows += tx.execute(_OUTPUTS, some).all()
         # Another replica may have encrypted them for a secret that this one has not met.

@@ -32,7 +32,7 @@ from relay.shared.database import Tx
 from relay.shared.errors import ErrorKind, StepFailed, StepWaits, Superseded
 from relay.shared.files.access import reach, touch
 from relay.shared.hiding import hidden_report, hider
-from relay.shared.steps.item import item_of
+from relay.shared.steps.item import size_at
 from relay.shared.steps.perform import validated
 from relay.shared.steps.result import Cancelled, Done, Failed, Result, Waiting, awaiting_upgrade
 from relay.shared.steps.run import Report, StepContext
@@ -303,6 +303,6 @@ def _pool_of(step: PlannedStep) -> str | None:
 def _sizes(items: list[Any]) -> list[int]:
     def size(path: str) -> int:
         reach(os.path.dirname(path))
-        return int(item_of(path)["size"])
+        return size_at(path)
 
     return [size(path) if (path := path_of(item)) else 0 for item in items]
