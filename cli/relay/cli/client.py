@@ -21,6 +21,7 @@ _ERRORS: dict[str, type[errors.RelayError]] = {
     "UNAUTHENTICATED": errors.Unauthenticated,
     "UNAVAILABLE": errors.Unavailable,
 }
+_FAULTS = ("INTERNAL", "UNKNOWN", "UNIMPLEMENTED", "DATA_LOSS", "ABORTED")
 _OPTIONS = [
     ("grpc.max_receive_message_length", 256 << 20),
     ("grpc.enable_http_proxy", 0),
@@ -95,6 +96,8 @@ class Client:
             return NoNode(
                 f"No Relay answers at {self.address}. Start one with relay up, or check the address."
             )
+        if code in _FAULTS and code not in details:
+            return errors.NotNow(f"The call to Relay at {self.address} failed with {code}. {details}".strip())
         return _ERRORS.get(code, errors.NotNow)(details or f"Relay refused the request ({code}).")
 
 

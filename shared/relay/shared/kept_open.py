@@ -7,9 +7,9 @@ from typing import Generic, TypeVar
 
 import grpc
 
-from relay.shared import rpc
 from relay.shared.config import ServiceName
 from relay.shared.errors import Unavailable
+from relay.shared.peers import unreachable
 
 Request = TypeVar("Request")
 Response = TypeVar("Response")
@@ -49,7 +49,7 @@ class KeptOpen(Generic[Request, Response]):
                         await stream.write(request)
                     if (response := await stream.read()) is not grpc.aio.EOF:
                         return response  # type: ignore[return-value]
-            raise Unavailable(rpc.unreachable(self._peer))
+            raise Unavailable(unreachable(self._peer))
         except BaseException:
             # Or a late answer would pass for the next request's.
             stream.cancel()

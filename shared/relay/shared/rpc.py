@@ -2,6 +2,8 @@
 
 import asyncio
 import hmac
+import time
+import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Any
 from urllib.parse import quote, unquote
@@ -10,9 +12,10 @@ import grpc
 import structlog
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from relay.shared import errors
+from relay.shared import errors, listening
 from relay.shared.config import Config, ServiceName
 from relay.shared.jsontext import printable
+from relay.shared.peers import QUIET_SECONDS, Peer, PeerError, WatchedStream
 
 Context = grpc.aio.ServicerContext[Any, Any]
 Metadata = tuple[tuple[str, str], ...]
@@ -29,11 +32,14 @@ STATUS_CODES: dict[type[errors.RelayError], grpc.StatusCode] = {
     errors.Unavailable: grpc.StatusCode.UNAVAILABLE,
 }
 MESSAGE_LIMITS = [("grpc.max_receive_message_length", 256 << 20), ("grpc.max_send_message_length", -1)]
-# What a call raises when the database or a peer is away.
+# What a call to the database or a peer raises. `is_outage` tells which are outages, and `report` says why.
 AWAY = (errors.Unavailable, grpc.aio.AioRpcError)
 _CALLER = "relay-caller"
 # Details travel in a header, and gRPC drops headers beyond 8 KiB.
 _LONGEST_DETAILS = 2000
+# For a connection with no call. gRPC cannot make room at its cap, so idle ones must not stay long.
+IDLE_SECONDS = 15
+_logged_at: dict[object, float] = {}
 _SERVER_OPTIONS = [
     *MESSAGE_LIMITS,
     # Otherwise a second node could bind the same port and take half its calls.
@@ -41,6 +47,8 @@ _SERVER_OPTIONS = [
     ("grpc.http2.min_ping_interval_without_data_ms", 1000),
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.keepalive_time_ms", 20_000),
+    ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.ping_timeout_ms", 20_000),
 ]
 # Clients look the name up again when a connection ends, which is how they find new replicas.
 _REPLICA_OPTIONS = [("grpc.max_connection_age_ms", 30_000)]
@@ -70,19 +78,28 @@ def explain(error: BaseException) -> tuple[grpc.StatusCode, str]:
         codes = (code for kind, code in STATUS_CODES.items() if isinstance(error, kind))
         code, details = next(codes, grpc.StatusCode.FAILED_PRECONDITION), str(error)
     else:
-        log.error("A call failed unexpectedly", exc_info=error)
+        _log_unexpected(error)
         code, details = grpc.StatusCode.INTERNAL, "Relay met an unexpected error. Its log has the details."
     return code, printable(details)[:_LONGEST_DETAILS]
 
 
-def unreachable(peer: ServiceName) -> str:
-    return f"Relay's {peer} service cannot be reached. Try again shortly."
+def _log_unexpected(error: BaseException) -> None:
+    """Once in a while for each place that raises, since its caller may try again every second."""
+    place = (type(error), *((frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)))
+    now = time.monotonic()
+    if place not in _logged_at or now - _logged_at[place] > QUIET_SECONDS:
+        _logged_at[place] = now
+        log.error("A call failed unexpectedly", exc_info=error)
 
 
-def why_away(peer: ServiceName, error: Exception) -> str:
-    """For outside callers. Relay's own causes are sentences; gRPC's are not, and hold internal addresses."""
-    cause = explain(error)[1]
-    return cause if cause.endswith(".") else unreachable(peer)
+def is_outage(error: BaseException) -> bool:
+    """Whether the database or a peer is away, so that waiting is all there is to do."""
+    return error.is_outage if isinstance(error, PeerError) else isinstance(error, errors.Unavailable)
+
+
+def report(error: BaseException) -> str:
+    """Says why a call failed that will be made again. What is no outage is logged, and shown in health."""
+    return printable(error.report())[:_LONGEST_DETAILS] if isinstance(error, PeerError) else explain(error)[1]
 
 
 class ServiceGuard(grpc.aio.ServerInterceptor):
@@ -100,11 +117,19 @@ class ServiceGuard(grpc.aio.ServerInterceptor):
         if (details.method, allowed) not in self._handlers:
             if (handler := await continuation(details)) is None:
                 return None
-            self._handlers[details.method, allowed] = _guarded(handler, allowed)
+            self._handlers[details.method, allowed] = _guarded(handler) if allowed else _REFUSING
         return self._handlers[details.method, allowed]
 
 
-def _guarded(handler: Any, allowed: bool) -> Any:
+async def _refuse(requests: object, context: Context) -> None:
+    await context.abort(grpc.StatusCode.UNAUTHENTICATED, "This service accepts only Relay's service token.")
+
+
+# As a stream it answers at once. A unary handler runs only when the whole request has come.
+_REFUSING: Any = grpc.stream_stream_rpc_method_handler(_refuse)
+
+
+def _guarded(handler: Any) -> Any:
     shape = "_".join(
         "stream" if streams else "unary"
         for streams in (handler.request_streaming, handler.response_streaming)
@@ -113,8 +138,6 @@ def _guarded(handler: Any, allowed: bool) -> Any:
 
     async def guarded(request: Any, context: Context) -> Any:
         try:
-            if not allowed:
-                raise errors.Unauthenticated("This service accepts only Relay's service token.")
             answer = serve(request, context)
             if not isinstance(answer, AsyncIterator):
                 return await answer
@@ -130,8 +153,26 @@ def _guarded(handler: Any, allowed: bool) -> Any:
     return handler._replace(**{shape: guarded})
 
 
+async def only_request(context: Context, seconds: float) -> Any:
+    """For a unary call that is served as a stream, since gRPC itself would wait for the request for ever."""
+    try:
+        async with asyncio.timeout(seconds):
+            request = await context.read()
+    except TimeoutError:
+        raise errors.Invalid(f"The request did not arrive within {seconds:g} seconds.") from None
+    if request is grpc.aio.EOF:
+        raise errors.Invalid("The call has no request.")
+    return request
+
+
 def new_server(interceptors: Sequence[grpc.aio.ServerInterceptor], replicated: bool) -> grpc.aio.Server:
-    options = _SERVER_OPTIONS + _REPLICA_OPTIONS if replicated else _SERVER_OPTIONS
+    options = [
+        *_SERVER_OPTIONS,
+        *(_REPLICA_OPTIONS if replicated else ()),
+        ("grpc.max_allowed_incoming_connections", listening.connection_cap()),
+        ("grpc.server_handshake_timeout_ms", int(listening.HEADER_SECONDS * 1000)),
+        ("grpc.max_connection_idle_ms", int(IDLE_SECONDS * 1000)),
+    ]
     return grpc.aio.server(interceptors=interceptors, options=options)
 
 
@@ -157,10 +198,12 @@ class Channel:
     """A channel whose calls carry the service token. Pass it to a generated stub.
 
     An interceptor could add the token too, at the price of a task for every call.
+    With `peer`, a call that fails raises PeerError.
     """
 
-    def __init__(self, target: str, token: str, tls: Config | None) -> None:
+    def __init__(self, target: str, token: str, tls: Config | None, peer: ServiceName | None = None) -> None:
         self._token: Metadata = (("authorization", f"Bearer {token}"),)
+        self._peer = Peer(peer) if peer else None
         if tls and tls.tls_certificate:
             authority = tls.tls_authority.read_bytes() if tls.tls_authority else None
             credentials = grpc.ssl_channel_credentials(authority)
@@ -168,33 +211,52 @@ class Channel:
         else:
             self._channel = grpc.aio.insecure_channel(target, _CHANNEL_OPTIONS)
 
-    def __getattr__(self, shape: str) -> Callable[..., Any]:
-        def method(*arguments: Any, **options: Any) -> Callable[..., Any]:
-            call = getattr(self._channel, shape)(*arguments, **options)
-            # Without a deadline, a call to a peer that hangs would hang too.
-            defaults = {"timeout": 60} if shape == "unary_unary" else {}
-            return lambda *request, metadata=(), **given: call(
-                *request, metadata=(*self._token, *metadata), **defaults | given
-            )
+    def unary_unary(self, method: str, *coders: Any, **options: Any) -> Callable[..., Any]:
+        start = self._channel.unary_unary(method, *coders, **options)
 
-        return method
+        # Without a deadline, a call to a peer that hangs would hang too.
+        def call(request: Any, metadata: Metadata = (), timeout: float | None = 60, **given: Any) -> Any:
+            started = start(request, metadata=(*self._token, *metadata), timeout=timeout, **given)
+            return self._peer.watch(method, started) if self._peer else started
+
+        return call
+
+    def unary_stream(self, method: str, *coders: Any, **options: Any) -> Callable[..., Any]:
+        return self._streaming(method, self._channel.unary_stream(method, *coders, **options))
+
+    def stream_stream(self, method: str, *coders: Any, **options: Any) -> Callable[..., Any]:
+        return self._streaming(method, self._channel.stream_stream(method, *coders, **options))
 
     async def close(self) -> None:
         await self._channel.close()
+        if self._peer:
+            self._peer.forget()
+
+    def _streaming(self, method: str, start: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*request: Any, metadata: Metadata = (), **given: Any) -> Any:
+            started = start(*request, metadata=(*self._token, *metadata), **given)
+            return WatchedStream(self._peer, method, started) if self._peer else started
+
+        return call
 
 
-async def follow(open_stream: Callable[[], Any], on_message: Callable[[Any], Awaitable[None]]) -> None:
+async def follow(
+    open_stream: Callable[[], Any],
+    on_message: Callable[[Any], Awaitable[None]],
+    on_failure: Callable[[str], object] = lambda cause: None,
+) -> None:
     """Reads a watch stream for ever. Each new stream begins with a snapshot, so nothing is missed."""
     while True:
-        stream = open_stream()
+        stream, pause = open_stream(), 0.1
         try:
             async for message in stream:
                 await on_message(message)
         except grpc.aio.AioRpcError as error:
-            log.debug("A watch stream broke", cause=error.details())
+            on_failure(report(error))
+            pause = 0.1 if is_outage(error) else 1
         finally:
             stream.cancel()
-        await asyncio.sleep(0.1)
+        await asyncio.sleep(pause)
 
 
 def as_caller(name: str) -> Metadata:

@@ -12,15 +12,14 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from relay.gateway.methods import Method
 from relay.shared import rpc
-from relay.shared.config import ServiceName
 from relay.shared.errors import Unavailable
 from relay.shared.service import Host
 
 T = TypeVar("T")
 PATIENCE_SECONDS = 5.0
 _LONGEST_CALL_SECONDS = 300
-# CANCELLED is what a replica that is stopping answers to the calls that it cuts off.
-_AWAY = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+# With a wrong service token too: during a change of token, the next replica may have the right one.
+_WORTH_REPEATING = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 
 
 class Forwarder:
@@ -38,19 +37,19 @@ class Forwarder:
             self._calls[method.path], request, metadata=rpc.as_caller(caller), timeout=_LONGEST_CALL_SECONDS
         )
         if method.only_reads or getattr(request, "request_id", None):
-            return await self.repeating(method.home, send)
+            return await self.repeating(send)
         if self._host.separate:
             # A change is sent only once, so the waiting is done before it leaves.
             health: Any = health_pb2_grpc.HealthStub(self._host.channel(method.home))
-            await self.repeating(method.home, lambda: health.Check(health_pb2.HealthCheckRequest()))
-        return await _once(method.home, send)
+            await self.repeating(lambda: health.Check(health_pb2.HealthCheckRequest()))
+        return await _once(send)
 
-    async def repeating(self, peer: ServiceName, send: Callable[[], Awaitable[T]]) -> T:
+    async def repeating(self, send: Callable[[], Awaitable[T]]) -> T:
         """For calls that are safe to repeat."""
         give_up_at, pause = None, 0.02
         while True:
             try:
-                return await _once(peer, send)
+                return await _once(send)
             except Unavailable:
                 # Counted from the first failure, since noticing a frozen replica takes a while itself.
                 give_up_at = give_up_at or time.monotonic() + PATIENCE_SECONDS
@@ -61,13 +60,10 @@ class Forwarder:
             pause = min(pause * 2, 0.5)
 
 
-async def _once(peer: ServiceName, send: Callable[[], Awaitable[T]]) -> T:
+async def _once(send: Callable[[], Awaitable[T]]) -> T:
     try:
         return await send()
     except grpc.aio.AioRpcError as error:
-        if error.code() == grpc.StatusCode.UNAUTHENTICATED:
-            # Passed on as it is, this would tell the caller that their own token is wrong.
-            raise Unavailable("Relay's services do not all have the same RELAY_SERVICE_TOKEN.") from None
-        if error.code() not in _AWAY:
+        if error.code() not in _WORTH_REPEATING:
             raise
-        raise Unavailable(rpc.why_away(peer, error)) from None
+        raise Unavailable(error.details()) from None

@@ -15,6 +15,7 @@ from relay.shared.batching import Batcher
 from relay.shared.errors import Unavailable
 from relay.shared.kept_open import KeptOpen
 from relay.shared.node_settings import NodeSettings
+from relay.shared.peers import unreachable
 from relay.shared.service import Host
 
 _OFFER_SECONDS = 30
@@ -33,6 +34,8 @@ class Intake:
         self.settings = NodeSettings()
         # Set once the executor has answered.
         self.loaded = asyncio.Event()
+        # Why the last refresh failed.
+        self.why_away = unreachable("executor")
         self.on_change: list[Callable[[], object]] = []
         self.offer = Batcher(self._start_jobs)
         self._host = host
@@ -51,9 +54,9 @@ class Intake:
         if self._reader:
             self._reader.cancel()
         self._answered.clear()
-        request = intake_pb2.WatchTriggersRequest()
-        self._reader = self._host.loops.start(
-            "triggers", rpc.follow(lambda: self.stub.WatchTriggers(request), self._take)
+        watch = partial(self.stub.WatchTriggers, intake_pb2.WatchTriggersRequest())
+        self._reader = self._host.loops.keep(
+            "triggers", lambda: rpc.follow(watch, self._take, self._note_failure)
         )
 
     async def refresh(self) -> bool:
@@ -64,7 +67,7 @@ class Intake:
         """Refreshes, and makes do with an earlier snapshot while the executor is away."""
         await self.refresh()
         if not self.loaded.is_set():
-            raise Unavailable("The trigger service has not heard from the executor yet.")
+            raise Unavailable(f"The trigger service has not heard from the executor yet. {self.why_away}")
 
     async def _refresh(self, askers: list[None]) -> list[bool]:
         await asyncio.sleep(max(self._rest_until - time.monotonic(), 0))
@@ -77,11 +80,14 @@ class Intake:
         self._rest_until = ended + min((ended - began) * _REST_PER_REFRESH, _LONGEST_REST)
         return [self._answered.is_set()] * len(askers)
 
+    def _note_failure(self, cause: str) -> None:
+        self.why_away = cause
+
     async def _take(self, snapshot: intake_pb2.WatchTriggersResponse) -> None:
+        self.why_away = unreachable("executor")
         self._answered.set()
         if snapshot == self._snapshot:
             return
-        self._snapshot = snapshot
         self.armed = list(snapshot.armed) if self._host.config.arm_triggers else ()
         self.workflows = {each.id: each for each in snapshot.workflows}
         if snapshot.HasField("settings"):
@@ -90,6 +96,8 @@ class Intake:
         self.loaded.set()
         for callback in self.on_change:
             callback()
+        # Last, so that one that raised is taken again.
+        self._snapshot = snapshot
 
     async def _start_jobs(self, events: list[intake_pb2.Event]) -> Sequence[intake_pb2.EventResult]:
         answer = await self._send(intake_pb2.StartJobsRequest(events=events))

@@ -8,7 +8,11 @@ REFUSALS = {
     intake_pb2.ADMISSION_QUEUE_FULL: "Relay's queue is full.",
     intake_pb2.ADMISSION_NOT_ARMED: "The workflow is not enabled.",
 }
-EXECUTOR_AWAY = "The executor cannot be reached."
+
+
+def why_not_taken(error: Exception) -> str:
+    """For an offer that raised."""
+    return "The executor cannot be reached." if rpc.is_outage(error) else rpc.report(error)
 
 
 async def offer_patiently(armed: Armed, event: intake_pb2.Event) -> intake_pb2.EventResult:
@@ -16,8 +20,8 @@ async def offer_patiently(armed: Armed, event: intake_pb2.Event) -> intake_pb2.E
     while True:
         try:
             result = await armed.offer(event)
-        except rpc.AWAY:
-            cause = EXECUTOR_AWAY
+        except rpc.AWAY as error:
+            cause = why_not_taken(error)
         else:
             if result.admission not in REFUSALS:
                 return result

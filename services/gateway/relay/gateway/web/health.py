@@ -5,6 +5,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from relay.shared.health import Health
+from relay.shared.peers import faults
 
 
 def health_routes(health: Health) -> list[Route]:
@@ -18,6 +19,8 @@ def health_routes(health: Health) -> list[Route]:
 
 
 def _verdict(cause: str) -> Response:
-    return (
-        JSONResponse({"status": "failing", "cause": cause}, 503) if cause else JSONResponse({"status": "ok"})
-    )
+    body: dict[str, object] = {"status": "failing", "cause": cause} if cause else {"status": "ok"}
+    # They fail no check: a restart would not cure them, and this process must stay in reach to tell of them.
+    if problems := faults():
+        body["problems"] = problems
+    return JSONResponse(body, 503 if cause else 200)

@@ -6,22 +6,21 @@ This is the busiest path of a node, so it is plain ASGI, and requests that arriv
 import asyncio
 from collections.abc import Sequence
 
-import grpc
 from prometheus_client import Counter
 from starlette.types import Receive, Scope, Send
 
 from relay.api.v1 import hooks_pb2, hooks_pb2_grpc
 from relay.gateway.forwarding import Forwarder
-from relay.shared import jsontext
+from relay.shared import jsontext, rpc
 from relay.shared.batching import Batcher
 from relay.shared.errors import Unavailable
 from relay.shared.hook_answers import CLICKS, HOOKS, LARGEST_BODY, refusal
 from relay.shared.ids import new_id
 from relay.shared.kept_open import KeptOpen
+from relay.shared.listening import BODY_SECONDS
 from relay.shared.service import Host
 
 PREFIXES = (HOOKS, CLICKS)
-BODY_SECONDS = 120
 _ANSWERS = Counter("relay_hook_requests", "Webhooks and Iconik clicks, by their answer.", ["status"])
 
 
@@ -57,11 +56,10 @@ class HookDoor:
         # The job's id is chosen here, which makes it safe to deliver the request again.
         request.job_id = new_id()
         try:
-            return await self._forwarder.repeating("trigger", lambda: self._attempt(request))
-        except Unavailable as error:
-            return refusal(503, str(error))
-        except grpc.aio.AioRpcError as error:
-            return refusal(503, f"Relay's trigger service did not answer ({error.code().name}).")
+            return await self._forwarder.repeating(lambda: self._attempt(request))
+        except rpc.AWAY as error:
+            # Whatever the cause, the caller should send it again.
+            return refusal(503, rpc.report(error))
 
     async def _attempt(self, request: hooks_pb2.HookRequest) -> hooks_pb2.HookAnswer:
         # A click may wait for Iconik to name its user, which must not hold up a batch of webhooks.

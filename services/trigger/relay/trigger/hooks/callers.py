@@ -25,7 +25,7 @@ class Secrets:
                 await asyncio.wait_for(self._credentials.loaded.wait(), _WAIT_SECONDS)
             except TimeoutError:
                 raise Unavailable(
-                    "Relay's connectors service, which keeps the secrets, cannot be reached."
+                    f"The secrets are not at hand. {self._credentials.why_not_loaded}"
                 ) from None
 
     def values(self, credential_id: str) -> dict[str, Any]:

@@ -35,12 +35,12 @@ class Clicks:
             require_post(request)
             await self._secrets.check(job.secret_credential, headers_of(request), request.body)
             if not await self._intake.refresh():
-                raise Unavailable(rpc.unreachable("executor"))
+                raise Unavailable(self._intake.why_away)
             return acceptance(job.workflow, await self._record(job, request))
         except Refused as refused:
             return refusal(refused.status, refused.cause)
         except rpc.AWAY as error:
-            return refusal(503, rpc.why_away("executor", error))
+            return refusal(503, rpc.report(error))
 
     async def report_state(self, armed: Armed) -> None:
         armed.report("armed", "It takes the clicks of the Iconik Jobs that name this workflow.")

@@ -1,13 +1,12 @@
 """Reads a request that the gateway passed on."""
 
-import asyncio
 import codecs
 from collections.abc import Callable
 from typing import Any, TypeVar
 from urllib.parse import parse_qs
 
 from relay.api.v1 import hooks_pb2
-from relay.shared import jsontext
+from relay.shared import heavy, jsontext
 from relay.shared.errors import Invalid
 from relay.shared.hook_answers import LARGEST_BODY
 
@@ -53,4 +52,4 @@ def query_of(request: hooks_pb2.HookRequest) -> dict[str, str | list[str]]:
 
 async def reading(request: hooks_pb2.HookRequest, read: Callable[[], T]) -> T:
     """A large body is read in a thread; for a small one the thread would cost more than the reading."""
-    return read() if len(request.body) < _LARGEST_ON_THE_LOOP else await asyncio.to_thread(read)
+    return read() if len(request.body) < _LARGEST_ON_THE_LOOP else await heavy.VALUES.run(read, request.path)

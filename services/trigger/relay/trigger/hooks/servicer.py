@@ -32,7 +32,7 @@ class Hooks(hooks_pb2_grpc.HookServiceServicer):
         }
 
     def start(self) -> None:
-        self._core.host.loops.start("webhook feed", self._webhooks.feed.keep_writing())
+        self._core.host.loops.keep("webhook feed", self._webhooks.feed.keep_writing)
         self._core.host.loops.every(_TIDY_SECONDS, "webhook feed pruning", self._prune_feed)
 
     async def stop(self) -> None:

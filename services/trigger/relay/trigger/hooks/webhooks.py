@@ -44,7 +44,7 @@ class Webhooks:
         path = request.path.removeprefix(HOOKS).strip("/")
         # A caller does not try again after a 404, so that answer needs a current snapshot.
         if path not in self.routes.listening and not await self._intake.refresh():
-            return refusal(503, rpc.unreachable("executor"))
+            return refusal(503, self._intake.why_away)
         if not (routes := self.routes.listening.get(path)):
             return self._refuse(self.routes.saved.get(path), request, Refused(404, _NOT_LISTENING))
         copied: tuple[Route, intake_pb2.EventResult] | None = None
@@ -92,7 +92,7 @@ class Webhooks:
             values = await reading(request, lambda: _values(request))
             result = await self._intake.offer(_event(route, request.job_id, headers, values))
         except rpc.AWAY as error:
-            raise Refused(503, rpc.why_away("executor", error)) from None
+            raise Refused(503, rpc.report(error)) from None
         if result.admission == intake_pb2.ADMISSION_QUEUE_FULL:
             raise Refused(429, "Relay's queue is full. Try again later.")
         if not (result.job_id or result.rehearsal_job_id):

@@ -13,7 +13,7 @@ from relay.shared.sqs import QueueError
 from relay.shared.threads import start_thread
 from relay.trigger.arming.armed import Armed
 from relay.trigger.intake import Intake
-from relay.trigger.offering import EXECUTOR_AWAY, REFUSALS
+from relay.trigger.offering import REFUSALS, why_not_taken
 from relay.trigger.sqs.messages import Message, event_for
 from relay.trigger.sqs.queue import LONG_POLL_SECONDS, Queue
 
@@ -85,10 +85,10 @@ class Consumer:
 
     async def _record_and_delete(self, message: Message, keeper: asyncio.Task[None]) -> str | None:
         result = await self._record(message)
-        if result is None or result.admission in REFUSALS:
+        if isinstance(result, str) or result.admission in REFUSALS:
             keeper.cancel()
             await start_thread(lambda: self._queue.give_back([message]))
-            return REFUSALS[result.admission] if result else EXECUTOR_AWAY
+            return result if isinstance(result, str) else REFUSALS[result.admission]
         try:
             await start_thread(lambda: self._queue.delete(message))
             self._delete_problem = ""
@@ -99,15 +99,18 @@ class Consumer:
             await self._intake.ReleaseJobs(intake_pb2.ReleaseJobsRequest(job_ids=[result.job_id]))
         return None
 
-    async def _record(self, message: Message) -> intake_pb2.EventResult | None:
+    async def _record(self, message: Message) -> intake_pb2.EventResult | str:
+        """The executor's answer, or why there is none."""
         event, give_up_at = event_for(message, self._connection), clock.monotonic() + _OUTAGE_PATIENCE
-        while clock.monotonic() < give_up_at:
+        while True:
             try:
                 return await self._armed.offer(event)
-            except rpc.AWAY:
-                self._armed.report("waiting", f"{EXECUTOR_AWAY} The messages in hand are kept hidden.")
-                await clock.sleep(1)
-        return None
+            except rpc.AWAY as error:
+                cause = why_not_taken(error)
+            self._armed.report("waiting", f"{cause} The messages in hand are kept hidden.")
+            await clock.sleep(1)
+            if clock.monotonic() >= give_up_at:
+                return cause
 
     async def _keep_hidden(self, message: Message) -> None:
         # Nearly every message is gone sooner. Until then the queue's own timeout holds.

@@ -1,6 +1,7 @@
 """Serves `trigger.sqs` for as long as its connection stays the same, then starts afresh."""
 
 import asyncio
+from contextlib import suppress
 
 from relay.shared.credential_kinds import SqsValues
 from relay.shared.sqs import QueueError
@@ -17,9 +18,11 @@ async def serve_queue(core: Core, armed: Armed) -> None:
     changed = asyncio.Event()
     core.credentials.on_change.append(changed.set)
     try:
-        if not core.credentials.loaded.is_set():
-            armed.report("waiting", "Waiting for the connectors service to hand over the connection.")
-            await core.credentials.loaded.wait()
+        while not core.credentials.loaded.is_set():
+            waiting = "Waiting for the connectors service to hand over the connection."
+            armed.report("waiting", f"{waiting} {core.credentials.why_not_loaded}")
+            with suppress(TimeoutError):
+                await asyncio.wait_for(core.credentials.loaded.wait(), 1)
         while True:
             connection = _connection(core, url)
             async with asyncio.TaskGroup() as tasks:

@@ -12,7 +12,7 @@ from relay.shared.steps.types.sources import OnSchedule
 from relay.trigger.arming.armed import Armed
 from relay.trigger.core import Core
 from relay.trigger.notes import Note
-from relay.trigger.offering import EXECUTOR_AWAY, REFUSALS
+from relay.trigger.offering import REFUSALS, why_not_taken
 from relay.trigger.restored import predates_restore
 
 if TYPE_CHECKING:
@@ -111,8 +111,8 @@ class _Timetable:
         try:
             event.maybe_handled = await predates_restore(self._database, self._armed, run.timestamp())
             admission = (await self._armed.offer(event)).admission
-        except rpc.AWAY:
-            return EXECUTOR_AWAY
+        except rpc.AWAY as error:
+            return why_not_taken(error)
         self._overlaps += admission == intake_pb2.ADMISSION_BUSY
         return REFUSALS.get(admission)
 
