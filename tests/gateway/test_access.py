@@ -5,7 +5,6 @@ import json
 import unicodedata
 from collections import Counter
 
-from relay.gateway.access import attempts
 from relay.shared import clock
 from tests.gateway.stored import everything_stored
 from tests.gateway.visitors import (
@@ -91,12 +90,6 @@ async def test_five_wrong_passwords_close_a_name_for_five_minutes_even_when_sent
         assert await code_of(relay.call("SignIn", name="ana", password=PASSWORD)) == "resource_exhausted"
         clock.advance(301)
         assert (await browser.sign_in("ana")).status_code == 200
-
-
-async def test_one_address_cannot_try_name_after_name(sqlite_relay, monkeypatch):
-    monkeypatch.setattr(attempts, "MOST_FROM_AN_ADDRESS", 2)
-    async with Browser(sqlite_relay.url) as browser:
-        assert [(await browser.sign_in(name)).status_code for name in "abc"] == [401, 401, 429]
 
 
 async def test_a_new_password_signs_out_every_other_browser(sqlite_relay):

@@ -27,6 +27,9 @@ class Config(BaseSettings):
     metrics: str = Field("", description="A listener for Prometheus metrics.")
     public_url: str = Field("", description="The editor's address as people reach it.")
     hooks_url: str = Field("", description="The address that webhook callers use, if it is another.")
+    trusted_proxies: str = Field(
+        "", description="Proxies whose X-Forwarded headers count: addresses, networks."
+    )
 
     trigger_address: str = Field("", description="Where the trigger service is, as a gRPC target.")
     executor_address: str = Field("", description="Where the executors are.")

@@ -1,6 +1,7 @@
 """Finds the part of a link that grants access, such as the signature of a presigned S3 address."""
 
 import re
+from functools import cache
 
 # What stands before a parameter, and its equals sign: plain, percent-encoded, or escaped for JSON or HTML.
 _BEFORE = r"(?:[?&#](?:amp;|#38;|#x26;)?|%(?:25)?(?:3f|26)|\\u0026)"
@@ -22,6 +23,8 @@ _BY_SHAPE = (
     # A JSON Web Token, which some services put in the path.
     r"/(?-i:eyJ)[\w-]{5,2000}+\.[\w-]++\.([\w-]++)",
 )
+# Each alternative begins with one of these.
+_FIRST_CHARACTERS = r'?&#%\\:"/'
 # Each alternative has one group: what must not be shown.
 NAMED_GRANT = re.compile("|".join(_BY_NAME), re.IGNORECASE | re.ASCII)
 ANY_GRANT = re.compile("|".join(_BY_NAME + _BY_SHAPE), re.IGNORECASE | re.ASCII)
@@ -33,9 +36,22 @@ PRESIGNED = re.compile(
 
 def without_grants(text: str, marker: str = "[hidden]", grant: re.Pattern[str] = ANY_GRANT) -> str:
     """The text with its links made useless, though they still show where they lead. JSON stays valid."""
+    stretch, pieces, copied, at = _stretch_without(grant), [], 0, 0
+    while at < len(text):
+        if passed := stretch.match(text, at):
+            at = passed.end()
+        elif match := grant.match(text, at):
+            start, end = match.span(match.lastindex or 0)
+            pieces += [text[copied:start], marker]
+            copied, at = end, match.end()
+    return "".join([*pieces, text[copied:]])
 
-    def replaced(match: re.Match[str]) -> str:
-        start, end = match.span(match.lastindex or 0)
-        return text[match.start() : start] + marker + text[end : match.end()]
 
-    return grant.sub(replaced, text)
+@cache
+def _stretch_without(grant: re.Pattern[str]) -> re.Pattern[str]:
+    """Takes a short stretch in which no grant begins.
+
+    One search of a long text would stop the event loop even from a thread, since `re` keeps the GIL.
+    """
+    plain = f"[^{_FIRST_CHARACTERS}]{{1,256}}+"
+    return re.compile(f"(?:{plain}|(?!{grant.pattern})[{_FIRST_CHARACTERS}]){{1,512}}+", grant.flags)

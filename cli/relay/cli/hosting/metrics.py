@@ -4,6 +4,7 @@ import asyncio
 import shutil
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from importlib.metadata import version
 
 from prometheus_client import REGISTRY, Gauge, Info, disable_created_metrics
@@ -16,6 +17,7 @@ from starlette.routing import Route
 from relay.gateway.web.health import health_routes
 from relay.gateway.web.listener import Listener, bind
 from relay.shared.config import Config
+from relay.shared.files.access import ShareHangs, touch
 from relay.shared.health import Health
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -32,13 +34,13 @@ async def metrics_listener(config: Config, services: Sequence[str], health: Heal
         for service in services:
             _HEALTHY.labels(service).set(service not in health.dead_loops)
         _DATABASE_UP.set(await health.database_answers())
-        await asyncio.to_thread(_measure_free_space, config)
+        await _measure_free_space(config)
         encode, content_type = choose_encoder(request.headers.get("accept", ""))
         return Response(encode(REGISTRY), headers={"Content-Type": content_type})
 
     bound, config.metrics = bind(config.metrics, "metrics")
     listener = Listener(Starlette(routes=[Route("/metrics", metrics), *health_routes(health)]), None, 0)
-    serving = asyncio.create_task(listener.serve([bound]))
+    serving = asyncio.create_task(listener.serve(bound))
     try:
         yield
     finally:
@@ -46,9 +48,9 @@ async def metrics_listener(config: Config, services: Sequence[str], health: Heal
         await serving
 
 
-def _measure_free_space(config: Config) -> None:
+async def _measure_free_space(config: Config) -> None:
     for name, folder in (("data", config.data), ("scratch", config.scratch_folder)):
-        # A service that runs apart may have neither.
-        with suppress(OSError):
-            free = shutil.disk_usage(folder).free
-            _FREE.labels(name).set(free)
+        # A service that runs apart may have neither, and one on a share that hangs keeps its last figure.
+        with suppress(OSError, ShareHangs):
+            usage = await asyncio.wait_for(touch([folder], partial(shutil.disk_usage, folder)), 2)
+            _FREE.labels(name).set(usage.free)

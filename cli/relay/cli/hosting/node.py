@@ -4,20 +4,21 @@ import importlib
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from typing import get_args
+from functools import partial
+from typing import Any, get_args
 
 import grpc
 import structlog
 from grpc_health.v1 import health as grpc_health
-from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_health.v1 import health_pb2
 from grpc_reflection.v1alpha import reflection
 
 from relay.cli.hosting.local import claimed_data_folder, published_addresses, stored_keys, writing_to
-from relay.shared import data_folder, rpc
+from relay.shared import data_folder, listening, rpc
 from relay.shared.config import Config, ServiceName
 from relay.shared.database.schema import open_database
 from relay.shared.encryption import Keyring, new_key
-from relay.shared.errors import NotNow
+from relay.shared.errors import Invalid, NotNow
 from relay.shared.health import Health
 from relay.shared.service import Host, Service
 
@@ -110,7 +111,7 @@ async def _serving(name: ServiceName, service: Service, health: Health) -> Async
     host, config = service.host, service.host.config
     server = rpc.new_server(service.interceptors(), replicated=host.separate)
     checks = grpc_health.aio.HealthServicer()
-    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+    _add_health_checks(server, checks)
     reflection.enable_server_reflection([*service.register(server), grpc_health.SERVICE_NAME], server)
 
     def fail_checks(loop: str) -> None:
@@ -133,6 +134,26 @@ async def _serving(name: ServiceName, service: Service, health: Health) -> Async
         await checks.set("", _SERVING)
         stack.push_async_callback(checks.set, "", _NOT_SERVING)
         yield address
+
+
+def _add_health_checks(server: grpc.aio.Server, checks: Any) -> None:
+    """They need no token, so a call whose request never comes must not keep its connection."""
+
+    async def serve(answer: Any, requests: object, context: rpc.Context) -> Any:
+        try:
+            request = await rpc.only_request(context, listening.HEADER_SECONDS)
+        except Invalid as error:
+            await context.abort(*rpc.explain(error))
+        return await answer(request, context)
+
+    coders = health_pb2.HealthCheckRequest.FromString, health_pb2.HealthCheckResponse.SerializeToString
+    handlers: dict[str, Any] = {
+        "Check": grpc.stream_unary_rpc_method_handler(partial(serve, checks.Check), *coders),
+        "Watch": grpc.stream_stream_rpc_method_handler(partial(serve, checks.Watch), *coders),
+    }
+    server.add_generic_rpc_handlers(
+        [grpc.method_handlers_generic_handler(grpc_health.SERVICE_NAME, handlers)]
+    )
 
 
 def _listen(server: grpc.aio.Server, name: ServiceName, host: Host) -> str:

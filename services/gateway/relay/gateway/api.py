@@ -9,7 +9,9 @@ from prometheus_client import Counter
 from relay.api.v1 import roles_pb2
 from relay.gateway.access.audit import AuditLog
 from relay.gateway.access.callers import Callers, Visit, role_name
+from relay.gateway.access.proxies import Proxies
 from relay.gateway.access.servicer import AccessServicer
+from relay.gateway.conversions import converted
 from relay.gateway.forwarding import Forwarder
 from relay.gateway.methods import Method
 from relay.gateway.viewers import hide_grants
@@ -26,6 +28,7 @@ class Api:
         self._under_way: set[asyncio.Future[Message]] = set()
         self._draining = False
         self.callers = Callers(host.database, host.config.admin_token)
+        self.proxies = Proxies(host.config.trusted_proxies)
         self.access = AccessServicer(host.database, self._audit)
 
     async def admit(self, method: Method, visit: Visit) -> None:
@@ -76,5 +79,5 @@ class Api:
             return own
         answer = await self._forwarder.forward(method, request, visit.name)
         if visit.caller is None or visit.caller.role < roles_pb2.ROLE_OPERATOR:
-            await asyncio.to_thread(hide_grants, method, answer)
+            await converted(visit.name, answer.ByteSize(), lambda: hide_grants(method, answer))
         return answer

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
+from urllib.parse import unquote
 
 import grpc
 from google.protobuf.message import DecodeError
@@ -10,14 +11,15 @@ from google.protobuf.message import DecodeError
 from relay.gateway.access.callers import Callers, Visit, bearer_token
 from relay.gateway.api import CALLS, Api
 from relay.gateway.methods import Method, public_methods
-from relay.shared import rpc
+from relay.shared import listening, rpc
 from relay.shared.errors import Invalid, RelayError, Unauthenticated
 
 
 def add_public_services(server: grpc.aio.Server, api: Api) -> list[str]:
     handlers: dict[str, dict[str, Any]] = {}
     for method in public_methods().values():
-        handler: Any = grpc.unary_unary_rpc_method_handler(partial(_serve, api, method))
+        # The same on the wire as a unary call, but Relay sees who calls before it waits for the request.
+        handler: Any = grpc.stream_unary_rpc_method_handler(partial(_serve, api, method))
         handlers.setdefault(method.service, {})[method.name] = handler
     server.add_generic_rpc_handlers(
         [grpc.method_handlers_generic_handler(service, each) for service, each in handlers.items()]
@@ -25,10 +27,16 @@ def add_public_services(server: grpc.aio.Server, api: Api) -> list[str]:
     return list(handlers)
 
 
-async def _serve(api: Api, method: Method, request: bytes, context: rpc.Context) -> bytes:
-    visit = Visit(_token(context.invocation_metadata()), address=context.peer().rpartition(":")[0])
+async def _serve(api: Api, method: Method, requests: object, context: rpc.Context) -> bytes:
+    metadata: Any = context.invocation_metadata() or ()
+    forwarded_for = [value for key, value in metadata if key == "x-forwarded-for"]
+    # gRPC names the peer as in ipv6:%5B::1%5D:50000.
+    peer = unquote(context.peer().partition(":")[2])
+    visit = Visit(_token(metadata), source=api.proxies.source(peer, forwarded_for))
     try:
         await api.admit(method, visit)
+        seconds = listening.BODY_SECONDS if visit.caller else listening.HEADER_SECONDS
+        request = await rpc.only_request(context, seconds)
         try:
             message = method.request.FromString(request)
         except DecodeError:

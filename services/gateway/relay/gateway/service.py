@@ -47,7 +47,7 @@ class Gateway(Service):
             unless_all_is_well.pop_all()
         for setting, app in apps.items():
             listener = Listener(app, self._tls, config.grace_seconds)
-            self._listeners[listener] = self.host.loops.start(setting, listener.serve([sockets[setting]]))
+            self._listeners[listener] = self.host.loops.start(setting, listener.serve(sockets[setting]))
 
     async def needs_administrator(self) -> bool:
         return await self.host.database.read(needs_setup)

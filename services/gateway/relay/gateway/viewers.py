@@ -9,6 +9,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from relay.gateway.methods import Method
+from relay.shared import heavy
 from relay.shared.hiding import HIDDEN
 from relay.shared.signed_links import ANY_GRANT, NAMED_GRANT, without_grants
 
@@ -30,6 +31,7 @@ def _hide(message: Message, marker: str, grant: re.Pattern[str]) -> None:
             _hide(value, marker, grant)
         return without_grants(value, marker, grant) if isinstance(value, str) else value
 
+    heavy.checkpoint()
     for field, value in message.ListFields():
         if field.type not in (FieldDescriptor.TYPE_STRING, FieldDescriptor.TYPE_MESSAGE):
             continue

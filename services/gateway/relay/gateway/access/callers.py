@@ -2,12 +2,13 @@
 
 import hashlib
 import hmac
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import bindparam, null, select
 
 from relay.api.v1 import roles_pb2
+from relay.gateway.access.proxies import Source
 from relay.gateway.access.tables import sessions, tokens, users
 from relay.shared import clock
 from relay.shared.database import Database
@@ -39,7 +40,7 @@ class Visit:
     token: str = ""
     # The cookie's value. Signing in or out changes it.
     session: str = ""
-    address: str = ""
+    source: Source = field(default_factory=Source)
     # Only a browser is given a session.
     takes_cookies: bool = False
     caller: Caller | None = None

@@ -5,7 +5,7 @@ from typing import Any
 from relay.api.v1 import access_pb2 as pb
 from relay.api.v1 import roles_pb2
 from relay.gateway.access import accounts, tokens
-from relay.gateway.access.attempts import count_attempt, forgive_attempts
+from relay.gateway.access.attempts import Attempts, forgive_attempts
 from relay.gateway.access.audit import AuditLog
 from relay.gateway.access.callers import Visit
 from relay.gateway.access.passwords import Passwords
@@ -20,6 +20,7 @@ class AccessServicer:
     def __init__(self, database: Database, audit: AuditLog) -> None:
         self._database = database
         self._audit = audit
+        self._attempts = Attempts(database)
         self._passwords = Passwords()
 
     async def CreateAdministrator(
@@ -41,7 +42,7 @@ class AccessServicer:
         if user:
             # A name that is nobody's is not recorded: it may be a password in the wrong field.
             result = "ok" if right else "unauthenticated"
-            await self._audit.note(user.name, "SignIn", f"address={visit.address}", result)
+            await self._audit.note(user.name, "SignIn", f"address={visit.source.address}", result)
         if not (user and right):
             raise Unauthenticated("The name or the password is wrong.")
         await self._open_session(user, visit)
@@ -117,7 +118,7 @@ class AccessServicer:
     async def _check_password(
         self, key: str, password: str, visit: Visit
     ) -> tuple[accounts.User | None, bool]:
-        await self._database.write(lambda tx: count_attempt(tx, key, visit.address))
+        await self._attempts.count(key, visit.source)
         user = await self._database.read(lambda tx: accounts.find_user(tx, key))
         if right := await self._passwords.matches(password, user.password_hash if user else None):
             await self._database.write(lambda tx: forgive_attempts(tx, key))

@@ -1,8 +1,6 @@
 """The API over HTTP, in the JSON form of the Connect protocol."""
 
 import asyncio
-from collections.abc import Callable
-from typing import TypeVar
 from urllib.parse import urlsplit
 
 from google.protobuf import json_format
@@ -13,17 +11,16 @@ from starlette.responses import JSONResponse, Response
 from relay.gateway.access.accounts import SESSION_SECONDS
 from relay.gateway.access.callers import Visit, bearer_token
 from relay.gateway.api import CALLS, Api
+from relay.gateway.conversions import converted
 from relay.gateway.methods import Method, public_methods
-from relay.gateway.web.hooks import BODY_SECONDS
 from relay.shared import jsontext, rpc
 from relay.shared.config import Config
 from relay.shared.errors import Forbidden, Full, Invalid
+from relay.shared.listening import BODY_SECONDS
 
-T = TypeVar("T")
 COOKIE = "relay_session"
 _LARGEST_BODY = 32 << 20
 _LARGEST_BODY_FROM_A_STRANGER = 16 << 10
-_LARGEST_ON_THE_LOOP = 8 << 10
 _HTTP_STATUS = {
     "canceled": 499,
     "invalid_argument": 400,
@@ -67,19 +64,23 @@ class ConnectDoor:
         return response
 
     async def _call(self, method: Method, request: Request) -> Response:
-        self._check_origin(request)
+        proxies, peer = self._api.proxies, request.client.host if request.client else ""
+        scheme = proxies.scheme(peer, request.scope["scheme"], request.headers.get("x-forwarded-proto", ""))
+        self._check_origin(request, scheme)
         session = request.cookies.get(COOKIE, "")
         visit = Visit(
             token=bearer_token(request.headers.get("authorization", "")),
             session=session,
-            address=request.client.host if request.client else "",
+            source=proxies.source(peer, request.headers.getlist("x-forwarded-for")),
             takes_cookies=True,
         )
         await self._api.admit(method, visit)
         body = await _read(request, _LARGEST_BODY if visit.caller else _LARGEST_BODY_FROM_A_STRANGER)
-        message = await _converted(len(body), lambda: _parse(method, body))
+        message = await converted(visit.name, len(body), lambda: _parse(method, body))
         answer = await self._api.call(method, message, visit)
-        text = await _converted(answer.ByteSize(), lambda: jsontext.dumps(json_format.MessageToDict(answer)))
+        text = await converted(
+            visit.name, answer.ByteSize(), lambda: jsontext.dumps(json_format.MessageToDict(answer))
+        )
         response = Response(text, media_type="application/json")
         if visit.session != session:
             response.set_cookie(
@@ -88,16 +89,15 @@ class ConnectDoor:
                 max_age=SESSION_SECONDS if visit.session else 0,
                 httponly=True,
                 samesite="strict",
-                secure="https"
-                in (request.scope["scheme"], request.headers.get("origin", "").partition(":")[0]),
+                secure="https" in (scheme, request.headers.get("origin", "").partition(":")[0]),
             )
         return response
 
-    def _check_origin(self, request: Request) -> None:
+    def _check_origin(self, request: Request, own_scheme: str) -> None:
         """SameSite alone would let in a page served from another port of the same host."""
         origin = request.headers.get("origin", "").lower()
         hosts = (request.headers.get("host", ""), urlsplit(self._config.editor_url).netloc)
-        schemes = {"https", request.scope["scheme"]}
+        schemes = {"https", own_scheme}
         if origin and origin not in {f"{scheme}://{host.lower()}" for scheme in schemes for host in hosts}:
             raise Forbidden(
                 "Relay takes calls from its own pages only. "
@@ -132,10 +132,6 @@ def _parse(method: Method, body: bytes) -> Message:
     except (SystemError, UnicodeError):
         # What protobuf raises for half a surrogate pair in a name.
         raise Invalid(f"The request does not fit {method.name}: it holds text that is not Unicode.") from None
-
-
-async def _converted(size: int, convert: Callable[[], T]) -> T:
-    return convert() if size < _LARGEST_ON_THE_LOOP else await asyncio.to_thread(convert)
 
 
 def _refusal(code: str, message: str, status: int | None = None, **headers: str) -> Response:

@@ -52,10 +52,11 @@ def _respond(path: str, takes_gzip: bool) -> Response:
         headers["Cache-Control"] = "public, max-age=31536000, immutable"
     if takes_gzip:
         headers["Content-Encoding"] = "gzip"
-    content = _compressed(file, file.stat().st_mtime_ns) if takes_gzip else file.read_bytes()
+    content = _content(file, file.stat().st_mtime_ns, takes_gzip)
     return Response(content, headers=headers, media_type=mimetypes.guess_type(file)[0])
 
 
 @lru_cache(maxsize=256)
-def _compressed(file: Path, modified: int) -> bytes:
-    return gzip.compress(file.read_bytes(), compresslevel=6)
+def _content(file: Path, modified: int, compressed: bool) -> bytes:
+    """One copy, however many callers are slow to read it."""
+    return gzip.compress(file.read_bytes(), compresslevel=6) if compressed else file.read_bytes()
