@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from collections import OrderedDict
 
 import grpc
 import pytest
@@ -11,9 +12,11 @@ from relay.api.v1 import actions_pb2
 from relay.executor.job_format import JOB_FORMAT
 from relay.executor.tables import definitions, jobs, node_values, workflows
 from relay.shared import clock
+from relay.shared.steps.catalog import catalog
 from relay.shared.steps.result import Done, Waiting, decode_result
 from relay.shared.steps.run import StepRun
 from tests.catdv.house import in_turn
+from tests.core.steps import for_each
 from tests.harness import eventually, workflow
 from tests.harness.in_process import InProcess
 from tests.hooks.hooked import LOG, hooked, states
@@ -58,23 +61,82 @@ def left_whole(relay, job_id):
     return relay.until(job_id, lambda job: job.reason == "upgrade" or job.ended_at)
 
 
+async def listed(relay, **waiting_jobs):
+    """The attention list, once it has just these workflows, each once and with so many jobs."""
+
+    async def as_expected():
+        entries = await relay.attention()
+        counts = sorted((each.workflow, each.waiting_jobs) for each in entries)
+        return counts == sorted(waiting_jobs.items()) and [{each.workflow: each for each in entries}]
+
+    return (await eventually(as_expected))[0]
+
+
 async def test_a_job_of_a_workflow_with_an_unknown_part_waits_and_says_which_while_others_run(relay):
+    loud = {"type": "log.loudly"}
     changes = {
-        "the step type log.loudly": lambda file: file["steps"]["say"].update(type="log.loudly"),
+        "the step type log.loudly": lambda file: file["steps"]["say"].update(loud),
         "the setting colour of the step say": lambda file: file["steps"]["say"]["with"].update(colour="red"),
         "the key steps.say.priority": lambda file: file["steps"]["say"].update(priority=3),
+        "the key steps.start.priority": lambda file: file["steps"]["start"].update(priority=3),
         "the key deadline": lambda file: file.update(deadline="1h"),
+        "the key format": lambda file: file.update(format=2),
+        "the key concurrent_jobs": lambda file: file.update(concurrent_jobs={"per": "file", "most": 1}),
+        "the key steps.start.label": lambda file: file["steps"]["start"].update(label={"en": "Start"}),
+        "the step type trigger.tape": lambda file: file["steps"].update(tape={"type": "trigger.tape"}),
+        "the step type log.softly": lambda file: file["steps"].update(
+            each=for_each([1], {"inner": {"type": "log.softly"}})
+        ),
+        "the key steps.use.type": lambda file: file["steps"].update(use={"uses": "plugin"}),
+        "the setting colour of the step call": lambda file: file["steps"].update(
+            call={"type": "flow.block", "with": {"colour": "red"}}
+        ),
     }
+    # Its jobs must not fill the queue.
+    await relay.settings(queue_limit=2)
     waiting = []
     for number, (part, change) in enumerate(changes.items()):
         await saved_by_newer(relay, hooked(id=f"newer{number}"), change)
         job = await left_whole(relay, (await relay.http.post(f"/hooks/newer{number}")).json()["run_id"])
-        assert (job.status, f"knows {part}," in job.message) == ("queued", True), job
+        assert (job.status, f"knows {part}," in job.message) == ("waiting", True), job
         waiting.append(job.id)
+    waiting.append((await left_whole(relay, (await relay.http.post("/hooks/newer0")).json()["run_id"])).id)
     assert (await relay.run(LOG)).status == "succeeded"
-    assert len((await relay.call("ListWorkflows")).workflows) == 5
+    assert len((await relay.call("ListWorkflows")).workflows) == len(changes) + 1
+    names = [f"newer{number}" for number in range(len(changes))]
+    for name in names:
+        assert (await relay.call("GetWorkflow", id=name)).source
+    entries = await listed(relay, **dict.fromkeys(names, 1) | {"newer0": 2})
+    assert "'newer0' uses the step type log.loudly" in entries["newer0"].message
+
+    clock.advance(3600)
+    await relay.restart()
+    assert (await relay.run(LOG)).status == "succeeded"
+    await relay.node.services["executor"].parts.unreadable.review()
+    rows = [await row_of(relay, each) for each in waiting]
+    assert {(row.claim, row.submitted_at, row.wake_at) for row in rows} == {(1, None, None)}
     await relay.call("CancelJobs", ids=waiting)
-    assert [(await relay.finished(each)).status for each in waiting] == ["cancelled"] * 4
+    assert {(await relay.finished(each)).status for each in waiting} == {"cancelled"}
+    for name in names[1:]:
+        await relay.call("SetEnabled", id=name, enabled=False)
+    await listed(relay, newer0=0)
+
+
+async def test_jobs_that_call_a_block_with_an_unknown_step_go_on_when_an_executor_knows_it(
+    relay, monkeypatch
+):
+    part = workflow(LOG, "part", {"type": "trigger.block"})
+    await relay.apply(part)
+    await relay.apply(workflow({"call": {"type": "flow.block", "with": {"block": "part"}}}))
+    with monkeypatch.context() as older:
+        older.delitem(catalog(), "log")
+        older.setattr("relay.executor.workflows.definitions._plans", OrderedDict())
+        await relay.restart()
+        job_ids = [(await left_whole(relay, await relay.start())).id for _ in range(3)]
+        assert "the step type log, which part uses" in (await listed(relay, flow=3, part=0))["flow"].message
+    await relay.restart()
+    assert [(await relay.finished(each)).status for each in job_ids] == ["succeeded"] * 3
+    await listed(relay)
 
 
 async def test_what_a_newer_release_saved_or_ran_is_passed_to_that_releases_queue(data, postgres_url):
@@ -106,7 +168,7 @@ async def test_a_state_that_cannot_be_read_is_left_whole_and_one_with_unknown_ke
     assert "can read the job's state" in (await left_whole(relay, job_id)).message
     assert (await row_of(relay, job_id)).state == strange
     await change_job(relay, job_id, state=json.dumps(state | {"mood": 1, "root": state["root"] | {"hue": 2}}))
-    clock.advance(10)
+    await relay.restart()
     assert (await relay.finished(job_id)).status == "succeeded"
 
 
@@ -122,7 +184,6 @@ async def test_a_job_whose_values_need_another_encryption_key_waits_for_it(data)
             return (row := await row_of(relay, job_id)).reason != "approval" and row
 
         assert "can decrypt" in (await eventually(looked_at)).message
-    clock.advance(10)
     async with InProcess(data, secret_keys=",".join(keys)) as relay:
         assert (await relay.finished(job_id)).status == "succeeded"
 

@@ -130,9 +130,13 @@ async def each_of(items: Iterable[Item], work: Callable[[Item], Awaitable[object
 
 
 async def _failure_of(work: Work) -> BaseException | None:
+    async def run() -> None:
+        await work()
+
     task = asyncio.current_task()
     try:
-        await work()
+        # In a task of its own, since a TaskGroup whose child fails can leave its task marked as cancelling.
+        await asyncio.create_task(run(), name=task and task.get_name())
     # gRPC raises CancelledError for a call that was cancelled, though nobody has cancelled this task.
     except (Exception, asyncio.CancelledError) as error:
         if task and task.cancelling():

@@ -378,5 +378,7 @@ def raise_doubts(tx: Tx, job: Owned, entry: Entry, remote: bool, unnamed: str = 
             step=entry.slug,
         )
         facts = {"send": name, "remote": remote, "needs": doubt["needs"]}
-        # After a cancel the answer usually follows within moments, and closes the entry.
-        raise_entry(tx, question, source="job", visit=entry.visit, facts=facts, announce=bool(entry.error))
+        # After a cancel the answer usually follows within moments, and closes the entry. So does the ledger's
+        # word that there was no send.
+        announce = bool(entry.error) and name != ANY_SEND
+        raise_entry(tx, question, source="job", visit=entry.visit, facts=facts, announce=announce)

@@ -39,7 +39,9 @@ class Inquest:
         dead = delete(undrained).where(~self._parts.presence.alive(undrained.c.executor))
         most = 0
         for executor in tx.scalars(dead.where(undrained.c.executor != self._me).returning(undrained)).all():
-            owned = tx.scalars(select(jobs.c.id).where(jobs.c.owner == executor).with_for_update()).all()
+            # The newest first: it is the likeliest, and a verdict on it clears the others.
+            of_it = select(jobs.c.id).where(jobs.c.owner == executor).order_by(jobs.c.id.desc())
+            owned = tx.scalars(of_it.with_for_update()).all()
             for job_id in owned:
                 most = max(most, self._count(tx, job_row(tx, job_id), executor, alone=len(owned) == 1))
             for job in self._begun_without_a_claim(tx, executor):
