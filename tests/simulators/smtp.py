@@ -46,6 +46,8 @@ class SmtpServer:
             port=self.port,
             server_hostname="mail.facility.example",
             ready_timeout=60,
+            # Base64 makes the largest attachments that Relay sends a third larger.
+            data_size_limit=40 << 20,
             ssl_context=context if security == "tls" else None,
             tls_context=context if security == "starttls" else None,
             authenticator=self._authenticate,

@@ -10,8 +10,10 @@ _CENTURY = 100 * 365 * 86400
 def parse_duration(value: object) -> float:
     if isinstance(value, str) and (match := _WRITTEN.fullmatch(value)):
         value = float(match[1]) * _SECONDS[match[2] or "s"]
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= _CENTURY:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not value >= 0:
         raise ValueError("should be a duration such as 500ms, 30s, 2m, 1h or 3d")
+    if value > _CENTURY:
+        raise ValueError("should be a duration of at most 100 years")
     return float(value)
 
 

@@ -147,6 +147,8 @@ class StepType(Generic[S]):
     follow_progress: bool = False
     # It has `steps` and `first` of its own.
     nests: bool = False
+    # Where its outputs need more room than other steps' do.
+    most_output_bytes: int | None = None
 
     def effect_of(self, settings: S) -> Effect:
         return self.effect if isinstance(self.effect, Effect) else self.effect(settings)

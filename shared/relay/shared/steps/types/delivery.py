@@ -1,7 +1,7 @@
 from functools import partial
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from relay.shared.expressions import Mode
 from relay.shared.steps.declare import (
@@ -27,6 +27,12 @@ _message_step = partial(StepType, group="Messages", remote=True)
 Source = Annotated[PathText | None, Field(description="The file or folder. Default: the carried one.")]
 LocalTarget = Annotated[PathText, Field(description="Where to put it. A trailing / means into this folder.")]
 AllowEmpty = Annotated[bool, Field(description="Takes an empty file.", json_schema_extra=ADVANCED)]
+
+
+def _link_life(seconds: float) -> float:
+    if not 1 <= seconds <= 7 * 86400:
+        raise ValueError("should be between 1s and 7d")
+    return seconds
 
 
 class DeliverySettings(Settings):
@@ -111,7 +117,9 @@ S3_DOWNLOAD = _storage_step(
 
 class S3Presign(InBucket):
     key: str = Field(description="The object's key.")
-    expires: Duration = Field(86400, ge=1, le=7 * 86400, description="How long it works; 7d at most.")
+    expires: Annotated[Duration, AfterValidator(_link_life)] = Field(
+        86400, description="How long it works; 7d at most."
+    )
     method: Literal["GET", "PUT"] = Field("GET", description="GET for a download, PUT for an upload.")
 
 

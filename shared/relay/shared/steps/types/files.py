@@ -195,6 +195,8 @@ FILE_LIST = StepType(
     ListFiles,
     Listing,
     group="Files",
+    # An entry takes over 200 bytes, and there may be 100,000.
+    most_output_bytes=64 << 20,
     effect=Effect.READ,
     uses_item=True,
 )
