@@ -20,6 +20,9 @@ configMapGenerator:
     literals:
       - RELAY_PUBLIC_URL=https://editor.relay.example
       - RELAY_HOOKS_URL=https://hooks.relay.example
+      # The ingress controller's addresses or network, such as 10.42.7.0/24. Left empty, the audit log
+      # shows the controller's address for everyone.
+      - RELAY_TRUSTED_PROXIES=
 
 patches:
   - target:
