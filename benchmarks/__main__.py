@@ -4,7 +4,18 @@ import argparse
 import subprocess
 import sys
 
-BENCHMARKS = ("peers", "history", "flow", "watch", "copy", "iconik_transfer", "canvas", "scaling", "soak")
+BENCHMARKS = (
+    "peers",
+    "history",
+    "growth",
+    "flow",
+    "watch",
+    "copy",
+    "iconik_transfer",
+    "canvas",
+    "scaling",
+    "soak",
+)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))

@@ -14,6 +14,7 @@ from sqlalchemy import delete, select
 
 from relay.executor.records.index import add_to_index, write_index
 from relay.executor.records.sealing import opened, sealed
+from relay.executor.records.statements import each_of, unseen, upsert_many
 from relay.executor.records.store import (
     BYTES_AT_ONCE,
     COLLECTION,
@@ -120,7 +121,7 @@ def _check_some(tx: Tx, keys: Keyring, change: Change) -> Change | Refused | Non
     seen = f"{COPY}{change.id}/{change.key}"
     if rows := _next_records(tx, change):
         try:
-            _check(tx, keys, rows, fields, _newly_unique(before, fields), seen)
+            _check(tx, keys, change, rows, _newly_unique(before, fields), seen)
         except NotNow as refusal:
             discard(tx, seen)
             _end(tx, change)
@@ -133,26 +134,28 @@ def _check_some(tx: Tx, keys: Keyring, change: Change) -> Change | Refused | Non
     return _end(tx, change)
 
 
-def _check(tx: Tx, keys: Keyring, rows: list[Row], fields: Fields, unique: list[str], seen: str) -> None:
+def _check(tx: Tx, keys: Keyring, change: Change, rows: list[Row], unique: list[str], seen: str) -> None:
     """Raises NotNow for a record that does not fit, or would lose a value."""
-    converted = {row.id: _converted(keys, row, fields) for row in rows}
+    converted = {row.id: _converted(keys, row, fields_of(change.declared)) for row in rows}
     for name in unique:
         digests = {
             record_id: keys.digests(jsontext.dumps(values[name]))
             for record_id, values in converted.items()
             if values[name] is not None
         }
-        earlier = select(record_values.c.digest).where(
-            record_values.c.collection == seen,
-            record_values.c.field == name,
-            record_values.c.digest.in_([digest for each in digests.values() for digest in each]),
+        digest = each_of(tx, [one for each in digests.values() for one in each])
+        earlier = select(record_values.c.record_id).where(
+            record_values.c.collection == unseen(seen),
+            record_values.c.field == unseen(name),
+            record_values.c.digest == digest,
         )
-        taken = set(tx.scalars(earlier))
+        holder = earlier.correlate_except(record_values).scalar_subquery()
+        taken = set(tx.scalars(select(digest).where(holder.is_not(None))))
         for record_id, each in digests.items():
             if taken.intersection(each):
                 raise NotNow(
                     f"The record {record_id} does not fit the change. "
-                    f"Another record of {rows[0].collection} already has that {name}."
+                    f"Another record of {change.key} already has that {name}."
                 )
             taken.update(each)
         add_to_index(tx, seen, [(record_id, name, each[0]) for record_id, each in digests.items()])
@@ -167,9 +170,11 @@ def _convert_some(tx: Tx, keys: Keyring, change: Change) -> Change | None:
         for row in rows
     }
     rewritten = [
-        row._asdict() | {"data": data} for row in rows if (data := jsontext.dumps(stored[row.id])) != row.data
+        row._asdict() | {"collection": change.key, "data": data}
+        for row in rows
+        if (data := jsontext.dumps(stored[row.id])) != row.data
     ]
-    upsert(tx, records, rewritten)
+    upsert_many(tx, records, rewritten, "data")
     write_index(tx, keys, change.key, stored)
     return _keep(tx, replace(change, after=rows[-1].id))
 
@@ -187,10 +192,14 @@ def _converted(keys: Keyring, row: Row, fields: Fields) -> Values:
 
 
 def _next_records(tx: Tx, change: Change) -> list[Row]:
-    onward = select(records.c.id).where(records.c.collection == change.key, records.c.id > change.after)
+    onward = select(records.c.id).where(
+        records.c.collection == unseen(change.key), records.c.id > change.after
+    )
     count = max(_VALUES_AT_ONCE // len(fields_of(change.declared)), 1)
     rows, size = [], 0
-    for row in read_records(tx, change.key, tx.scalars(onward.order_by(records.c.id).limit(count)).all()):
+    for row in read_records(
+        tx, change.key, tx.scalars(onward.order_by(records.c.id).limit(unseen(count))).all()
+    ):
         rows.append(row)
         if (size := size + len(row.data)) >= BYTES_AT_ONCE:
             break
@@ -209,7 +218,7 @@ def _delete_some(tx: Tx, change: Change) -> Change | None:
     tx.execute(delete(collections).where(collections.c.name == change.key))
     last = _last_to_delete(tx, change)
     for key, record_id in _KEYED_BY:
-        onward = delete(key.table).where(key == change.key, record_id > change.after)
+        onward = delete(key.table).where(key == unseen(change.key), record_id > change.after)
         tx.execute(onward.where(record_id <= last) if last else onward)
     return _keep(tx, replace(change, after=last)) if last else _end(tx, change)
 
@@ -217,10 +226,10 @@ def _delete_some(tx: Tx, change: Change) -> Change | None:
 def _last_to_delete(tx: Tx, change: Change) -> str | None:
     """The id that ends the next batch. None if that batch is the last."""
     onward = (
-        select(record_id).where(key == change.key, record_id > change.after).order_by(record_id)
+        select(record_id).where(key == unseen(change.key), record_id > change.after).order_by(record_id)
         for key, record_id in _KEYED_BY
     )
-    ends = [tx.scalar(each.offset(_VALUES_AT_ONCE).limit(1)) for each in onward]
+    ends = [tx.scalar(each.offset(unseen(_VALUES_AT_ONCE)).limit(1)) for each in onward]
     return min(filter(None, ends), default=None)
 
 

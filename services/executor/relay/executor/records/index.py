@@ -8,9 +8,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import bindparam, delete, insert, select
+from sqlalchemy import bindparam, delete, select
 
 from relay.executor.records.sealing import is_sealed, opened
+from relay.executor.records.statements import KEY, unindexed, upsert_many
 from relay.executor.tables import record_values
 from relay.shared import jsontext
 from relay.shared.database import Tx, change_often, run_often
@@ -20,16 +21,17 @@ Digests = tuple[str, ...]
 # A collection's key and a record's id.
 Written = set[tuple[str, str]]
 
-_OF_COLLECTION = record_values.c.collection == bindparam("key")
+_OF_COLLECTION = record_values.c.collection == KEY
 _BETWEEN = select(record_values.c.record_id, record_values.c.field, record_values.c.digest).where(
     _OF_COLLECTION,
     record_values.c.record_id >= bindparam("first"),
     record_values.c.record_id <= bindparam("last"),
 )
 _REMOVE = delete(record_values).where(
-    _OF_COLLECTION, record_values.c.record_id == bindparam("id"), record_values.c.field == bindparam("name")
+    _OF_COLLECTION,
+    record_values.c.record_id == bindparam("id"),
+    unindexed(record_values.c.field) == bindparam("name"),
 )
-_ADD = insert(record_values)
 _watchers: list[Written] = []
 
 
@@ -51,16 +53,17 @@ def write_index(tx: Tx, keys: Keyring, key: str, stored: Mapping[str, Mapping[st
     }
     span = {"key": key, "first": min(stored), "last": max(stored)}
     present = {(row[0], row[1], row[2]) for row in run_often(tx, _BETWEEN, span).all()}
-    if outdated := present - wanted:
-        change_often(tx, _REMOVE, [{"key": key, "id": id, "name": field} for id, field, _ in outdated])
+    if cleared := {entry[:2] for entry in present} - {entry[:2] for entry in wanted}:
+        change_often(tx, _REMOVE, [{"key": key, "id": id, "name": field} for id, field in cleared])
     add_to_index(tx, key, sorted(wanted - present))
 
 
 def add_to_index(tx: Tx, key: str, entries: list[tuple[str, str, str]]) -> None:
     """Each entry is a record's id, a field and a digest."""
-    if entries:
-        names = record_values.c.keys()
-        change_often(tx, _ADD, [dict(zip(names, (key, *entry), strict=True)) for entry in entries])
+    names = record_values.c.keys()
+    upsert_many(
+        tx, record_values, [dict(zip(names, (key, *entry), strict=True)) for entry in entries], "digest"
+    )
 
 
 @contextmanager

@@ -30,11 +30,13 @@ class RecordStep:
     rehearsal: bool
 
     def in_commit(self, tx: Tx) -> Result | None:
-        """None if its search is too wide, so that it must go on with `outside_commit`."""
-        # There a write keeps only those waiting who want the same collection.
-        unbounded = is_postgres(tx) and self.type not in READING_STEPS
+        """None if it must go on with `outside_commit`."""
+        if is_postgres(tx) and self.type in READING_STEPS:
+            # A commit there has no snapshot, so a record could change between the search and the read.
+            return None
         try:
-            return self._once(tx, find_anywhere if unbounded else find_nearby)
+            # On PostgreSQL a long search holds up only the writers of that collection.
+            return self._once(tx, find_anywhere if is_postgres(tx) else find_nearby)
         except Changing as changing:
             return _waiting_for(changing)
         except TooWide:

@@ -2,18 +2,19 @@
 
 One way reads the index entries of a value that few records have. The other walks the collection from its
 oldest record, which soon meets values that many have. Both are tried within a reach that grows. Queries use
-scalar subqueries and no joins, which leaves a planner without statistics nothing to get wrong.
+scalar subqueries and no joins, so that no planner can turn them round.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Select, func, select
+from sqlalchemy import ColumnElement, Subquery, func, select, union_all
 
 from relay.executor.records.index import Digests, Written
+from relay.executor.records.statements import each_of, unindexed, unseen
 from relay.executor.tables import record_values, records
-from relay.shared.database import Tx
+from relay.shared.database import Tx, is_postgres
 
 # The data of a record that a rehearsal has deleted.
 DELETED = "null"
@@ -85,8 +86,7 @@ class Scout:
         ids = sorted({each.id for each in found} | {id for key, id in self._written if key == search.key})
         matches: list[Match] = []
         for start in range(0, len(ids), _IDS_AT_ONCE):
-            some = _matching(search).where(records.c.id.in_(ids[start : start + _IDS_AT_ONCE]))
-            matches += [Match(*row) for row in tx.execute(some) if row.created > search.after]
+            matches += _among(tx, search, each_of(tx, ids[start : start + _IDS_AT_ONCE]))
         if len(found) == search.limit + _SPARE_MATCHES:
             # The snapshot was read only this far.
             matches = [each for each in matches if each <= found[-1]]
@@ -103,15 +103,23 @@ def _find(tx: Tx, search: Search, most: int | None) -> list[Match]:
     reach, after = _FIRST_REACH, search.after
     while most is None or reach <= most:
         for condition in indexed:
-            entries = _entries(search, condition).limit(reach + 1).subquery()
+            entries = select(_entries(search, condition)).limit(unseen(reach + 1)).subquery()
             if (tx.scalar(select(func.count()).select_from(entries)) or 0) <= reach:
                 return _by_index(tx, search, condition)
-        onward = (records.c.collection == search.key) & (records.c.created > after)
+        onward = (records.c.collection == unseen(search.key)) & (records.c.created > after)
         last = tx.scalar(
-            select(records.c.created).where(onward).order_by(records.c.created).offset(reach - 1).limit(1)
+            select(records.c.created)
+            .where(onward)
+            .order_by(records.c.created)
+            .offset(unseen(reach - 1))
+            .limit(1)
         )
-        stretch = _matching(search).where(onward if last is None else onward & (records.c.created <= last))
-        rows = tx.execute(stretch.order_by(records.c.created).limit(search.limit - len(found)))
+        stretch = select(records.c.created, records.c.id).where(
+            onward if last is None else onward & (records.c.created <= last),
+            *_met(tx, search, records.c.id),
+            *_not_deleted(search),
+        )
+        rows = tx.execute(stretch.order_by(records.c.created).limit(unseen(search.limit - len(found))))
         found += [Match(*row) for row in rows]
         if last is None or len(found) == search.limit:
             return found
@@ -119,50 +127,48 @@ def _find(tx: Tx, search: Search, most: int | None) -> list[Match]:
     raise TooWide
 
 
-def _entries(search: Search, condition: Condition) -> Select[Any]:
-    return select(record_values.c.record_id).where(
-        record_values.c.collection == search.key,
-        record_values.c.field == condition.field,
-        record_values.c.digest.in_(condition.digests),
+def _entries(search: Search, condition: Condition) -> Subquery:
+    of_field = select(record_values.c.record_id).where(
+        record_values.c.collection == unseen(search.key), record_values.c.field == unseen(condition.field)
     )
+    having = (of_field.where(record_values.c.digest == unseen(digest)) for digest in condition.digests)
+    return union_all(*having).subquery()
 
 
 def _by_index(tx: Tx, search: Search, condition: Condition) -> list[Match]:
-    record_id = record_values.c.record_id
-    created = (
-        select(records.c.created)
-        .where(records.c.collection == search.key, records.c.id == record_id)
-        .scalar_subquery()
-    )
     others = replace(search, conditions=tuple(each for each in search.conditions if each != condition))
-    found = _entries(search, condition).add_columns(created.label("created")).where(*_met(others, record_id))
+    return _among(tx, others, _entries(search, condition).c.record_id)
+
+
+def _among(tx: Tx, search: Search, record_id: ColumnElement[str]) -> list[Match]:
+    """The matches among the ids in a column."""
+    its = (records.c.collection == unseen(search.key)) & (records.c.id == record_id)
+    created = (
+        select(records.c.created).where(its, *_not_deleted(search)).correlate_except(records).label("created")
+    )
+    found = select(created, record_id).where(*_met(tx, search, record_id))
     if search.after:
         found = found.where(created > search.after)
-    rows = tx.execute(found.order_by("created").limit(search.limit))
-    return [Match(row.created, row.record_id) for row in rows]
+    rows = tx.execute(found.order_by(created.nulls_last()).limit(search.limit))
+    return [Match(*row) for row in rows if row.created is not None]
 
 
-def _matching(search: Search) -> Select[Any, Any]:
-    found = select(records.c.created, records.c.id).where(
-        records.c.collection == search.key, *_met(search, records.c.id)
-    )
-    # Only a value can tell a deleted record from the others, since it has none.
-    has_value = any(each.digests for each in search.conditions)
-    return found if has_value else found.where(records.c.data != DELETED)
+def _not_deleted(search: Search) -> list[ColumnElement[bool]]:
+    """A record that a rehearsal has deleted has no values, so any condition on one leaves it out."""
+    return [] if any(each.digests for each in search.conditions) else [records.c.data != DELETED]
 
 
-def _met(search: Search, record_id: ColumnElement[str]) -> list[ColumnElement[bool]]:
+def _met(tx: Tx, search: Search, record_id: ColumnElement[str]) -> list[ColumnElement[bool]]:
     met: list[ColumnElement[bool]] = []
+    entry, other = _other_value.c, _other_record.c
+    name = unindexed(entry.field) if is_postgres(tx) else entry.field
     for field, digests, _ in search.conditions:
-        entry = _other_value.c
-        digest = (
-            select(entry.digest)
-            .where(entry.collection == search.key, entry.record_id == record_id, entry.field == field)
-            .scalar_subquery()
+        its = select(entry.digest).where(
+            entry.collection == unseen(search.key), entry.record_id == record_id, name == field
         )
+        digest = its.correlate_except(_other_value).scalar_subquery()
         met.append(digest.in_(digests) if digests else digest.is_(None))
     if search.replaced_in:
-        other = _other_record.c
-        replacement = select(other.id).where(other.collection == search.replaced_in, other.id == record_id)
-        met.append(replacement.scalar_subquery().is_(None))
+        its = select(other.id).where(other.collection == unseen(search.replaced_in), other.id == record_id)
+        met.append(its.correlate_except(_other_record).scalar_subquery().is_(None))
     return met

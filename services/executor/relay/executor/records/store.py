@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import bindparam, delete, func, select
+from sqlalchemy import ColumnElement, bindparam, delete, func, select
 
 from relay.executor.records.index import digests_of, write_index
 from relay.executor.records.sealing import opened, sealed, shown
 from relay.executor.records.search import Condition, Finder, Match, Search, find_anywhere
+from relay.executor.records.statements import KEY, each_of, unseen
 from relay.executor.tables import collections, node_values, records
 from relay.shared import jsontext
 from relay.shared.collections import CollectionField
@@ -34,7 +35,7 @@ _STATE = select(
     select(collections.c.fields).where(collections.c.name == bindparam("key")).scalar_subquery(),
     select(node_values.c.value).where(node_values.c.name == bindparam("change")).scalar_subquery(),
 )
-_RECORD = select(records).where(records.c.collection == bindparam("key"), records.c.id == bindparam("id"))
+_RECORD = select(records).where(records.c.collection == KEY, records.c.id == bindparam("id"))
 
 
 class NoCollection(NotFound):
@@ -125,7 +126,9 @@ class Collection:
         write_record(self._tx, self._keys, self.key, record, stored)
 
     def _remove(self, record: Match) -> None:
-        self._tx.execute(delete(records).where(records.c.collection == self.key, records.c.id == record.id))
+        self._tx.execute(
+            delete(records).where(records.c.collection == unseen(self.key), records.c.id == record.id)
+        )
         write_index(self._tx, self._keys, self.key, {record.id: {}})
 
     def _existing(self, record_id: str) -> Row:
@@ -182,21 +185,27 @@ def read_records(tx: Tx, key: str, ids: Sequence[str]) -> Iterator[Row]:
     # octet_length does not read the value. SQLite has it from 3.43.
     has_octets = is_postgres(tx) or sqlite3.sqlite_version_info >= (3, 43)
     size = (func.octet_length if has_octets else func.length)(records.c.data)
-    here = records.c.collection == key
     for start in range(0, len(ids), _RECORDS_AT_ONCE):
         some = ids[start : start + _RECORDS_AT_ONCE]
-        sizes = dict(tx.execute(select(records.c.id, size).where(here, records.c.id.in_(some))).all())
+        sizes = dict(_of_each(tx, key, some, size))
         portions: list[list[str]] = []
         room = 0
-        for record_id in filter(sizes.__contains__, some):
+        for record_id in (each for each in some if sizes[each] is not None):
             if room <= 0:
                 portions.append([])
                 room = BYTES_AT_ONCE
             portions[-1].append(record_id)
             room -= sizes[record_id]
         for portion in portions:
-            rows = {row.id: row for row in tx.execute(select(records).where(here, records.c.id.in_(portion)))}
-            yield from (rows[record_id] for record_id in portion if record_id in rows)
+            rows = {row.id: row for row in _of_each(tx, key, portion, records.c.created, records.c.data)}
+            yield from (rows[record_id] for record_id in portion if rows[record_id].data)
+
+
+def _of_each(tx: Tx, key: str, ids: Sequence[str], *columns: ColumnElement[Any]) -> Sequence[Row]:
+    record_id = each_of(tx, ids)
+    its = (records.c.collection == unseen(key)) & (records.c.id == record_id)
+    found = (select(each).where(its).correlate_except(records).label(each.name) for each in columns)
+    return tx.execute(select(record_id.label("id"), *found)).all()
 
 
 def write_record(tx: Tx, keys: Keyring, key: str, record: Match, stored: Values | None) -> None:
