@@ -97,13 +97,13 @@ async def test_a_cancel_that_came_too_late_for_a_step_does_not_strike_it_after_a
 
 async def test_a_loop_whose_results_are_over_the_limit_does_not_load_them_all(sqlite_relay, monkeypatch):
     monkeypatch.setattr("relay.executor.interpreter.interpreter.MOST_OUTPUT_BYTES", 10_000)
-    loaded, outputs = [], History.outputs
+    loaded, entry = [], History.entry
 
-    def count(history, tx, job_id, visits):
-        loaded.extend(visits)
-        return outputs(history, tx, job_id, visits)
+    def count(history, row, *more):
+        loaded.extend([row.visit] if row.type == "item" else [])
+        return entry(history, row, *more)
 
-    monkeypatch.setattr(History, "outputs", count)
+    monkeypatch.setattr(History, "entry", count)
     job = await sqlite_relay.run({"each": for_each(list(range(300)), {"say": log("x" * 1000)})})
     assert (job.reason, "over the limit" in job.message) == ("invalid_request", True)
     assert 0 < len(loaded) < 150

@@ -61,10 +61,23 @@ DURATION = Histogram(
 
 class JobRun:
     def __init__(self, parts: Parts, claimed: Claimed) -> None:
-        self.row = row = claimed.row
+        self.row = claimed.row
         self.signals = claimed.signals
         self._claimed = claimed
         self._parts = parts
+        self._working: dict[Position, Work] = {}
+        self._also: list[Callable[[Tx], object]] = []
+        self._stirred = asyncio.Event()
+        self._flush: asyncio.TimerHandle | None = None
+        self._unheeded = True
+        self._look_at_row = False
+        self._draining = False
+        self._noted: tuple[object, ...] = ()
+
+    async def _take_up(self) -> None:
+        """Sets up what depends on the job's values, which a claim leaves unparsed if they are large."""
+        parts, claimed, row = self._parts, self._claimed, self.row
+        await parts.history.parse_large(claimed.entries.values(), row.workflow)
         trigger = claimed.entries[TRIGGER_VISIT]
         facts = {
             "id": row.id,
@@ -82,14 +95,8 @@ class JobRun:
         self._pools = pools | {ENCODE for plan in plans if plan.encodes}
         if any(position.chore in HEAVY_CHORES for position in state.root.walk()):
             self._pools.add(COMPUTE + row.workflow)
-        self._working: dict[Position, Work] = {}
-        self._also: list[Callable[[Tx], object]] = []
-        self._stirred = asyncio.Event()
-        self._flush: asyncio.TimerHandle | None = None
-        self._unheeded = True
-        self._look_at_row = False
-        self._draining = False
-        self._noted: tuple[object, ...] = ()
+        self._places = Places(parts.services, parts.shares, row, self._job)
+        self._texts = PayloadTexts(trigger.outputs or {}, self._job.given.get("item"))
         # The last owner may only be frozen, and must send nothing more even if the step is now cancelled.
         # Connectors learns the new claim from a note.
         inherited = [each for each in self._interpreter.router.work if each.chore not in HEAVY_CHORES]
@@ -110,10 +117,7 @@ class JobRun:
 
     async def run(self) -> None:
         """Returns when the job has ended, parked or been handed over. Raises Superseded if it was taken."""
-        job, parts = self._job, self._parts
-        await parts.history.parse_large(job.entries.values(), self.row.workflow)
-        self._places = Places(parts.services, parts.shares, self.row, job)
-        self._texts = PayloadTexts(job.entries[TRIGGER_VISIT].outputs or {}, job.given.get("item"))
+        await self._take_up()
         try:
             while not await self._turn():
                 pass

@@ -111,8 +111,8 @@ class _Stream:
                 for event in response.events:
                     self._take(event)
         except grpc.aio.AioRpcError as error:
-            self.lost = self._written and error.code() == grpc.StatusCode.UNAVAILABLE
             self.fault = "" if rpc.is_outage(error) else rpc.report(error)
+            self.lost = self._written and not self.fault and error.code() == grpc.StatusCode.UNAVAILABLE
         except Exception as error:
             # Its calls are made again on a new stream, so the service is still healthy.
             log.error("A stream of actions failed unexpectedly", exc_info=error)

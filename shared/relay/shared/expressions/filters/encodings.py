@@ -31,10 +31,16 @@ def to_json(value: Any, indent: int | None = None) -> str:
 
 
 def from_json(value: Any) -> Any:
+    too_deep = Unusable(f"the text is nested deeper than {jsontext.MAX_NESTING} levels")
     try:
-        return jsontext.decode(as_text(value).removeprefix("\ufeff"))
+        parsed = jsontext.decode(as_text(value).removeprefix("\ufeff"))
+    except RecursionError:
+        raise too_deep from None
     except json.JSONDecodeError as error:
         raise Unusable(f"the text is not JSON ({error})") from error
+    if jsontext.nested_deeper(parsed, jsontext.MAX_NESTING):
+        raise too_deep
+    return parsed
 
 
 def from_base64(value: Any) -> str:

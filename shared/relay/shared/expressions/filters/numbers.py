@@ -26,6 +26,8 @@ def _fall_back(value: Any, default: Any, wanted: str) -> Any:
 def to_int(value: Any, default: Any = ABSENT, base: int = 10) -> Any:
     if isinstance(value, int | float):
         return int(value)
+    if isinstance(value, str) and len(value) > MAX_DIGITS and default is ABSENT:
+        raise Unusable(f"a whole number is read from text of at most {MAX_DIGITS:,} digits")
     if isinstance(value, str) and len(value) <= MAX_DIGITS:
         try:
             if base != 10:

@@ -19,7 +19,7 @@ from relay.shared.expressions.errors import Unusable, shorten
 T = TypeVar("T")
 _MAX_LENGTH = 2000
 _MAX_UNROLLED = 100_000
-_MOST_UNROLLED_ON_LOOP = 5000
+_LONGEST_ON_LOOP, _MOST_UNROLLED_ON_LOOP = 200, 5000
 # A search that had less of its time than this gets a longer timeout, up to this many times its budget.
 _FAIR_SHARE, _MOST_STRETCH = 0.6, 8
 _REPEAT = re.compile(r"([\w\].])?(?:\{([\d\s]+)|\+)")
@@ -31,9 +31,11 @@ def compile_pattern(pattern: Any, ignore_case: bool = False) -> "regex.Pattern[s
 
 @lru_cache(maxsize=64)
 def _compiled(pattern: str, ignore_case: bool) -> "regex.Pattern[str]":
-    if len(pattern) > _MAX_LENGTH or _unrolled_size(pattern) > _MAX_UNROLLED:
-        raise Unusable("the regular expression is too long, or repeats too much")
-    if _unrolled_size(pattern) > _MOST_UNROLLED_ON_LOOP:
+    if len(pattern) > _MAX_LENGTH:
+        raise Unusable(f"a regular expression has at most {_MAX_LENGTH:,} characters")
+    if (unrolled := _unrolled_size(pattern)) > _MAX_UNROLLED:
+        raise Unusable(f"a regular expression's repeats may stand for at most {_MAX_UNROLLED:,} characters")
+    if len(pattern) > _LONGEST_ON_LOOP or unrolled > _MOST_UNROLLED_ON_LOOP:
         heavy.leave_loop()
     try:
         return regex.compile(pattern, regex.IGNORECASE if ignore_case else 0, cache_pattern=False)
