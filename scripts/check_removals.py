@@ -6,7 +6,8 @@ Usage: check_removals.py FOLDER...
 import ast
 import sys
 from collections.abc import Iterator
-from pathlib import Path
+
+from sources import imported_names, parsed, verdict
 
 THE_MODULE = "relay/shared/files/removal.py"
 # These mean nothing else, whatever they are called on.
@@ -20,9 +21,7 @@ OF_MODULES = {
 
 def offences(tree: ast.AST) -> Iterator[tuple[int, str]]:
     """Each line, and the name that it uses. A function that is only passed on counts too."""
-    imports = (alias for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names)
-    tops = ((alias.asname, alias.name.partition(".")[0]) for alias in imports)
-    modules = {known_as or top: top for known_as, top in tops}
+    modules = imported_names(tree)
     for node in ast.walk(tree):
         match node:
             case ast.ImportFrom(module=module, names=names):
@@ -41,15 +40,14 @@ def offences(tree: ast.AST) -> Iterator[tuple[int, str]]:
 
 
 def main(folders: list[str]) -> int:
-    files = sorted(file for folder in folders for file in Path(folder).rglob("*.py"))
+    files = parsed(folders)
     found = [
         f"{file}:{line}: `{name}` belongs in {THE_MODULE}. Call one of its functions."
-        for file in files
+        for file, tree in files.items()
         if not file.as_posix().endswith(THE_MODULE)
-        for line, name in sorted(set(offences(ast.parse(file.read_bytes()))))
+        for line, name in sorted(set(offences(tree)))
     ]
-    print("\n".join(found) or f"Of {len(files)} files, only {THE_MODULE} removes or replaces any.")
-    return int(bool(found) or not files)
+    return verdict(found, len(files), f"only {THE_MODULE} removes or replaces any.")
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ def _watch(name):
     real = getattr(os, name)
 
     def watched(*arguments, **options):
-        if threading.current_thread().name == "blocking":
+        if threading.current_thread().name == "files":
             if named := re.search(r"/([a-z_]+-at-([0-9]+))/", str(arguments[0])):
                 _thread.case = named[1], int(named[2])
             if name in CHANGES and hasattr(_thread, "case"):

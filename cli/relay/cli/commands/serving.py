@@ -48,11 +48,10 @@ def up(
     """Run a node: all four services, on this machine."""
     expect_loading()
     import_without_extras()
-    import asyncio
-
     from relay.cli.configuring import read_config
     from relay.cli.hosting.node import whole_node
     from relay.cli.hosting.process import run_until_stopped
+    from relay.shared.files.access import ShareHangs, touch
 
     if workflows and not workflows.exists():
         raise Invalid(f"There is no folder {workflows}.")
@@ -60,7 +59,10 @@ def up(
 
     async def on_started(node: "Node") -> None:
         if workflows:
-            await asyncio.to_thread(_apply_folder, node, workflows)
+            try:
+                await touch([workflows], lambda: _apply_folder(node, workflows))
+            except ShareHangs as hang:
+                complain(f"The workflows in {workflows} may not all have been applied. {hang.refusal}")
         await node.ready()
         gateway: Any = node.services["gateway"]
         lines = [

@@ -69,8 +69,7 @@ class _Share:
             return True
         if len(self.calls) < MOST_ABANDONED:
             return False
-        stuck = [call for call in self.calls if call.abandoned and not any(s.is_silent for s in call.shares)]
-        return len(stuck) >= MOST_ABANDONED
+        return sum(call.is_stuck_unexplained for call in self.calls) >= MOST_ABANDONED
 
     def ask(self) -> concurrent.futures.Future[None]:
         """Returns the probe that is out, and sends one if there is none."""
@@ -111,10 +110,16 @@ class Call(Generic[T]):
         self._targets: dict[str, str] = {}
         self._moved_at = time.monotonic()
         self.shares: set[_Share] = set()
-        # Nobody waits for it any more.
-        self.abandoned = False
+        # When its caller ceased to wait for it.
+        self._abandoned_at: float | None = None
         # Done when the thread has ended. None if none was started.
         self.outcome: concurrent.futures.Future[T] | None = None
+
+    @property
+    def is_stuck_unexplained(self) -> bool:
+        """It has long been abandoned, and yet all its mounts answer probes."""
+        overdue = self._abandoned_at and time.monotonic() - self._abandoned_at > HANG_SECONDS
+        return bool(overdue) and not any(share.is_silent for share in self.shares)
 
     async def result(self) -> T:
         """Raises ShareHangs if a mount hangs, whether the function has begun or not."""
@@ -131,7 +136,7 @@ class Call(Generic[T]):
             return ended.result()
         finally:
             with _lock:
-                self.abandoned = True
+                self._abandoned_at = time.monotonic()
                 if self.outcome is None:
                     self._leave()
 
@@ -157,7 +162,7 @@ class Call(Generic[T]):
         try:
             for path in self._paths:
                 self.follow(path)
-            if self.abandoned:
+            if self._abandoned_at:
                 raise asyncio.CancelledError
             return self._function()
         finally:
@@ -235,7 +240,7 @@ class Call(Generic[T]):
         with _lock:
             if not share.hangs:
                 return share.ask()
-            if self.abandoned or time.monotonic() - self._moved_at >= self._patience():
+            if self._abandoned_at or time.monotonic() - self._moved_at >= self._patience():
                 raise ShareHangs(share.mount.point)
             # One that never ends, so that no callbacks pile up on the probe.
             return concurrent.futures.Future()

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 
 MOST_ALTERNATIVES = 1000
 """How many globs the braces in one list may stand for."""
+LONGEST_GLOB = 1024
 
 
 class Globs:
@@ -33,7 +34,9 @@ class Globs:
 
 
 def check_globs(globs: list[str]) -> list[str]:
-    """Validates a setting: raises ValueError if its braces stand for too many globs."""
+    """Validates a setting: raises ValueError if a glob is too long, or its braces stand for too many."""
+    if any(len(glob) > LONGEST_GLOB for glob in globs):
+        raise ValueError(f"a glob has at most {LONGEST_GLOB:,} characters")
     _expanded(globs)
     return globs
 

@@ -16,7 +16,8 @@ from typing import Self
 from relay.shared import data_folder
 from relay.shared.config import Config
 from relay.shared.errors import ErrorKind, StepFailed
-from relay.shared.files.access import reach
+from relay.shared.files.access import ShareHangs, reach
+from relay.shared.mounts import MountTable
 
 _DATA, _KEY, _PROCESSES = "Relay's data folder", "one of Relay's keys", "the system's view of its processes"
 _JOB_ID = re.compile(r"[0-9a-f]{22}")
@@ -74,7 +75,7 @@ class PrivateFiles:
     def scratch_owner(self, path: str) -> str:
         """The id of the job whose scratch folder the path is or lies in, or blank."""
         real = os.path.realpath(os.path.abspath(path))
-        if not any(map(_JOB_ID.fullmatch, real.split("/"))):
+        if not any(map(_JOB_ID.fullmatch, real.split("/"))) or self._scratch_hangs_elsewhere(real):
             return ""
         for part, status in _upwards(real):
             if _identity(status) == self._scratch_identity:
@@ -90,6 +91,17 @@ class PrivateFiles:
         if what := self.named_by(path, status):
             raise _refusal(path, what)
 
+    def _scratch_hangs_elsewhere(self, real: str) -> bool:
+        """Raises ShareHangs if it hangs on a file system that may hold the path too."""
+        try:
+            reach(self.scratch)
+        except ShareHangs as hang:
+            hung, own = map(MountTable.read().holding, (hang.point, real))
+            if hung == own or (hung.device and hung.device == own.device):
+                raise
+            return True
+        return False
+
     @cached_property
     def _identities(self) -> dict[Identity, str]:
         paths = {self.data: _DATA} | dict.fromkeys(self.keys, _KEY)
@@ -104,7 +116,6 @@ class PrivateFiles:
 
     @cached_property
     def _scratch_identity(self) -> Identity | None:
-        reach(self.scratch)
         try:
             return _identity(os.stat(self.scratch))
         except OSError:

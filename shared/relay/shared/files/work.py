@@ -217,6 +217,7 @@ def naming_storage(hang: ShareHangs, node: NodeSettings, paths: Iterable[str]) -
 def failure_of(error: OSError) -> StepFailed:
     number = error.errno or 0
     kind = _KINDS.get(number, ErrorKind.UNAVAILABLE)
-    paths = " to ".join(str(path) for path in (error.filename, error.filename2) if path)
+    named = (error.filename, error.filename2)
+    paths = " to ".join(os.fsdecode(path) if isinstance(path, bytes) else str(path) for path in named if path)
     cause = error.strerror or str(error)
     return StepFailed(kind, (f"{cause}: {paths}." if paths else f"{cause}.") + _ADVICE.get(number, ""))

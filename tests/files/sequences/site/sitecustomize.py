@@ -20,7 +20,7 @@ def _watch(name):
     real = getattr(os, name)
 
     def watched(*arguments, **options):
-        if threading.current_thread().name == "blocking":
+        if threading.current_thread().name == "files":
             if named := re.search(r"/(seq-[0-9]+)/", str(arguments[0])):
                 _thread.order = Path(os.environ["HOLDS"], named[1])
             if hasattr(_thread, "order"):

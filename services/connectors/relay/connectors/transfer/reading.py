@@ -59,7 +59,7 @@ def etag_of_parts(digests: list[str]) -> str:
     return digests[0] if len(digests) == 1 else f"{joined.hexdigest()}-{len(digests)}"
 
 
-def read_at(file: SourceFile, offset: int, count: int) -> bytes:
+def _read_at(file: SourceFile, offset: int, count: int) -> bytes:
     """Blocks. It holds the file open no longer than this, so a cancelled step has nothing to close."""
     with open_source(file.path) as opened, naming(file.path):
         data = os.pread(opened.fileno(), count, offset)
@@ -70,7 +70,7 @@ def read_at(file: SourceFile, offset: int, count: int) -> bytes:
 
 
 async def read_piece(step: StepRun, file: SourceFile, offset: int, count: int) -> bytes:
-    return await in_thread(step, lambda _: read_at(file, offset, count), [file.path])
+    return await in_thread(step, lambda _: _read_at(file, offset, count), [file.path])
 
 
 async def stream(

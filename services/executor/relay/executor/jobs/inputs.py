@@ -13,7 +13,7 @@ from relay.shared.errors import Invalid, NotNow, StepFailed
 from relay.shared.files.access import ShareHangs, touch
 from relay.shared.files.private import PrivateFiles
 from relay.shared.schedule import time_zone
-from relay.shared.steps.item import item_of
+from relay.shared.steps.item import item_of, size_at
 
 _LARGEST_PAYLOAD = 1 << 20
 
@@ -117,4 +117,5 @@ def _item(path: str, private: PrivateFiles) -> Json:
         raise Invalid(refusal.message) from None
     except (OSError, ValueError) as error:
         raise Invalid(f"The node cannot find {path}: {getattr(error, 'strerror', error)}.") from None
-    return item_of(os.path.normpath(path))
+    path = os.path.normpath(path)
+    return item_of(path, size_at(path))

@@ -93,8 +93,8 @@ def _programme(media: Media, tracks: list[int]) -> str:
     if (count := sum(each["channels"] for each in streams)) > MOST_SPEAKERS:
         raise StepFailed(
             ErrorKind.INVALID_REQUEST,
-            f"{count} channels of {media.path} cannot be one programme. Name its tracks in tracks, or first "
-            "give it a track of its own with media.transcode and audio_map.",
+            f"{count} channels of {media.path} cannot be one programme, which has at most {MOST_SPEAKERS}. "
+            "Name its tracks in tracks, or first give it a track of its own with media.transcode and audio_map.",
         )
     if len(streams) == 1:
         return f"[0:{streams[0]['index']}]"
