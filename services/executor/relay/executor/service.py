@@ -16,7 +16,7 @@ from relay.api.v1 import (
     workflows_pb2_grpc,
 )
 from relay.executor.attention.concerns import Concerns
-from relay.executor.attention.entries import count_open
+from relay.executor.attention.listing import count_open
 from relay.executor.attention.service import AttentionServicer
 from relay.executor.commands.launcher import launcher
 from relay.executor.custody.service import FileServicer

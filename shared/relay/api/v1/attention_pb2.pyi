@@ -33,10 +33,11 @@ class AttentionEntry(_message.Message):
     SINCE_FIELD_NUMBER: _builtins.int
     NEEDS_FIELD_NUMBER: _builtins.int
     WAITING_JOBS_FIELD_NUMBER: _builtins.int
+    FOLDER_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     kind: _builtins.str
     """outcome_unknown, approval, trigger, incomplete_delivery, file_changed, job_chain, seat, storage,
-    service or held_jobs.
+    service, workflow, outbox, crashes or held_jobs, among others.
     """
     message: _builtins.str
     """What happened, or the question."""
@@ -47,6 +48,8 @@ class AttentionEntry(_message.Message):
     step: _builtins.str
     waiting_jobs: _builtins.int
     """For something that is sick: how many jobs are waiting for it. The message says so too."""
+    folder: _builtins.str
+    """Between services only: the folder of a watch folder that is down. Its storage's entry may stand for it."""
     @_builtins.property
     def since(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -66,10 +69,11 @@ class AttentionEntry(_message.Message):
         since: _timestamp_pb2.Timestamp | None = ...,
         needs: _abc.Iterable[_builtins.str] | None = ...,
         waiting_jobs: _builtins.int = ...,
+        folder: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["since", b"since"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "id", b"id", "job_id", b"job_id", "kind", b"kind", "message", b"message", "needs", b"needs", "since", b"since", "step", b"step", "waiting_jobs", b"waiting_jobs", "workflow", b"workflow"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "folder", b"folder", "id", b"id", "job_id", b"job_id", "kind", b"kind", "message", b"message", "needs", b"needs", "since", b"since", "step", b"step", "waiting_jobs", b"waiting_jobs", "workflow", b"workflow"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

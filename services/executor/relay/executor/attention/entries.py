@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import delete, false, func, select, update
+from sqlalchemy import delete, false, select, update
 
 from relay.api.v1 import attention_pb2
 from relay.executor.attention.news import post_news
@@ -52,18 +52,15 @@ def set_entries(tx: Tx, source: str, entries: Sequence[attention_pb2.AttentionEn
         entry.CopyFrom(given)
         entry.id = entry_id
         if entry_id not in present:
-            # Triggers and storages have news of their own.
-            raise_entry(tx, entry, source=source, announce=entry.kind not in ("trigger", "storage"))
+            facts = {"folder": entry.folder} if entry.folder else {}
+            # Triggers have news of their own.
+            raise_entry(tx, entry, source=source, facts=facts, announce=entry.kind != "trigger")
         elif (changed := _shown(entry))["message"] != present[entry_id].message:
             tx.execute(update(attention).where(attention.c.id == entry_id).values(changed))
 
 
 def _shown(entry: attention_pb2.AttentionEntry) -> dict[str, str]:
     return {name: printable(hider.hide(getattr(entry, name))) for name in ("message", "advice")}
-
-
-def count_open(tx: Tx) -> int:
-    return tx.scalar(select(func.count()).where(OPEN)) or 0
 
 
 def entry_row(tx: Tx, entry_id: str) -> Row | None:

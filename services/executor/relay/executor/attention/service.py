@@ -1,4 +1,3 @@
-from collections.abc import Collection
 
 from sqlalchemy import delete, select, update
 
@@ -7,27 +6,20 @@ from relay.api.v1 import attention_pb2 as api
 from relay.executor.attention.entries import (
     APPROVAL,
     HELD_JOBS,
-    OPEN,
     UNKNOWN_OUTCOME,
-    count_open,
     entry_row,
     unknown_visits,
 )
+from relay.executor.attention.listing import count_open, oldest_open
 from relay.executor.jobs.control import job_row, stopped_at
-from relay.executor.jobs.unreadable import UPGRADE
-from relay.executor.outages.lines import SERVICE, count_jobs, retrying_line
 from relay.executor.parts import Parts
 from relay.executor.tables import attention
 from relay.shared import clock, jsontext, rpc
 from relay.shared.database import Row, Tx
 from relay.shared.errors import Invalid, NotFound, NotNow
-from relay.shared.files.access import MOUNT_LINE
-from relay.shared.files.storages import STORAGE_LINE
 from relay.shared.hiding import hider
 from relay.shared.ledger import SendKey
 from relay.shared.rpc import Context
-
-_MOST_LISTED = 1000
 
 
 class AttentionServicer(attention_pb2_grpc.AttentionServiceServicer):
@@ -42,17 +34,13 @@ class AttentionServicer(attention_pb2_grpc.AttentionServiceServicer):
 
         def read(tx: Tx) -> api.ListAttentionResponse:
             answer = api.ListAttentionResponse(total=count_open(tx))
-            oldest = (
-                select(attention).where(OPEN).order_by(attention.c.since, attention.c.id).limit(_MOST_LISTED)
-            )
-            for row in tx.execute(oldest).all():
-                texts = ("id", "kind", "workflow", "job_id", "step")
-                behind = _jobs_behind(tx, row, calling.get(row.source, ()))
+            for listed in oldest_open(tx, calling):
+                row, texts = listed.row, ("id", "kind", "workflow", "job_id", "step")
                 answer.entries.add(
                     **{name: getattr(row, name) for name in texts},
                     # A credential may be newer than the entry.
-                    message=hider.hide(row.message) + _counted(behind),
-                    waiting_jobs=behind,
+                    message=hider.hide(listed.message),
+                    waiting_jobs=listed.waiting_jobs,
                     advice=hider.hide(row.advice),
                     since=rpc.stamp(row.since),
                     needs=_needs(tx, row),
@@ -148,21 +136,6 @@ def _open_entry(tx: Tx, entry_id: str, kind: str | None = None) -> Row:
     if kind not in (None, row.kind):
         raise Invalid(f"The entry {entry_id} is of the kind {row.kind}, not {kind}.")
     return row
-
-
-def _jobs_behind(tx: Tx, row: Row, calling: Collection[str]) -> int:
-    """Zero unless the entry's source is the line for something that is sick."""
-    if row.source.startswith(SERVICE):
-        return count_jobs(tx, [row.source, retrying_line(row.source)], calling)
-    if row.source.startswith((STORAGE_LINE, MOUNT_LINE, UPGRADE)):
-        return count_jobs(tx, {row.source, *jsontext.loads(row.facts).get("lines", ())})
-    return 0
-
-
-def _counted(jobs: int) -> str:
-    if not jobs:
-        return ""
-    return " 1 job is waiting for it." if jobs == 1 else f" {jobs:,} jobs are waiting for it."
 
 
 def _needs(tx: Tx, row: Row) -> list[str]:

@@ -33,7 +33,8 @@ class Problem:
     # Not compared, since it changes with every byte of free space.
     message: str = field(compare=False)
     advice: str
-    present: bool = False
+    # The folders that cannot be reached. None, for a storage that is only full.
+    folders: tuple[str, ...]
     # The lines of the jobs behind it, beside its own.
     lines: tuple[str, ...] = ()
     # False if another storage's entry tells of the same share.
@@ -76,20 +77,21 @@ def _problem_of(storage: Storage, storages: list[Storage], states: dict[str, Sta
         return None
     message = f"Storage '{storage.name}': {state.problem}."
     if not state.hangs:
-        return Problem(message, _MOUNT_IT, state.present)
+        return Problem(message, _MOUNT_IT, () if state.present else (storage.path,))
     sharing = [
         each for each in storages if (its := states[line_for(each)]).hangs and its.mount == state.mount
     ]
     if others := ", ".join(f"'{each.name}'" for each in sharing if each is not storage):
         message += f" The same share holds {others}."
     lines = (MOUNT_LINE + state.mount, *map(line_for, sharing))
-    return Problem(message, _SEE_TO_SERVER, lines=lines, shown=sharing[0] is storage)
+    folders = (state.mount, *(each.path for each in sharing))
+    return Problem(message, _SEE_TO_SERVER, folders, lines, shown=sharing[0] is storage)
 
 
 async def _share_problem(line: str) -> Problem | None:
     point = line.removeprefix(MOUNT_LINE)
     problem = await share_problem(point)
-    return Problem(f"The share at {point} {problem}.", _SEE_TO_SERVER) if problem else None
+    return Problem(f"The share at {point} {problem}.", _SEE_TO_SERVER, (point,)) if problem else None
 
 
 def _tell(tx: Tx, line: str, problem: Problem | None) -> None:
@@ -97,7 +99,7 @@ def _tell(tx: Tx, line: str, problem: Problem | None) -> None:
     lock(tx, f"attention:{line}")
     its_own = attention.c.source == line
     before = tx.execute(select(attention).where(its_own)).first()
-    facts = {"lines": problem.lines, "shown": problem.shown} if problem and problem.lines else {}
+    facts = {"folders": problem.folders, "lines": problem.lines, "shown": problem.shown} if problem else {}
     if before and problem and before.facts == jsontext.dumps(facts):
         # Whoever has dismissed it need not see it again.
         tx.execute(update(attention).where(its_own).values(message=jsontext.printable(problem.message)))
