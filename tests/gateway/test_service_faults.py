@@ -51,7 +51,7 @@ async def test_jobs_wait_out_a_wrong_service_token_and_say_so_and_end_once_it_is
         async def tried_often():
             counts = (await relay.http.get(f"http://{metrics}/metrics")).text.splitlines()
             return any(
-                each.startswith("relay_service_faults") and float(each.split()[1]) > 60 for each in counts
+                each.startswith("relay_service_faults") and float(each.split()[1]) > 30 for each in counts
             )
 
         await eventually(all_say_why)

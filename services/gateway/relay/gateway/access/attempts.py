@@ -21,7 +21,7 @@ MOST_FROM_AN_ADDRESS = 50
 # What is left for each name at an address that has reached its limit, but may be a proxy's.
 MOST_FOR_A_NAME_IN_A_CROWD = 2
 MOST_WAITING = 2000
-_MOST_ROWS = 1000
+_MOST_ROWS = 200
 _MOST_IN_MEMORY = 20_000
 
 

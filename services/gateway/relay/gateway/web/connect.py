@@ -106,7 +106,8 @@ class ConnectDoor:
 
 
 async def _read(request: Request, limit: int) -> bytes:
-    too_large = Full(f"The request is larger than {limit >> 10:,} KiB.")
+    size = f"{limit >> 20} MiB" if limit >> 20 else f"{limit >> 10} KiB"
+    too_large = Full(f"The request is larger than {size}.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     body = bytearray()

@@ -94,7 +94,9 @@ class Webhooks:
         except rpc.AWAY as error:
             raise Refused(503, rpc.report(error)) from None
         if result.admission == intake_pb2.ADMISSION_QUEUE_FULL:
-            raise Refused(429, "Relay's queue is full. Try again later.")
+            raise Refused(
+                429, "Relay's queue is full: it has reached the node's queue_limit. Try again later."
+            )
         if not (result.job_id or result.rehearsal_job_id):
             raise Refused(404, _NOT_LISTENING)
         return result
