@@ -10,7 +10,7 @@ from sqlalchemy import select, text, update
 
 from relay.api.v1 import actions_pb2
 from relay.executor.job_format import JOB_FORMAT
-from relay.executor.tables import definitions, jobs, node_values, workflows
+from relay.executor.tables import definitions, jobs, node_values, versions, workflows
 from relay.shared import clock
 from relay.shared.steps.catalog import catalog
 from relay.shared.steps.result import Done, Waiting, decode_result
@@ -38,6 +38,9 @@ async def saved_by_newer(relay, file, change=lambda document: None, job_format=J
     def save(tx):
         tx.execute(definitions.insert(), stored | {"document": json.dumps(document), "format": job_format})
         tx.execute(update(workflows).where(workflows.c.id == file["id"]).values(definition=stored["digest"]))
+        tx.execute(
+            update(versions).where(versions.c.workflow == file["id"]).values(definition=stored["digest"])
+        )
 
     await relay.node.services["executor"].parts.configuration.change(save)
 
@@ -105,7 +108,8 @@ async def test_a_job_of_a_workflow_with_an_unknown_part_waits_and_says_which_whi
     assert len((await relay.call("ListWorkflows")).workflows) == len(changes) + 1
     names = [f"newer{number}" for number in range(len(changes))]
     for name in names:
-        assert (await relay.call("GetWorkflow", id=name)).source
+        opened = await relay.call("GetWorkflow", id=name)
+        assert any(problem.blocking for problem in opened.workflow.problems), name
     entries = await listed(relay, **dict.fromkeys(names, 1) | {"newer0": 2})
     assert "'newer0' uses the step type log.loudly" in entries["newer0"].message
 

@@ -136,7 +136,7 @@ async def _failure_of(work: Work) -> BaseException | None:
     task = asyncio.current_task()
     try:
         # In a task of its own, since a TaskGroup whose child fails can leave its task marked as cancelling.
-        await asyncio.create_task(run(), name=task and task.get_name())
+        await asyncio.create_task(run(), name=task.get_name() if task else None)
     # gRPC raises CancelledError for a call that was cancelled, though nobody has cancelled this task.
     except (Exception, asyncio.CancelledError) as error:
         if task and task.cancelling():

@@ -1,4 +1,3 @@
-
 from sqlalchemy import delete, select, update
 
 from relay.api.v1 import actions_pb2, attention_pb2_grpc

@@ -98,7 +98,7 @@ class UnreadableJobs:
                 entry = attention_pb2.AttentionEntry(
                     id="workflow",
                     kind="workflow",
-                    message=problems.get(workflow),
+                    message=problems.get(workflow, ""),
                     advice=_ADVICE,
                     workflow=workflow,
                 )

@@ -45,8 +45,8 @@ class Engine:
         self.suspects = Suspects(parts, self)
         # No job is taken before the suspects are known, so that the first of them is alone.
         self._holding = True
-        # The suspects that are running here. Meanwhile every job is claimed first, so a death shows them all.
-        self._on_trial: set[str] = set()
+        # How many suspects are running here. Meanwhile every job is claimed first, so a death shows them all.
+        self._on_trial = 0
         parts.remote_actions.on_lost = self._on_lost_call
         parts.waker.signal_here = self._signal
         parts.control.run_here = self._launch
@@ -72,11 +72,11 @@ class Engine:
 
     def run_suspect(self, job_id: str, alone: bool) -> asyncio.Future[None]:
         async def handle(job_id: str) -> None:
-            self._on_trial.add(job_id)
+            self._on_trial += 1
             try:
                 await asyncio.wait([self._launch(job_id, has_turn=True)])
             finally:
-                self._on_trial.discard(job_id)
+                self._on_trial -= 1
 
         self._parts.store.alone = job_id if alone else None
         return self._parts.dispatcher.start(handle, job_id)
