@@ -60,9 +60,9 @@ class Backoff:
         self._storing: asyncio.Task[None] | None = None
 
     @asynccontextmanager
-    async def run(self) -> AsyncIterator[float]:
+    async def run(self, first: bool) -> AsyncIterator[float]:
         """Goes around one run of the step, and gives the seconds that earlier runs used of its timeout."""
-        if stored := await self._step.recall(self._name("backoff")):
+        if not first and (stored := await self._step.recall(self._name("backoff"))):
             # A newer replica may keep more.
             await self._resume(Tally(**{f.name: stored[f.name] for f in fields(Tally) if f.name in stored}))
         try:

@@ -163,7 +163,10 @@ class Calls:
             await asyncio.wait([other.task for other in earlier])
         self._core.network.allow_link_local = step.context.node.allow_link_local
         return await actions.perform(
-            catalog()[request.type], jsontext.loads(request.settings_json) or {}, step, step.backoff.run()
+            catalog()[request.type],
+            jsontext.loads(request.settings_json) or {},
+            step,
+            step.backoff.run(request.first_call),
         )
 
     def _ended(self, call: Call) -> None:

@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from relay.api.v1 import attention_pb2 as relay_dot_api_dot_v1_dot_attention__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1arelay/api/v1/actions.proto\x12\x0crelay.api.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1crelay/api/v1/attention.proto\"\xd8\x01\n\nActionCall\x12\n\n\x02id\x18\x01 \x01(\x03\x12\x0e\n\x06job_id\x18\x02 \x01(\t\x12\x10\n\x08workflow\x18\x03 \x01(\t\x12\x0c\n\x04slug\x18\x04 \x01(\t\x12\x0c\n\x04type\x18\x05 \x01(\t\x12\r\n\x05visit\x18\x06 \x01(\x05\x12\r\n\x05round\x18\x07 \x01(\x05\x12\r\n\x05\x63laim\x18\x08 \x01(\x05\x12\x15\n\rsettings_json\x18\t \x01(\t\x12\x14\n\x0c\x63ontext_json\x18\n \x01(\t\x12\x15\n\rhides_secrets\x18\x0b \x01(\x08\x12\x0f\n\x07secrets\x18\x0c \x03(\t\"L\n\x11RunActionsRequest\x12\'\n\x05\x63\x61lls\x18\x01 \x03(\x0b\x32\x18.relay.api.v1.ActionCall\x12\x0e\n\x06\x63\x61ncel\x18\x02 \x03(\x03\"a\n\x0b\x41\x63tionEvent\x12\n\n\x02id\x18\x01 \x01(\x03\x12\x15\n\x0breport_json\x18\x02 \x01(\tH\x00\x12\x15\n\x0bresult_json\x18\x03 \x01(\tH\x00\x12\x0f\n\x05\x61gain\x18\x04 \x01(\x08H\x00\x42\x07\n\x05\x65vent\"?\n\x12RunActionsResponse\x12)\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x19.relay.api.v1.ActionEvent\"\x92\x01\n\x07JobNote\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\r\n\x05\x63laim\x18\x02 \x01(\x05\x12\x0e\n\x06status\x18\x03 \x01(\t\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\r\n\x05\x65nded\x18\x05 \x01(\x08\x12\x0f\n\x07resting\x18\x06 \x01(\x08\x12\x12\n\nsteps_done\x18\x07 \x01(\x05\x12\x13\n\x0bsteps_total\x18\x08 \x01(\x05\"7\n\x0fNoteJobsRequest\x12$\n\x05notes\x18\x01 \x03(\x0b\x32\x15.relay.api.v1.JobNote\"\x12\n\x10NoteJobsResponse\"6\n\x07SendKey\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\r\n\x05visit\x18\x02 \x01(\x05\x12\x0c\n\x04name\x18\x03 \x01(\t\"\xb6\x01\n\x12ResolveSendRequest\x12\"\n\x03key\x18\x01 \x01(\x0b\x32\x15.relay.api.v1.SendKey\x12\x0f\n\x07\x61pplied\x18\x02 \x01(\x08\x12<\n\x06values\x18\x03 \x03(\x0b\x32,.relay.api.v1.ResolveSendRequest.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x15\n\x13ResolveSendResponse\"C\n\x13ListConcernsRequest\x12,\n\runknown_sends\x18\x01 \x03(\x0b\x32\x15.relay.api.v1.SendKey\"n\n\x14ListConcernsResponse\x12-\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1c.relay.api.v1.AttentionEntry\x12\'\n\x08\x61nswered\x18\x02 \x03(\x0b\x32\x15.relay.api.v1.SendKey\"$\n\x11\x46orgetJobsRequest\x12\x0f\n\x07job_ids\x18\x01 \x03(\t\"\x14\n\x12\x46orgetJobsResponse\"\x99\x01\n\x0eRecordedUpload\x12\x10\n\x08location\x18\x01 \x01(\x0c\x12\x0c\n\x04size\x18\x02 \x01(\x03\x12\x10\n\x08\x63hecksum\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\t\x12/\n\x0bverified_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0b\x66ingerprint\x18\x06 \x01(\t\"u\n\x13\x43heckUploadsRequest\x12\x15\n\rcredential_id\x18\x01 \x01(\t\x12-\n\x07uploads\x18\x02 \x03(\x0b\x32\x1c.relay.api.v1.RecordedUpload\x12\x18\n\x10\x61llow_link_local\x18\x03 \x01(\x08\"_\n\x14\x43heckUploadsResponse\x12\x14\n\nread_bytes\x18\x01 \x01(\x03H\x00\x12\x15\n\x0b\x66ingerprint\x18\x02 \x01(\tH\x00\x12\x11\n\x07problem\x18\x03 \x01(\tH\x00\x42\x07\n\x05\x65vent2\x84\x04\n\rActionService\x12S\n\nRunActions\x12\x1f.relay.api.v1.RunActionsRequest\x1a .relay.api.v1.RunActionsResponse(\x01\x30\x01\x12I\n\x08NoteJobs\x12\x1d.relay.api.v1.NoteJobsRequest\x1a\x1e.relay.api.v1.NoteJobsResponse\x12R\n\x0bResolveSend\x12 .relay.api.v1.ResolveSendRequest\x1a!.relay.api.v1.ResolveSendResponse\x12U\n\x0cListConcerns\x12!.relay.api.v1.ListConcernsRequest\x1a\".relay.api.v1.ListConcernsResponse\x12O\n\nForgetJobs\x12\x1f.relay.api.v1.ForgetJobsRequest\x1a .relay.api.v1.ForgetJobsResponse\x12W\n\x0c\x43heckUploads\x12!.relay.api.v1.CheckUploadsRequest\x1a\".relay.api.v1.CheckUploadsResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1arelay/api/v1/actions.proto\x12\x0crelay.api.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1crelay/api/v1/attention.proto\"\xec\x01\n\nActionCall\x12\n\n\x02id\x18\x01 \x01(\x03\x12\x0e\n\x06job_id\x18\x02 \x01(\t\x12\x10\n\x08workflow\x18\x03 \x01(\t\x12\x0c\n\x04slug\x18\x04 \x01(\t\x12\x0c\n\x04type\x18\x05 \x01(\t\x12\r\n\x05visit\x18\x06 \x01(\x05\x12\r\n\x05round\x18\x07 \x01(\x05\x12\r\n\x05\x63laim\x18\x08 \x01(\x05\x12\x15\n\rsettings_json\x18\t \x01(\t\x12\x14\n\x0c\x63ontext_json\x18\n \x01(\t\x12\x15\n\rhides_secrets\x18\x0b \x01(\x08\x12\x0f\n\x07secrets\x18\x0c \x03(\t\x12\x12\n\nfirst_call\x18\r \x01(\x08\"L\n\x11RunActionsRequest\x12\'\n\x05\x63\x61lls\x18\x01 \x03(\x0b\x32\x18.relay.api.v1.ActionCall\x12\x0e\n\x06\x63\x61ncel\x18\x02 \x03(\x03\"a\n\x0b\x41\x63tionEvent\x12\n\n\x02id\x18\x01 \x01(\x03\x12\x15\n\x0breport_json\x18\x02 \x01(\tH\x00\x12\x15\n\x0bresult_json\x18\x03 \x01(\tH\x00\x12\x0f\n\x05\x61gain\x18\x04 \x01(\x08H\x00\x42\x07\n\x05\x65vent\"?\n\x12RunActionsResponse\x12)\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x19.relay.api.v1.ActionEvent\"\x92\x01\n\x07JobNote\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\r\n\x05\x63laim\x18\x02 \x01(\x05\x12\x0e\n\x06status\x18\x03 \x01(\t\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\r\n\x05\x65nded\x18\x05 \x01(\x08\x12\x0f\n\x07resting\x18\x06 \x01(\x08\x12\x12\n\nsteps_done\x18\x07 \x01(\x05\x12\x13\n\x0bsteps_total\x18\x08 \x01(\x05\"7\n\x0fNoteJobsRequest\x12$\n\x05notes\x18\x01 \x03(\x0b\x32\x15.relay.api.v1.JobNote\"\x12\n\x10NoteJobsResponse\"6\n\x07SendKey\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\r\n\x05visit\x18\x02 \x01(\x05\x12\x0c\n\x04name\x18\x03 \x01(\t\"\xb6\x01\n\x12ResolveSendRequest\x12\"\n\x03key\x18\x01 \x01(\x0b\x32\x15.relay.api.v1.SendKey\x12\x0f\n\x07\x61pplied\x18\x02 \x01(\x08\x12<\n\x06values\x18\x03 \x03(\x0b\x32,.relay.api.v1.ResolveSendRequest.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x15\n\x13ResolveSendResponse\"C\n\x13ListConcernsRequest\x12,\n\runknown_sends\x18\x01 \x03(\x0b\x32\x15.relay.api.v1.SendKey\"n\n\x14ListConcernsResponse\x12-\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1c.relay.api.v1.AttentionEntry\x12\'\n\x08\x61nswered\x18\x02 \x03(\x0b\x32\x15.relay.api.v1.SendKey\"$\n\x11\x46orgetJobsRequest\x12\x0f\n\x07job_ids\x18\x01 \x03(\t\"\x14\n\x12\x46orgetJobsResponse\"\x99\x01\n\x0eRecordedUpload\x12\x10\n\x08location\x18\x01 \x01(\x0c\x12\x0c\n\x04size\x18\x02 \x01(\x03\x12\x10\n\x08\x63hecksum\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\t\x12/\n\x0bverified_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0b\x66ingerprint\x18\x06 \x01(\t\"u\n\x13\x43heckUploadsRequest\x12\x15\n\rcredential_id\x18\x01 \x01(\t\x12-\n\x07uploads\x18\x02 \x03(\x0b\x32\x1c.relay.api.v1.RecordedUpload\x12\x18\n\x10\x61llow_link_local\x18\x03 \x01(\x08\"_\n\x14\x43heckUploadsResponse\x12\x14\n\nread_bytes\x18\x01 \x01(\x03H\x00\x12\x15\n\x0b\x66ingerprint\x18\x02 \x01(\tH\x00\x12\x11\n\x07problem\x18\x03 \x01(\tH\x00\x42\x07\n\x05\x65vent2\x84\x04\n\rActionService\x12S\n\nRunActions\x12\x1f.relay.api.v1.RunActionsRequest\x1a .relay.api.v1.RunActionsResponse(\x01\x30\x01\x12I\n\x08NoteJobs\x12\x1d.relay.api.v1.NoteJobsRequest\x1a\x1e.relay.api.v1.NoteJobsResponse\x12R\n\x0bResolveSend\x12 .relay.api.v1.ResolveSendRequest\x1a!.relay.api.v1.ResolveSendResponse\x12U\n\x0cListConcerns\x12!.relay.api.v1.ListConcernsRequest\x1a\".relay.api.v1.ListConcernsResponse\x12O\n\nForgetJobs\x12\x1f.relay.api.v1.ForgetJobsRequest\x1a .relay.api.v1.ForgetJobsResponse\x12W\n\x0c\x43heckUploads\x12!.relay.api.v1.CheckUploadsRequest\x1a\".relay.api.v1.CheckUploadsResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,41 +36,41 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RESOLVESENDREQUEST_VALUESENTRY']._loaded_options = None
   _globals['_RESOLVESENDREQUEST_VALUESENTRY']._serialized_options = b'8\001'
   _globals['_ACTIONCALL']._serialized_start=108
-  _globals['_ACTIONCALL']._serialized_end=324
-  _globals['_RUNACTIONSREQUEST']._serialized_start=326
-  _globals['_RUNACTIONSREQUEST']._serialized_end=402
-  _globals['_ACTIONEVENT']._serialized_start=404
-  _globals['_ACTIONEVENT']._serialized_end=501
-  _globals['_RUNACTIONSRESPONSE']._serialized_start=503
-  _globals['_RUNACTIONSRESPONSE']._serialized_end=566
-  _globals['_JOBNOTE']._serialized_start=569
-  _globals['_JOBNOTE']._serialized_end=715
-  _globals['_NOTEJOBSREQUEST']._serialized_start=717
-  _globals['_NOTEJOBSREQUEST']._serialized_end=772
-  _globals['_NOTEJOBSRESPONSE']._serialized_start=774
-  _globals['_NOTEJOBSRESPONSE']._serialized_end=792
-  _globals['_SENDKEY']._serialized_start=794
-  _globals['_SENDKEY']._serialized_end=848
-  _globals['_RESOLVESENDREQUEST']._serialized_start=851
-  _globals['_RESOLVESENDREQUEST']._serialized_end=1033
-  _globals['_RESOLVESENDREQUEST_VALUESENTRY']._serialized_start=988
-  _globals['_RESOLVESENDREQUEST_VALUESENTRY']._serialized_end=1033
-  _globals['_RESOLVESENDRESPONSE']._serialized_start=1035
-  _globals['_RESOLVESENDRESPONSE']._serialized_end=1056
-  _globals['_LISTCONCERNSREQUEST']._serialized_start=1058
-  _globals['_LISTCONCERNSREQUEST']._serialized_end=1125
-  _globals['_LISTCONCERNSRESPONSE']._serialized_start=1127
-  _globals['_LISTCONCERNSRESPONSE']._serialized_end=1237
-  _globals['_FORGETJOBSREQUEST']._serialized_start=1239
-  _globals['_FORGETJOBSREQUEST']._serialized_end=1275
-  _globals['_FORGETJOBSRESPONSE']._serialized_start=1277
-  _globals['_FORGETJOBSRESPONSE']._serialized_end=1297
-  _globals['_RECORDEDUPLOAD']._serialized_start=1300
-  _globals['_RECORDEDUPLOAD']._serialized_end=1453
-  _globals['_CHECKUPLOADSREQUEST']._serialized_start=1455
-  _globals['_CHECKUPLOADSREQUEST']._serialized_end=1572
-  _globals['_CHECKUPLOADSRESPONSE']._serialized_start=1574
-  _globals['_CHECKUPLOADSRESPONSE']._serialized_end=1669
-  _globals['_ACTIONSERVICE']._serialized_start=1672
-  _globals['_ACTIONSERVICE']._serialized_end=2188
+  _globals['_ACTIONCALL']._serialized_end=344
+  _globals['_RUNACTIONSREQUEST']._serialized_start=346
+  _globals['_RUNACTIONSREQUEST']._serialized_end=422
+  _globals['_ACTIONEVENT']._serialized_start=424
+  _globals['_ACTIONEVENT']._serialized_end=521
+  _globals['_RUNACTIONSRESPONSE']._serialized_start=523
+  _globals['_RUNACTIONSRESPONSE']._serialized_end=586
+  _globals['_JOBNOTE']._serialized_start=589
+  _globals['_JOBNOTE']._serialized_end=735
+  _globals['_NOTEJOBSREQUEST']._serialized_start=737
+  _globals['_NOTEJOBSREQUEST']._serialized_end=792
+  _globals['_NOTEJOBSRESPONSE']._serialized_start=794
+  _globals['_NOTEJOBSRESPONSE']._serialized_end=812
+  _globals['_SENDKEY']._serialized_start=814
+  _globals['_SENDKEY']._serialized_end=868
+  _globals['_RESOLVESENDREQUEST']._serialized_start=871
+  _globals['_RESOLVESENDREQUEST']._serialized_end=1053
+  _globals['_RESOLVESENDREQUEST_VALUESENTRY']._serialized_start=1008
+  _globals['_RESOLVESENDREQUEST_VALUESENTRY']._serialized_end=1053
+  _globals['_RESOLVESENDRESPONSE']._serialized_start=1055
+  _globals['_RESOLVESENDRESPONSE']._serialized_end=1076
+  _globals['_LISTCONCERNSREQUEST']._serialized_start=1078
+  _globals['_LISTCONCERNSREQUEST']._serialized_end=1145
+  _globals['_LISTCONCERNSRESPONSE']._serialized_start=1147
+  _globals['_LISTCONCERNSRESPONSE']._serialized_end=1257
+  _globals['_FORGETJOBSREQUEST']._serialized_start=1259
+  _globals['_FORGETJOBSREQUEST']._serialized_end=1295
+  _globals['_FORGETJOBSRESPONSE']._serialized_start=1297
+  _globals['_FORGETJOBSRESPONSE']._serialized_end=1317
+  _globals['_RECORDEDUPLOAD']._serialized_start=1320
+  _globals['_RECORDEDUPLOAD']._serialized_end=1473
+  _globals['_CHECKUPLOADSREQUEST']._serialized_start=1475
+  _globals['_CHECKUPLOADSREQUEST']._serialized_end=1592
+  _globals['_CHECKUPLOADSRESPONSE']._serialized_start=1594
+  _globals['_CHECKUPLOADSRESPONSE']._serialized_end=1689
+  _globals['_ACTIONSERVICE']._serialized_start=1692
+  _globals['_ACTIONSERVICE']._serialized_end=2208
 # @@protoc_insertion_point(module_scope)

@@ -36,6 +36,7 @@ class ActionCall(_message.Message):
     CONTEXT_JSON_FIELD_NUMBER: _builtins.int
     HIDES_SECRETS_FIELD_NUMBER: _builtins.int
     SECRETS_FIELD_NUMBER: _builtins.int
+    FIRST_CALL_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     """Unique in the stream."""
     job_id: _builtins.str
@@ -54,6 +55,8 @@ class ActionCall(_message.Message):
     """The executor hides secrets wherever it shows a result, and wants the result as it is. A report of the
     kind "secrets" then names those in it. Unset, they are hidden before the result is sent.
     """
+    first_call: _builtins.bool
+    """No replica has been asked for this step run before, so there is no stored back-off to look for."""
     @_builtins.property
     def secrets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The secrets that the settings hold. Another replica may have got one, such as an access token that a
@@ -75,10 +78,11 @@ class ActionCall(_message.Message):
         context_json: _builtins.str = ...,
         hides_secrets: _builtins.bool = ...,
         secrets: _abc.Iterable[_builtins.str] | None = ...,
+        first_call: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["claim", b"claim", "context_json", b"context_json", "hides_secrets", b"hides_secrets", "id", b"id", "job_id", b"job_id", "round", b"round", "secrets", b"secrets", "settings_json", b"settings_json", "slug", b"slug", "type", b"type", "visit", b"visit", "workflow", b"workflow"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["claim", b"claim", "context_json", b"context_json", "first_call", b"first_call", "hides_secrets", b"hides_secrets", "id", b"id", "job_id", b"job_id", "round", b"round", "secrets", b"secrets", "settings_json", b"settings_json", "slug", b"slug", "type", b"type", "visit", b"visit", "workflow", b"workflow"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
