@@ -90,7 +90,7 @@ async def test_a_cancel_and_a_loops_timeout_break_an_expression_off(sqlite_relay
 
 async def test_a_node_stops_during_a_heavy_poll_and_tests_the_same_result_afterwards(data, slow_filter):
     poll = {"until": "steps.say.message | upper == 'HELLO'", "every": "1h", "for": "2h"}
-    async with InProcess(data) as relay:
+    async with InProcess(data, grace_seconds=3600) as relay:
         await relay.apply(
             workflow(
                 {"say": log(poll=poll, save_as="said", next="then"), "then": log("${vars.said.message}")}

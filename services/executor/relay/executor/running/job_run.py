@@ -203,6 +203,8 @@ class JobRun:
                 self._finish(work, result, size)
         interpreter.advance(now, signalled, still_waiting)
         await self._stop_dropped()
+        if self._draining:
+            self._put_back_computations()
         await remove_hidden_files(self._job)
 
     async def _go_on(self, works: list[Work], results: list[Result | None], standing: Standing) -> None:
@@ -278,6 +280,13 @@ class JobRun:
             self._keep_reports(work)
             if work.task and work.task.done() and not work.task.cancelled():
                 self._too_late_to_stop(work, work.task.result())
+
+    def _put_back_computations(self) -> None:
+        """They have no effect and the next owner does them again, so a drain need not wait for them."""
+        for position, work in list(self._working.items()):
+            if work.chore in HEAVY_CHORES:
+                self._working.pop(position).stop()
+                self._interpreter.router.work.append(position)
 
     def _too_late_to_stop(self, work: Work, result: Result | None) -> None:
         """History must show what was done."""
