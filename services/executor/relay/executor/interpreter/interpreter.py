@@ -250,8 +250,8 @@ class Interpreter:
             router.go_on_inside(position)
         return None
 
-    def _admit_outputs(self, entry: Entry, size: int) -> None:
-        check_size(size)
+    def _admit_outputs(self, entry: Entry, size: int, limit: int | None = None) -> None:
+        check_size(size, limit)
         entry.outputs_size = 0
         entry.outputs_size = self._holdings.admit(size, "outputs", maybe_applied=True)
 
@@ -259,12 +259,12 @@ class Interpreter:
         if not isinstance(result, Done):
             self._route(position, result)
             return
-        entry = self.job.entry_at(position)
+        step, entry = self.job.step_at(position), self.job.entry_at(position)
         # A loop's results are its outputs now.
         position.results_size = 0
         try:
-            self._admit_outputs(entry, outputs_size)
-            if self.job.step_at(position).step.poll and not self.job.rehearsal:
+            self._admit_outputs(entry, outputs_size, step.type.most_output_bytes)
+            if step.step.poll and not self.job.rehearsal:
                 holds = heavy.briefly(poll_test(self.job, position, result.outputs))
                 result = self._after_poll(position, result, holds)
         except StepFailed as error:
@@ -401,7 +401,7 @@ class Interpreter:
         return position is not None
 
 
-def check_size(output_bytes: int) -> None:
-    if output_bytes > MOST_OUTPUT_BYTES:
-        message = f"The step's outputs are over the limit of {MOST_OUTPUT_BYTES >> 20} MiB."
+def check_size(output_bytes: int, limit: int | None = None) -> None:
+    if output_bytes > (limit := limit or MOST_OUTPUT_BYTES):
+        message = f"The step's outputs are over the limit of {limit >> 20} MiB."
         raise StepFailed(ErrorKind.INVALID_REQUEST, message, maybe_applied=True)

@@ -56,6 +56,7 @@ class RemoteActions:
             fault = stream.fault or fault
             if stream.lost and self.on_lost and not await self.on_lost(call.job_id):
                 break
+            call.first_call = False
             await asyncio.sleep(0.05 * attempt)
         message = f"Waiting for the connectors service. {fault}".strip()
         return Waiting("connectors", message, clock.now() + _AWAY_SECONDS)

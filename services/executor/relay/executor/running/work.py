@@ -75,6 +75,8 @@ class Work:
         self._stopping = False
         self._local: LocalStep | None = None
         self._first_in_line = True
+        # Noted now, since a step that has been at work for a moment no longer shows its wait.
+        self._first_call = row.claim == 1 and not position.wait
         self.pool = _pool_of(self.step) if self.chore == Chore.STEP and not job.rehearsal else None
         if self.chore in HEAVY_CHORES:
             self.pool = COMPUTE + row.workflow
@@ -192,6 +194,7 @@ class Work:
             secrets=secrets,
             context_json=jsontext.dumps(self._context() | ({"node": node} if node else {})),
             hides_secrets=True,
+            first_call=self._first_call,
         )
         result = await self._parts.remote_actions.run(call, self._report, lambda: self._stopping)
         if isinstance(result, Failed) and result.unreadable:
