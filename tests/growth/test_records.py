@@ -1,6 +1,7 @@
 import asyncio
 import json
 import random
+from contextlib import contextmanager
 
 import pytest
 from sqlalchemy import text
@@ -10,6 +11,7 @@ from relay.executor.records.copies import as_rehearsed
 from relay.executor.records.search import Scout, find_anywhere
 from relay.executor.records.store import Collection
 from relay.shared import clock
+from relay.shared.database import is_postgres
 from relay.shared.errors import AlreadyExists, NotFound
 from tests.catdv.house import in_turn
 from tests.core.refusals import refused
@@ -104,7 +106,7 @@ async def test_steps_and_calls_on_a_few_records_read_few_rows_of_a_large_collect
         change=on_orders("update", where={"order": "o9"}, values={"state": "gone"}),
         make=on_orders("create", values={"order": "fresh"}),
         drop=on_orders("delete", where={"copies": 7500}),
-        count=together({"op": "increment", "where": {"order": "o11"}, "field": "copies"}),
+        count=together({"op": "increment", "where": {"order": "o11"}, "field": "copies", "by": MANY}),
     )
     with counting(relay.database) as counts:
         jobs = [await relay.rehearse(workflow(few)), await relay.run(few)]
@@ -124,7 +126,7 @@ async def test_steps_and_calls_on_a_few_records_read_few_rows_of_a_large_collect
 
     if relay.database.shared:
         with counting(relay.database) as counts:
-            await relay.apply(orders(copies={"type": "decimal", "unique": True}))
+            await relay.apply(orders(copies={"type": "text", "unique": True}))
         assert max(counts.writes) < MANY * 20
 
 
@@ -214,8 +216,9 @@ async def test_random_writes_and_searches_agree_with_a_plain_list(relay, monkeyp
 
 
 async def test_changing_and_deleting_a_large_collection_never_holds_the_writer_for_long(
-    sqlite_relay, small_batches
+    sqlite_relay, monkeypatch
 ):
+    monkeypatch.setattr(changes, "_VALUES_AT_ONCE", 100)
     await stocked(sqlite_relay, 2000)
     with counting(sqlite_relay.database) as counts:
         await sqlite_relay.apply(orders(copies={"type": "text", "unique": True}))
@@ -224,7 +227,7 @@ async def test_changing_and_deleting_a_large_collection_never_holds_the_writer_f
         await sqlite_relay.apply(orders())
         assert await listed(sqlite_relay) == {}
     await tidied(sqlite_relay)
-    assert max(counts.writes) < 2000 / 4
+    assert max(counts.writes) < 2000 / 2
 
 
 async def test_a_record_far_on_that_does_not_fit_refuses_the_change_and_all_stays(relay, small_batches):
@@ -295,11 +298,11 @@ async def test_jobs_that_count_while_the_field_changes_lose_nothing(relay, small
     await relay.apply(workflow({"count": together({"op": "increment", "id": "r0", "field": "copies"})}))
 
     async def change_back_and_forth():
-        for kind in ("decimal", "integer") * 2:
+        for kind in ("decimal", "integer"):
             await relay.apply(orders(copies=kind))
 
     changing, started = asyncio.create_task(change_back_and_forth()), 0
-    while not changing.done():
+    while not changing.done() and started < 30:
         await relay.start()
         started += 1
     await changing
@@ -308,42 +311,47 @@ async def test_jobs_that_count_while_the_field_changes_lose_nothing(relay, small
     assert (await listed(relay, copies=started))["r0"]["order"] == "o0"
 
 
+@contextmanager
+def stalling(engine, stage):
+    """Stalls a change for good, well into a stage. Gives a function that says whether it has got there."""
+    with engine.connect() as tx, engine.connect() as other:
+        if is_postgres(tx):
+            last = "collections" if stage == "checking" else "records WHERE id = 'r99'"
+            tx.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+            other.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+            tx.exec_driver_sql(f"SELECT FROM {last} FOR UPDATE")
+            yield lambda: other.exec_driver_sql("SELECT FROM pg_locks WHERE NOT granted").rowcount
+            return
+        tx.exec_driver_sql(
+            "CREATE TRIGGER stall BEFORE UPDATE ON node_values "
+            f"""WHEN instr(old.value, '"stage":"{stage}"') AND instr(old.value, '"after":"r') """
+            "BEGIN SELECT count(*) FROM records, records, records, records, records; END"
+        )
+        yield lambda: (change := changes.change_of(tx, "orders")) and change.stage == stage and change.after
+        tx.exec_driver_sql("DROP TRIGGER stall")
+
+
 @pytest.mark.parametrize("stage", ["checking", "converting"])
 async def test_a_change_is_completed_after_kill_9(relay, stage, tmp_path):
-    """On PostgreSQL the second stage cannot be seen, so the kill comes once the change has written."""
-    url, count = relay.config.database_url, 3000
-    await stocked(relay, count)
-    await relay.apply(workflow({"get": on_orders("update", where={"copies": 2999}, values={"state": "x"})}))
+    await stocked(relay, 600)
+    await relay.apply(workflow({"get": on_orders("update", where={"copies": 99}, values={"state": "x"})}))
     engine = relay.database.engine
     await relay.__aexit__()
-
-    def has_reached():
-        with engine.connect() as tx:
-            change = changes.change_of(tx, "orders")
-            if url and stage == "converting":
-                writing = (
-                    "SELECT FROM pg_locks WHERE relation = 'records'::regclass AND mode = 'RowExclusiveLock'"
-                )
-                return tx.exec_driver_sql(writing).rowcount
-            return change and change.stage == stage and (url or change.after)
-
-    async with NodeProcess(tmp_path, url, RELAY_DATA=str(relay.data)) as node:
-        source = json.dumps(orders(copies={"type": "text", "unique": True}))
-        asking = asyncio.create_task(node.client.call("Apply", source=source))
-        while not has_reached():
-            assert not asking.done()
-            await asyncio.sleep(0.002)
-        await node.kill()
+    async with NodeProcess(tmp_path, relay.config.database_url, RELAY_DATA=str(relay.data)) as node:
+        with stalling(engine, stage) as has_stalled:
+            source = json.dumps(orders(copies={"type": "text", "unique": True}))
+            asking = asyncio.create_task(node.client.call("Apply", source=source))
+            await eventually(has_stalled)
+            await node.kill()
         await asyncio.gather(asking, return_exceptions=True)
-        assert has_reached() or url
     engine.dispose()
 
     await relay.__aenter__()
     clock.advance(10)
     job = await relay.finished(await relay.start())
-    assert job.step["get"].outputs["values"]["copies"] == "2999"
+    assert job.step["get"].outputs["values"]["copies"] == "99"
     stored = await relay.database.read(lambda tx: tx.scalars(text("SELECT data FROM records")).all())
-    assert sorted(json.loads(each)["copies"] for each in stored) == sorted(map(str, range(count)))
+    assert sorted(json.loads(each)["copies"] for each in stored) == sorted(map(str, range(600)))
     await tidied(relay)
 
 

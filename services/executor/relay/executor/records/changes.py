@@ -8,6 +8,7 @@ A change is a node value that holds its stage and how far it has come, so any ex
 - `deleting` starts by removing the declaration.
 """
 
+import sys
 from dataclasses import asdict, dataclass, field, replace
 
 from sqlalchemy import delete, select
@@ -20,6 +21,7 @@ from relay.executor.records.store import (
     COLLECTION,
     CONVERTING,
     COPY,
+    LONGEST_ID,
     Collection,
     Fields,
     Values,
@@ -39,6 +41,8 @@ from relay.shared.ids import new_id
 _CHECKING, _DELETING = "checking", "deleting"
 # A batch holds SQLite's writer for some tens of milliseconds.
 _VALUES_AT_ONCE = 1000
+_KEYED_BY = ((records.c.collection, records.c.id), (record_values.c.collection, record_values.c.record_id))
+_PAST_EVERY_ID = chr(sys.maxunicode) * (LONGEST_ID + 1)
 
 
 @dataclass(frozen=True)
@@ -211,15 +215,13 @@ def _is_one_batch(tx: Tx, change: Change) -> bool:
     return not (first and _next_records(tx, replace(change, after=first[-1].id)))
 
 
-_KEYED_BY = ((records.c.collection, records.c.id), (record_values.c.collection, record_values.c.record_id))
-
-
 def _delete_some(tx: Tx, change: Change) -> Change | None:
     tx.execute(delete(collections).where(collections.c.name == change.key))
     last = _last_to_delete(tx, change)
     for key, record_id in _KEYED_BY:
-        onward = delete(key.table).where(key == unseen(change.key), record_id > change.after)
-        tx.execute(onward.where(record_id <= last) if last else onward)
+        # With only one end, PostgreSQL would expect a third of the table, and read all of it.
+        batch = (record_id > unseen(change.after)) & (record_id <= unseen(last or _PAST_EVERY_ID))
+        tx.execute(delete(key.table).where(key == unseen(change.key), batch))
     return _keep(tx, replace(change, after=last)) if last else _end(tx, change)
 
 
@@ -247,5 +249,7 @@ def _keep(tx: Tx, change: Change) -> Change:
     return change
 
 
-def _end(tx: Tx, change: Change) -> None:
+def _end(tx: Tx, change: Change) -> Change | None:
+    """Gives what is left to do, which is nothing."""
     tx.execute(delete(node_values).where(node_values.c.name == COLLECTION + change.key))
+    return None

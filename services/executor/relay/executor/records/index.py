@@ -52,7 +52,7 @@ def write_index(tx: Tx, keys: Keyring, key: str, stored: Mapping[str, Mapping[st
         if value is not None
     }
     span = {"key": key, "first": min(stored), "last": max(stored)}
-    present = {(row[0], row[1], row[2]) for row in run_often(tx, _BETWEEN, span).all()}
+    present = {(row.record_id, row.field, row.digest) for row in run_often(tx, _BETWEEN, span).all()}
     if cleared := {entry[:2] for entry in present} - {entry[:2] for entry in wanted}:
         change_often(tx, _REMOVE, [{"key": key, "id": id, "name": field} for id, field in cleared])
     add_to_index(tx, key, sorted(wanted - present))

@@ -21,7 +21,7 @@ from relay.shared.ids import new_id
 
 Values = dict[str, Any]
 Fields = Mapping[str, CollectionField]
-_LONGEST_ID = 200
+LONGEST_ID = 200
 _RECORDS_AT_ONCE = 250
 BYTES_AT_ONCE = 1 << 20
 # Starts a key that is not a user's collection: a rehearsal's changes, or a change's own index.
@@ -32,8 +32,8 @@ COLLECTION = "collection:"
 CONVERTING = "converting"
 
 _STATE = select(
-    select(collections.c.fields).where(collections.c.name == bindparam("key")).scalar_subquery(),
-    select(node_values.c.value).where(node_values.c.name == bindparam("change")).scalar_subquery(),
+    select(collections.c.fields).where(collections.c.name == bindparam("key")).label("declared"),
+    select(node_values.c.value).where(node_values.c.name == bindparam("change")).label("change"),
 )
 _RECORD = select(records).where(records.c.collection == KEY, records.c.id == bindparam("id"))
 
@@ -96,8 +96,8 @@ class Collection:
     def create(self, record_id: str | None, values: Mapping[str, Any]) -> tuple[str, Values]:
         created = new_id()
         record_id = created if record_id is None else record_id
-        if not 0 < len(record_id) <= _LONGEST_ID or jsontext.printable(record_id) != record_id:
-            raise Invalid(f"A record's id must be 1 to {_LONGEST_ID} characters of valid text.")
+        if not 0 < len(record_id) <= LONGEST_ID or jsontext.printable(record_id) != record_id:
+            raise Invalid(f"A record's id must be 1 to {LONGEST_ID} characters of valid text.")
         whole = dict.fromkeys(self.fields) | self.converted(values)
         if record_id != created and self._row(record_id):
             raise AlreadyExists(f"The collection {self.name} already has a record {record_id}.")
@@ -162,8 +162,8 @@ def lock_collection(tx: Tx, key: str) -> str | None:
 
 def collection_state(tx: Tx, key: str) -> tuple[str | None, str | None]:
     """Its declaration and the change that is under way, as JSON."""
-    declared, change = run_often(tx, _STATE, {"key": key, "change": COLLECTION + key}).one()
-    return declared, change
+    state = run_often(tx, _STATE, {"key": key, "change": COLLECTION + key}).one()
+    return state.declared, state.change
 
 
 def all_collections(tx: Tx) -> dict[str, Fields]:
@@ -187,7 +187,7 @@ def read_records(tx: Tx, key: str, ids: Sequence[str]) -> Iterator[Row]:
     size = (func.octet_length if has_octets else func.length)(records.c.data)
     for start in range(0, len(ids), _RECORDS_AT_ONCE):
         some = ids[start : start + _RECORDS_AT_ONCE]
-        sizes = dict(_of_each(tx, key, some, size))
+        sizes = {row.id: row[1] for row in _of_each(tx, key, some, size)}
         portions: list[list[str]] = []
         room = 0
         for record_id in (each for each in some if sizes[each] is not None):

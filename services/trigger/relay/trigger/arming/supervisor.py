@@ -176,7 +176,7 @@ async def _keep_running(runner: Runner, armed: Armed) -> None:
     structlog.contextvars.bind_contextvars(workflow=armed.workflow, trigger=armed.slug)
     task, setbacks = asyncio.current_task(), Setbacks(armed.name)
     while task and not task.cancelling():
-        pause = _RERUN_SECONDS
+        pause: float = _RERUN_SECONDS
         try:
             await runner(armed)
             await asyncio.Future()
