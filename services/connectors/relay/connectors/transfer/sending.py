@@ -195,7 +195,8 @@ class Sending(ABC):
             self.step.custody("upload", file.path, self.location(path), **facts)
 
     async def _send(self, file: SourceFile, path: str, replace: bool) -> bool:
-        tries = itertools.count()
+        # What was found before a park is out of date if a run since then has died while replacing the file.
+        tries = itertools.count(int(replace and self.recovery.backoff.resumed))
 
         async def attempt() -> bool:
             # The try before may have got through, with only its answer lost.
