@@ -36,7 +36,9 @@ class Postgres:
             os.chown(self.folder, self._user, -1)
 
     def __enter__(self):
-        self._run("initdb", "-U", "relay", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync")
+        # Texts sort as in most real databases, which is not by their bytes.
+        locale = "--locale=C", "--locale-provider=icu", "--icu-locale=en-US"
+        self._run("initdb", "-U", "relay", "-A", "trust", "-E", "UTF8", *locale, "--no-sync")
         self.start()
         self._execute("CREATE DATABASE migrated")
         engine = postgres_engine(self.url("migrated"))

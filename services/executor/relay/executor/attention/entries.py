@@ -59,6 +59,12 @@ def set_entries(tx: Tx, source: str, entries: Sequence[attention_pb2.AttentionEn
             tx.execute(update(attention).where(attention.c.id == entry_id).values(changed))
 
 
+def listed_sources(tx: Tx, prefix: str) -> set[str]:
+    # Not a range: PostgreSQL orders this column by its locale.
+    of_kind = attention.c.source.startswith(prefix, autoescape=True)
+    return set(tx.scalars(select(attention.c.source).where(of_kind)))
+
+
 def _shown(entry: attention_pb2.AttentionEntry) -> dict[str, str]:
     return {name: printable(hider.hide(getattr(entry, name))) for name in ("message", "advice")}
 

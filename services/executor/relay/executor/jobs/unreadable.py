@@ -8,12 +8,12 @@ from functools import partial
 from sqlalchemy import delete, false, func, select, true
 
 from relay.api.v1 import attention_pb2
-from relay.executor.attention.entries import set_entries
+from relay.executor.attention.entries import listed_sources, set_entries
 from relay.executor.job_format import is_too_new
 from relay.executor.jobs.slots import WHOLE_JOB, Slots
 from relay.executor.jobs.waking import Waker
 from relay.executor.node.settings_store import Configuration
-from relay.executor.tables import attention, jobs, slots, workflows
+from relay.executor.tables import jobs, slots, workflows
 from relay.executor.workflows.definitions import is_runnable, unknown_part
 from relay.shared import clock, jsontext
 from relay.shared.database import Database, Tx
@@ -90,10 +90,7 @@ class UnreadableJobs:
             return
 
         def tell(tx: Tx) -> None:
-            of_kind = attention.c.source.between(UPGRADE, UPGRADE[:-1] + ";")
-            listed = {
-                each.removeprefix(UPGRADE) for each in tx.scalars(select(attention.c.source).where(of_kind))
-            }
+            listed = {each.removeprefix(UPGRADE) for each in listed_sources(tx, UPGRADE)}
             for workflow in sorted(listed | problems.keys()):
                 entry = attention_pb2.AttentionEntry(
                     id="workflow",

@@ -2,21 +2,17 @@
 
 from functools import partial
 
-from sqlalchemy import select
-
 from relay.api.v1 import attention_pb2
-from relay.executor.attention.entries import set_entries
+from relay.executor.attention.entries import listed_sources, set_entries
 from relay.executor.jobs.slots import Slots
 from relay.executor.outages.lines import RETRYING, SERVICE, retrying_line, service_name
 from relay.executor.outages.services import Service, Services
-from relay.executor.tables import attention
 from relay.shared import clock
 from relay.shared.database import Database, Tx
 from relay.shared.loops import each_of
 
 # An outage with no job behind it is forgotten after this long, since nothing would show its end.
 _FORGET_SECONDS = 60
-_LISTED = select(attention.c.source).where(attention.c.source.between(SERVICE, SERVICE[:-1] + ";"))
 _ADVICE = "See to the service, or to the network before it. Jobs that wait for it go on by themselves."
 
 
@@ -38,7 +34,8 @@ class ServiceWatch:
         """Once a second. Other executors fill lines and list outages too."""
 
         def read(tx: Tx) -> tuple[list[str], list[str], set[str]]:
-            return self._slots.lines(tx, SERVICE), self._slots.lines(tx, RETRYING), set(tx.scalars(_LISTED))
+            slots = self._slots
+            return slots.lines(tx, SERVICE), slots.lines(tx, RETRYING), listed_sources(tx, SERVICE)
 
         lines, retrying, listed = map(set, await self._database.read(read))
         services, now = self._services, clock.monotonic()

@@ -7,7 +7,7 @@ from functools import partial
 from sqlalchemy import delete, select, update
 
 from relay.api.v1 import attention_pb2
-from relay.executor.attention.entries import raise_entry, short_id
+from relay.executor.attention.entries import listed_sources, raise_entry, short_id
 from relay.executor.attention.news import post_news
 from relay.executor.jobs.slots import Slots
 from relay.executor.node.settings_store import Configuration
@@ -23,9 +23,6 @@ from relay.shared.node_settings import Storage
 
 _MOUNT_IT = "Mount it, or make room on it. Steps that wait for it then go on by themselves."
 _SEE_TO_SERVER = "See to its server, or mount it again. Steps that wait for it then go on by themselves."
-_SHARES_LISTED = select(attention.c.source).where(
-    attention.c.source.between(MOUNT_LINE, MOUNT_LINE[:-1] + ";")
-)
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,7 @@ class ShareWatch:
         problems = {line_for(each): _problem_of(each, storages, states) for each in storages}
         covered = {line for problem in problems.values() if problem for line in problem.lines}
         known = await self._database.read(
-            lambda tx: {*self._slots.lines(tx, MOUNT_LINE), *tx.scalars(_SHARES_LISTED)}
+            lambda tx: {*self._slots.lines(tx, MOUNT_LINE), *listed_sources(tx, MOUNT_LINE)}
         )
         shares = list(known | {MOUNT_LINE + point for point in hung_mounts()})
         for line, problem in zip(shares, await asyncio.gather(*map(_share_problem, shares)), strict=True):
