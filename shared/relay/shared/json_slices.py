@@ -49,7 +49,7 @@ def encoded(value: Any, encode: Callable[[Any], str], comma: str = ",") -> Itera
         yield encode(value)
         return
     is_object = isinstance(value, dict)
-    items: Iterator[Any] = iter(value.items() if is_object else value)
+    items: Iterator[Any] = iter(value.items() if isinstance(value, dict) else value)
     yield "{" if is_object else "["
     before = ""
     while some := list(islice(items, MOST_PARTS // 8)):

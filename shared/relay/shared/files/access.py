@@ -102,7 +102,7 @@ class Call(Generic[T]):
         self, paths: Iterable[AnyPath], function: Callable[[], T], patience: Callable[[], float] = lambda: 0
     ) -> None:
         """`patience` gives the seconds for which the caller bears with a hang, to save its work."""
-        self._paths = list(dict.fromkeys(map(os.fspath, paths)))
+        self._paths = list(dict.fromkeys(os.fspath(path) for path in paths))
         self._function = function
         self._patience = patience
         self._table = MountTable.read()

@@ -38,7 +38,7 @@ class Launcher:
             with theirs:
                 self._process = subprocess.Popen(
                     [sys.executable, "-I", "-S", _PROGRAM],
-                    stdin=theirs,
+                    stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
                     # Some builds of Python cannot start without it.

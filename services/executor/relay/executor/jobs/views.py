@@ -4,7 +4,7 @@ import heapq
 import math
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from google.protobuf import json_format
 from sqlalchemy import ColumnElement, Select, func, literal_column, select
@@ -30,7 +30,7 @@ from relay.shared.steps.types.http import HTTP_REQUEST
 
 T = TypeVar("T")
 # An answer or, if it is large, the function that makes it outside the transaction.
-Page = T | Callable[[], T]
+Page: TypeAlias = T | Callable[[], T]
 STATUSES = ("queued", "running", "waiting", "succeeded", "warning", "cancelled", "failed", "blocked")
 _LARGEST_LISTED_VALUE = 4096
 _STEPS_PER_PAGE = 1000

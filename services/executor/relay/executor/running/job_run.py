@@ -27,7 +27,7 @@ from relay.executor.jobs.encodes import ENCODE
 from relay.executor.jobs.slots import COMPUTE, POOL
 from relay.executor.jobs.store import Commit, record_reports
 from relay.executor.outages.lines import KINDS
-from relay.executor.outages.places import Places
+from relay.executor.outages.turns import Turns
 from relay.executor.parts import Parts
 from relay.executor.running.loose_ends import doubts_to_raise, remove_hidden_files
 from relay.executor.running.standing import Standing, standing_of
@@ -95,7 +95,7 @@ class JobRun:
         self._pools = pools | {ENCODE for plan in plans if plan.encodes}
         if any(position.chore in HEAVY_CHORES for position in state.root.walk()):
             self._pools.add(COMPUTE + row.workflow)
-        self._places = Places(parts.services, parts.shares, row, self._job)
+        self._turns = Turns(parts.services, parts.shares, row, self._job)
         self._texts = PayloadTexts(trigger.outputs or {}, self._job.given.get("item"))
         # The last owner may only be frozen, and must send nothing more even if the step is now cancelled.
         # Connectors learns the new claim from a note.
@@ -124,7 +124,7 @@ class JobRun:
         finally:
             if self._flush:
                 self._flush.cancel()
-            self._places.keep_turns(())
+            self._turns.keep_turns(())
             if tasks := [work.task for work in self._working.values() if work.task]:
                 for task in tasks:
                     task.cancel()
@@ -222,7 +222,7 @@ class JobRun:
             self._job.state.used_scratch |= work.chore == Chore.STEP and not work.step.type.remote
             if work.position.wait:
                 self._flush_soon()
-        self._places.keep_turns([work.service for work in self._working.values()])
+        self._turns.keep_turns([work.service for work in self._working.values()])
         if interpreter.busy and not self._draining:
             await heavy.take_turns(self.row.workflow)
             return
@@ -234,7 +234,7 @@ class JobRun:
             await clock.wait(self._stirred, standing.wake_at - clock.now())
 
     def _work_for(self, position: Position) -> Work:
-        return Work(self._parts, self.row, self._job, position, self._texts, self._places, self._flush_soon)
+        return Work(self._parts, self.row, self._job, position, self._texts, self._turns, self._flush_soon)
 
     async def _sizes(self, works: Sequence[Work], results: Sequence[Result | None]) -> list[int]:
         """Of the outputs in each result."""
@@ -253,7 +253,7 @@ class JobRun:
         self._keep_reports(work)
         slots, now = self._parts.slots, clock.now()
         if isinstance(result, Waiting) and result.line:
-            self._places.turned_away(result.line)
+            self._turns.turned_away(result.line)
         if entry := work.entry:
             step: Json = {"job_id": self.row.id, "visit": entry.visit}
             # What it waits for now may need the pool itself.
@@ -333,7 +333,7 @@ class JobRun:
                 hider.head(standing.message, _LONGEST_MESSAGE),
             )
             self._also.append(partial(self._parts.ledger.store, key=key, value=words))
-        also, changed, untied = self._also + self._places.changes(), list(job.changed.values()), job.untied
+        also, changed, untied = self._also + self._turns.changes(), list(job.changed.values()), job.untied
         # A report that comes while the texts are being made marks its entry again, for the next commit.
         job.changed, job.untied, self._also = {}, [], []
         history, sealed, stored_state = self._parts.history, row.mode != PRODUCTION, state.to_json()

@@ -20,7 +20,7 @@ from relay.executor.jobs.slots import COMPUTE, POOL, SEAT
 from relay.executor.jobs.store import record_reports
 from relay.executor.local_step import LocalStep, actions
 from relay.executor.outages.lines import service_name
-from relay.executor.outages.places import Places
+from relay.executor.outages.turns import Turns
 from relay.executor.parts import Parts
 from relay.executor.running.loop_results import gather_results
 from relay.executor.running.preparation import guard, prepare_paths
@@ -55,7 +55,7 @@ class Work:
         job: Job,
         position: Position,
         texts: PayloadTexts,
-        places: Places,
+        turns: Turns,
         on_report: Callable[[bool], None],
     ) -> None:
         self.position = position
@@ -68,9 +68,9 @@ class Work:
         # The line for a seat that it now has, so that the next in line need not wait for its end.
         self.leaves_line: str | None = None
         self._parts, self._row, self._job, self._texts, self._on_report = parts, row, job, texts, on_report
-        self._places = places
+        self._turns = turns
         # The line of the host or credential that it calls, if any.
-        self.service = places.service_of(position) if self.chore == Chore.STEP else ""
+        self.service = turns.service_of(position) if self.chore == Chore.STEP else ""
         self._service_failed = False
         self._stopping = False
         self._local: LocalStep | None = None
@@ -140,7 +140,7 @@ class Work:
             find_paths = partial(step_paths, self.step, settings, self.position.item, self._texts)
             paths = await heavy.run(find_paths, self._row.workflow)
             await prepare_paths(self._parts, self._job, self.step, paths)
-            if self.service and not await self._places.take_turn(self.service):
+            if self.service and not await self._turns.take_turn(self.service):
                 message = f"Waiting for a turn at the service {service_name(self.service)}."
                 return Waiting("service", message, line=self.service)
             await self._parts.presence.until_fresh()

@@ -12,7 +12,7 @@ from relay.executor.outages.shares import Shares
 from relay.shared.database import Tx
 
 
-class Places:
+class Turns:
     """The job's rows in those lines follow from its state, so no path through the interpreter leaves one."""
 
     def __init__(self, services: Services, shares: Shares, row: Owned, job: Job) -> None:
@@ -21,7 +21,7 @@ class Places:
         # It has come to the head of these, and need not queue again for its next step.
         self._called = set(self._stored)
         self._turned_away: set[str] = set()
-        self._turns: set[str] = set()
+        self._taken: set[str] = set()
 
     def service_of(self, position: Position) -> str:
         job = self._job
@@ -29,7 +29,7 @@ class Places:
         return service_line(job.step_at(position).type, settings, job.plans[""].workflow.connections)
 
     async def take_turn(self, line: str) -> bool:
-        self._turns.add(line)
+        self._taken.add(line)
         called = line in self._called or line in self._stored
         if taken := await self._services.take_turn(line, self._row.id, called=called):
             self._called.add(line)
@@ -37,8 +37,8 @@ class Places:
 
     def keep_turns(self, lines: Collection[str]) -> None:
         """Ends the job's other turns."""
-        for line in self._turns.difference(lines):
-            self._turns.remove(line)
+        for line in self._taken.difference(lines):
+            self._taken.remove(line)
             self._services.end_turn(line, self._row.id)
 
     def turned_away(self, line: str) -> None:
