@@ -143,6 +143,13 @@ async def test_arrivals_whose_storage_is_away_at_their_turn_wait_for_it(relay, t
     await relay.call("CancelJobs", ids=[cancelled])
     assert (await relay.finished(cancelled)).status == "cancelled"
     assert len(await places(relay)) == 2
+
+    async def one_entry_for_all():
+        listed = await relay.call("ListAttention")
+        ending = "1 watch folder is down with it. 2 jobs are waiting for it."
+        return listed.total == len(listed.entries) == 1 and listed.entries[0].message.endswith(ending)
+
+    await in_time(one_entry_for_all)
     await relay.restart()
     share.mount()
     assert [(await relay.finished(job_id)).status for job_id in others] == ["succeeded"] * 2

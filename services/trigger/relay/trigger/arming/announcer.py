@@ -1,6 +1,7 @@
 """Puts triggers' problems on the attention list and in the news, and takes them off again."""
 
 from relay.api.v1 import attention_pb2, intake_pb2
+from relay.shared.jsontext import printable
 from relay.trigger.arming.armed import Armed, findings_source
 from relay.trigger.arming.leases import Leases
 from relay.trigger.intake import Intake
@@ -32,6 +33,7 @@ class Announcer:
                     advice=_ADVICE,
                     workflow=armed.workflow,
                     step=armed.slug,
+                    folder=printable(armed.folder),
                 )
                 await self._list(_problem_source(armed.name), entry)
                 if self._listed.get(armed.name) == "":

@@ -64,6 +64,8 @@ class Armed:
         # Its event is only copied, so it must not be remembered as dealt with.
         self.rehearsal_only = trigger.test_only and trigger.rehearsal
         self.settings: dict[str, Any] = jsontext.loads(trigger.settings_json) or {}
+        # The folder that it watches, if any. While that is down with its storage, one entry stands for both.
+        self.folder = ""
         # None until its first report.
         self.status: Status | None = None
         self.since = clock.now()

@@ -63,6 +63,7 @@ class WatchFolders:
 
     async def serve(self, armed: Armed) -> None:
         settings = armed.settings_as(WatchFolder)
+        armed.folder = settings.folder
         while True:
             await self._serve_while_rules_hold(armed, settings)
 
