@@ -14,6 +14,7 @@ BENCHMARKS = (
     "iconik_transfer",
     "canvas",
     "scaling",
+    "sickness",
     "soak",
 )
 

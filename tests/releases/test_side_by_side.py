@@ -8,12 +8,14 @@ import psycopg
 import pytest
 
 from tests.catdv.house import in_turn
+from tests.connectors.web import http
 from tests.harness import Client, NodeProcess, eventually, workflow
 from tests.harness.ports import free_port
 from tests.harness.processes import ADMIN_TOKEN, SHARED_VARIABLES, Process
 from tests.hooks.hooked import LOG, SECRET, hooked
 from tests.operations.posting import posted
 from tests.releases.released_code import check_out, has_commit, releases
+from tests.simulators.server import Reply
 
 LAST = releases()[-1]["commit"]
 SERVICES = ("gateway", "trigger", "executor", "connectors")
@@ -124,6 +126,13 @@ async def test_jobs_pass_between_the_releases_and_the_older_gets_none_that_it_ca
         # Old gateway, new trigger, old executor, new connectors.
         job = await old_executor.finished(await deliver(old_gateway, "saved-by-old", "first"))
         assert job.status == "succeeded", job
+        sink.fail("POST", "/put-off", Reply(503, headers={"retry-after": "4"}))
+        put_off = http(f"{sink.url}/put-off", "POST", refusal_statuses=[503])
+        job = await old_executor.run({"put_off": put_off}, id="backing-off")
+        first, second = sink.received("POST", "/put-off")
+        assert (job.status, job.step["put_off"].retry_wait_seconds) == ("succeeded", 0)
+        assert second.at - first.at >= 4
+        sink.requests[:] = [each for each in sink.requests if each.path != "/put-off"]
         begun_by_old = (await old_executor.waiting(await old_executor.start("asking"))).id
 
         # New gateway, old trigger, new executor, old connectors.
