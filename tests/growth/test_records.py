@@ -6,13 +6,14 @@ from contextlib import contextmanager
 import pytest
 from sqlalchemy import text
 
-from relay.executor.records import changes, search, steps
+from relay.executor.records import changes, running, search, steps
 from relay.executor.records.copies import as_rehearsed
 from relay.executor.records.search import Scout, find_anywhere
 from relay.executor.records.store import Collection
 from relay.shared import clock
 from relay.shared.database import is_postgres
-from relay.shared.errors import AlreadyExists, NotFound
+from relay.shared.encryption import Keyring, new_key
+from relay.shared.errors import AlreadyExists, NotFound, Unavailable
 from tests.catdv.house import in_turn
 from tests.core.refusals import refused
 from tests.core.steps import log, record
@@ -311,6 +312,97 @@ async def test_jobs_that_count_while_the_field_changes_lose_nothing(relay, small
     assert (await listed(relay, copies=started))["r0"]["order"] == "o0"
 
 
+async def test_changes_that_race_each_other_and_writers_leave_the_records_whole_and_unique(
+    relay, small_batches
+):
+    await stocked(relay, 100)
+    as_text, as_unique = orders(copies="text"), orders(copies={"type": "decimal", "unique": True})
+    writes = [save(relay, f"r{number}", copies=1000 + number // 2) for number in range(6)]
+    calls = [relay.apply(as_unique), *writes[:3], relay.apply(as_text), *writes[3:], relay.apply(as_unique)]
+    for outcome in await asyncio.gather(*calls, return_exceptions=True):
+        assert not isinstance(outcome, Exception) or "already has that copies" in outcome.details()
+    (collection,) = (await relay.call("ListCollections")).collections
+    (field,) = [each for each in collection.fields if each.name == "copies"]
+    copies = {id: each["copies"] for id, each in (await listed(relay)).items()}
+    assert (len(copies), set(map(type, copies.values()))) == (100, {int if field.unique else str})
+    assert not field.unique or len(set(copies.values())) == 100
+    for id in ("r0", "r3", "r5", "r99"):
+        assert id in await listed(relay, copies=copies[id])
+    await tidied(relay)
+
+
+async def test_a_search_outside_its_commit_sits_out_a_lost_database(relay, monkeypatch):
+    monkeypatch.setattr(search, "_REACH_IN_COMMIT", 1)
+    await stocked(relay, 5)
+    outages = []
+
+    def once_away(function):
+        def call(*given):
+            if function not in outages:
+                outages.append(function)
+                raise Unavailable("Relay cannot use its database.")
+            return function(*given)
+
+        return call
+
+    monkeypatch.setattr(running, "find_anywhere", once_away(find_anywhere))
+    monkeypatch.setattr(running, "look_ahead", once_away(running.look_ahead))
+    job = await relay.run(
+        in_turn(get=on_orders("get", where={"copies": 3}), drop=on_orders("delete", where={"copies": 4}))
+    )
+    assert job.status == "succeeded", job.message
+    assert [job.step[each].outputs["id"] for each in ("get", "drop")] == ["r3", "r4"]
+    assert len(outages) == (1 if relay.database.shared else 2)
+
+
+@pytest.mark.parametrize(("seconds_later", "is_kept"), [(10, False), (3600, True)])
+async def test_a_deletion_that_removed_nothing_is_taken_up_soon_or_not_at_all(
+    relay, small_batches, seconds_later, is_kept
+):
+    await stocked(relay, 100)
+    parts = relay.node.services["executor"].parts
+    async with parts.collections._turn:
+        await relay.database.write(lambda tx: changes.begin_delete(tx, parts.keys, "orders"))
+        clock.advance(seconds_later)
+    await tidied(relay)
+    counts = [each.record_count for each in (await relay.call("ListCollections")).collections]
+    assert counts == ([100] if is_kept else [])
+
+
+async def test_a_lost_key_is_named_and_its_collection_can_be_deleted_in_mid_change(
+    sqlite_relay, small_batches, monkeypatch
+):
+    relay = sqlite_relay
+    await stocked(relay, 100)
+    await relay.credential("hook", "webhook_secret", secret="marmalade-42")
+
+    async def is_encrypted():
+        await save(relay, "r99", state="marmalade-42")
+        return "marmalade" not in (await listed(relay))["r99"]["state"]
+
+    await eventually(is_encrypted)
+    keys, other_keys = relay.node.services["executor"].parts.keys, Keyring([new_key()])
+    with monkeypatch.context() as patch:
+        patch.setattr(keys, "open", other_keys.open)
+        job = await relay.run({"get": on_orders("get", id="r99")})
+    assert (job.reason, "Put that key back" in job.message) == ("configuration", True)
+
+    pause = Pause(relay, "converting")
+    change = asyncio.create_task(relay.apply(orders(copies="text")))
+    await pause.reached.wait()
+    monkeypatch.setattr(keys, "open", other_keys.open)
+    pause.go_on.set()
+    with refused("FAILED_PRECONDITION", "Put that key back"):
+        await change
+    await relay.call("DeleteCollection", name="orders")
+    await relay.apply(orders())
+    assert await listed(relay) == {}
+
+
+def test_a_key_that_is_listed_twice_gives_one_digest():
+    assert len(Keyring([new_key()] * 2).digests("a")) == 1
+
+
 @contextmanager
 def stalling(engine, stage):
     """Stalls a change for good, well into a stage. Gives a function that says whether it has got there."""
@@ -362,6 +454,20 @@ async def test_a_rehearsal_that_changed_many_records_leaves_none(sqlite_relay, s
     )
     assert (job.status, len(await listed(sqlite_relay))) == ("succeeded", 5)
     await tidied(sqlite_relay)
+
+
+async def test_a_resumed_rehearsal_meets_none_of_its_dropped_changes(sqlite_relay, small_batches):
+    relay = sqlite_relay
+    await stocked(relay, 5)
+    many = together(*[{"op": "create", "values": {"copies": 9}}] * 100)
+    rehearsed = {"make": many | {"next": {"committed": "get"}}, "get": on_orders("get", id="late")}
+    rehearsed["get"]["next"], rehearsed["all"] = "all", on_orders("find")
+    async with relay.node.services["executor"].parts.collections._turn:
+        job = await relay.rehearse(workflow(rehearsed))
+        await save(relay, "late")
+        assert not (await relay.call("ResumeJobs", ids=[job.id])).refused
+        assert (await relay.waiting(job.id)).reason == "collection"
+    assert (await relay.finished(job.id)).step["all"].outputs["count"] == 6
 
 
 async def test_a_rehearsal_that_the_last_release_began_goes_on_with_its_whole_copy(sqlite_relay):

@@ -77,6 +77,6 @@ class Keyring:
         if not keys or any(len(key) < 32 for key in keys):
             raise NotNow("Each encryption key must be at least 32 random characters.")
         self._keys = keys
-        material = [hashlib.sha256(key.encode()).digest() for key in keys]
+        material = [hashlib.sha256(key.encode()).digest() for key in dict.fromkeys(keys)]
         self._ciphers = {hashlib.sha256(each).digest()[:_NAME_BYTES]: AESGCM(each) for each in material}
         self._digest_keys = [hmac.digest(each, b"digests", "sha256") for each in material]

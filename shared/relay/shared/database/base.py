@@ -1,6 +1,6 @@
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 import structlog
@@ -43,20 +43,28 @@ class Database(ABC):
 
     async def write_patiently(self, work: Callable[[Tx], T]) -> T:
         """Sits out a full disk or a lost database. The work must be harmless to commit twice."""
-        pause = 0.05
-        while True:
-            try:
-                return await self.write(work)
-            except Unavailable as error:
-                if pause < 1:
-                    log.warning("Waiting for the database", cause=str(error))
-                await asyncio.sleep(pause)
-                pause = min(pause * 4, 1)
+        return await _patiently(self.write, work)
+
+    async def read_patiently(self, work: Callable[[Tx], T]) -> T:
+        """Sits out a lost database."""
+        return await _patiently(self.read, work)
 
     @staticmethod
     def after_commit(tx: Tx, callback: Callback) -> None:
         """Calls back on the event loop once this transaction has been committed."""
         tx.info["after_commit"].append(callback)
+
+
+async def _patiently(run: Callable[[Callable[[Tx], T]], Awaitable[T]], work: Callable[[Tx], T]) -> T:
+    pause = 0.05
+    while True:
+        try:
+            return await run(work)
+        except Unavailable as error:
+            if pause < 1:
+                log.warning("Waiting for the database", cause=str(error))
+            await asyncio.sleep(pause)
+            pause = min(pause * 4, 1)
 
 
 def run_collecting(tx: Tx, work: Callable[[Tx], T]) -> tuple[T, list[Callback]]:

@@ -41,6 +41,8 @@ from relay.shared.ids import new_id
 _CHECKING, _DELETING = "checking", "deleting"
 # A batch holds SQLite's writer for some tens of milliseconds.
 _VALUES_AT_ONCE = 1000
+# Longer than any caller waits.
+_DELETION_LAPSES_SECONDS = 600
 _KEYED_BY = ((records.c.collection, records.c.id), (record_values.c.collection, record_values.c.record_id))
 _PAST_EVERY_ID = chr(sys.maxunicode) * (LONGEST_ID + 1)
 
@@ -86,7 +88,11 @@ def begin_save(tx: Tx, keys: Keyring, file: CollectionFile) -> tuple[str, Change
 
 def begin_delete(tx: Tx, keys: Keyring, name: str) -> Change | None:
     """Gives the change if there is more to do."""
-    change = Change(Collection(tx, keys, name, writing=True).key, _DELETING, attended_at=clock.now())
+    change = Change(jsontext.printable(name), _DELETING, attended_at=clock.now())
+    if (under_way := change_of(tx, change.key)) and under_way.stage == CONVERTING:
+        # Not waited for, since it cannot end if the key of an encrypted value has been lost.
+        return _delete_some(tx, change)
+    Collection(tx, keys, name, writing=True)
     return _keep(tx, change) if _last_to_delete(tx, change) else _delete_some(tx, change)
 
 
@@ -109,10 +115,22 @@ def all_changes(tx: Tx) -> list[Change]:
 def advance(tx: Tx, keys: Keyring, change: Change) -> Change | Refused | None:
     """Does one batch, under the collection's lock. None once the change is complete."""
     if change.stage == _DELETING:
-        return _delete_some(tx, change)
+        return _lapsed(tx, change) or _delete_some(tx, change)
     if change.stage == CONVERTING:
         return _convert_some(tx, keys, change)
     return _check_some(tx, keys, change)
+
+
+def _lapsed(tx: Tx, change: Change) -> Refused | None:
+    """Ends an old deletion that has removed nothing yet.
+
+    It may have come back with a backup, or executors of release 0.1.0 may have used the collection since.
+    """
+    is_old = clock.now() - change.attended_at > _DELETION_LAPSES_SECONDS
+    if not (is_old and collection_state(tx, change.key)[0]):
+        return None
+    _end(tx, change)
+    return Refused("Its deletion was broken off long ago, so it is kept.")
 
 
 def _check_some(tx: Tx, keys: Keyring, change: Change) -> Change | Refused | None:

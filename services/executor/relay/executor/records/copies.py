@@ -9,6 +9,7 @@ from relay.executor.records.changes import discard
 from relay.executor.records.search import DELETED, Finder, Match, Search
 from relay.executor.records.store import (
     COPY,
+    Changing,
     Collection,
     Values,
     collection_state,
@@ -30,7 +31,10 @@ class _Rehearsed(Collection):
     def __init__(self, tx: Tx, keys: Keyring, name: str, job_id: str, writing: bool, finder: Finder) -> None:
         super().__init__(tx, keys, name, writing=False, finder=finder)
         self._own = f"{COPY}{job_id}/{COPY}{self.key}"
-        begun_with, _ = collection_state(tx, self._own)
+        begun_with, being_dropped = collection_state(tx, self._own)
+        if being_dropped:
+            # It has been resumed, and the changes from before its end are still being deleted.
+            raise Changing(self._own)
         if begun_with is None and writing:
             insert_new(tx, collections, {"name": self._own, "fields": self.declared})
         elif begun_with and not fields_of(begun_with).items() <= self.fields.items():

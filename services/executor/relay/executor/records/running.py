@@ -45,7 +45,8 @@ class RecordStep:
     async def outside_commit(self) -> Result:
         try:
             if self.type in READING_STEPS:
-                return Done(*await self.parts.database.read(lambda tx: self._run(tx, find_anywhere)))
+                read = self.parts.database.read_patiently
+                return Done(*await read(lambda tx: self._run(tx, find_anywhere)))
             while True:
                 try:
                     return await self._search_then_write()
@@ -63,7 +64,9 @@ class RecordStep:
             scout = Scout(written)
             # Writes from before the watch must be in the snapshot.
             await database.write_patiently(lambda tx: None)
-            await database.read(lambda tx: look_ahead(self._opener(tx, scout.look_ahead), self.settings))
+            await database.read_patiently(
+                lambda tx: look_ahead(self._opener(tx, scout.look_ahead), self.settings)
+            )
 
             def write(tx: Tx) -> Result:
                 if self.parts.store.signals(tx, self.job).cancelled:

@@ -10,7 +10,7 @@ from relay.executor.records.search import Match
 from relay.executor.records.store import Collection, NoCollection, Values
 from relay.shared import jsontext
 from relay.shared.database import Tx
-from relay.shared.errors import AlreadyExists, ErrorKind, Invalid, NotFound, StepFailed
+from relay.shared.errors import AlreadyExists, ErrorKind, Invalid, NotFound, NotNow, StepFailed
 from relay.shared.steps.types import records as declared
 
 # Takes a collection's name, and whether it is for writing.
@@ -21,6 +21,8 @@ _KINDS = (
     (NotFound, ErrorKind.NOT_FOUND),
     (AlreadyExists, ErrorKind.CONFLICT),
     (Invalid, ErrorKind.INVALID_REQUEST),
+    # A value's key is missing.
+    (NotNow, ErrorKind.CONFIGURATION),
 )
 
 
@@ -146,7 +148,7 @@ def run_record_step(tx: Tx, opener: Opener, type_name: str, settings: Any) -> tu
         if isinstance(settings, declared.UpdateIf):
             return _guarded_update(tx, opener, settings)
         return _operate(opener, type_name.removeprefix("record."), settings), "success"
-    except (NotFound, AlreadyExists, Invalid) as error:
+    except (NotFound, AlreadyExists, Invalid, NotNow) as error:
         raise StepFailed(
             next(kind for cause, kind in _KINDS if isinstance(error, cause)), str(error)
         ) from None
