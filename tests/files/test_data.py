@@ -105,6 +105,13 @@ async def test_xml_keeps_attributes_repeats_and_mixed_text_and_drops_namespaces(
     }
 
 
+async def test_xml_attributes_that_differ_only_by_namespace_are_all_kept(node, tmp_path):
+    text = '<a xmlns:p="urn:p" xmlns:q="urn:q"><b p:id="1" id="2"/><c p:id="1" q:id="2"/></a>'
+    assert await read(node, tmp_path / "a.xml", text.encode()) == {
+        "a": {"b": {"@{urn:p}id": "1", "@id": "2"}, "c": {"@id": "1", "@{urn:q}id": "2"}}
+    }
+
+
 async def test_values_stay_text_in_every_format_that_is_written(node, tmp_path):
     value = '</t><x a="1">, "é"\n- no: ${job.id} &amp;'
     data = {"row": {"t": "${trigger.payload.value}", "n": 7, "tc": "10:00:00:00"}}

@@ -94,7 +94,7 @@ class _Reader:
             if not _is_namespace(name):
                 key = f"@{_local(name)}"
                 # Two namespaces may each have an attribute of one name.
-                if key in element.value:
+                if key in element.value or (":" in name and key[1:] in attributes):
                     key = f"@{self._in_full(name)}"
                 self._room.take(len(key) + len(text) + 6)
                 element.value[key] = text
