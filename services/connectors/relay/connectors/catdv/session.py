@@ -135,20 +135,30 @@ class JobSession(Session):
         if_confirmed: Callable[[dict[str, str]], Any] = dict,
     ) -> Any:
         """At most once. `prepare` makes the reads that decide it, afresh before each try."""
+        prepared = False
 
         async def before() -> None:
+            nonlocal prepared
+            prepared = False
             # What an earlier run sent needs no seat, and a failed sign-in must not hide how it ended.
             key = SendKey(self._step.job_id, self._step.visit, name)
             if await self._step.ledger.is_settled(key) and await self._step.recall(name) is None:
                 await self.sit_down()
                 if prepare:
                     await prepare()
+                prepared = True
+
+        async def prepared_attempt() -> Any:
+            # An earlier run's try was still under way, and has since been turned away.
+            if not prepared:
+                raise NotApplied(ErrorKind.SESSION, "CatDV turned an earlier try away.")
+            return await attempt()
 
         try:
             return await self.recovery.write(
                 name,
                 what,
-                attempt,
+                prepared_attempt,
                 check=check,
                 needs=needs,
                 if_confirmed=if_confirmed,
