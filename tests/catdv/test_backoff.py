@@ -1,5 +1,7 @@
 """A step that parks keeps its place in a search, and strands no seat."""
 
+import asyncio
+
 import pytest
 
 from relay.shared import clock
@@ -7,8 +9,9 @@ from tests.catdv.house import action, read
 from tests.connectors.fixtures import parked
 from tests.delivery.steps import cancel
 from tests.harness import eventually
+from tests.simulators.catdv import replies
 from tests.simulators.catdv.seed import HARBOUR
-from tests.simulators.server import Hang, Reply
+from tests.simulators.server import Call, Hang, Reply
 
 
 def later(seconds):
@@ -69,3 +72,32 @@ async def test_a_step_parks_while_another_is_long_at_its_clips_markers(house):
     clock.advance(5)
     assert (await house.relay.finished(second)).status == "succeeded"
     assert {"one", "two"} <= {each["name"] for each in house.catdv.library.clips[HARBOUR]["markers"]}
+
+
+async def test_markers_are_added_though_the_try_of_a_lost_call_is_turned_away(house, waits):
+    class BusyLater(Hang):
+        async def apply(self, exchange):
+            self.reached.set()
+            await eventually(self._released.is_set)
+            await replies.busy().apply(exchange)
+
+    services = house.relay.node.services
+    house.catdv.fail("PUT", "*/clips/*", busy := BusyLater())
+    job_id = await house.start(
+        {"it": action("add_markers", clip_id=HARBOUR, markers=[{"name": "A", "at": 1}])}
+    )
+    await eventually(busy.reached.is_set)
+    services["executor"].parts.remote_actions._stream._rpc.cancel()
+    await eventually(lambda: len(services["connectors"].core.ledger._under_way) == 2)
+    busy.release()
+    assert (await house.relay.finished(job_id)).step["it"].outputs["added"] == 1
+    assert "A" in {each["name"] for each in house.catdv.library.clips[HARBOUR]["markers"]}
+
+
+async def test_a_long_step_says_that_the_server_answers_before_it_ends(house, health):
+    for _ in range(230):
+        house.catdv.library.add_clip({"name": "Take", "bin": "Many"})
+    loop = asyncio.get_running_loop()
+    house.catdv.fail("GET", "*/clips", Call(lambda _: loop.call_soon_threadsafe(clock.advance, 4)), times=2)
+    await house.do(action("find_clips", where=[{"field": "bin", "value": "Many"}]))
+    assert health[:2] == ["answering", "answering"]

@@ -23,6 +23,7 @@ from tests.simulators.server import Hang, Reply
         ("http.request", {"url": "http://[unclosed"}, ""),
         ("sftp.upload", {"credential": "vault"}, "service:credential/vault"),
         ("catdv.get_clip", {}, "service:credential/house"),
+        ("s3.presign", {"credential": "vault"}, ""),
         ("file.copy", {}, ""),
     ],
 )
@@ -34,7 +35,7 @@ async def fill(services, line):
     """How many turns the service gives at once."""
     count = 0
     while services.room(line):
-        assert await services.take_turn(line, f"{line}{count}", called=False)
+        assert await services.take_turn(line, f"{line}{count}", "flow", called=False)
         count += 1
     return count
 
@@ -48,7 +49,9 @@ async def test_each_service_leaves_places_for_others(cap, shares):
 async def test_a_turn_that_ends_goes_to_the_job_that_has_waited_longest():
     services = Services(lambda: 2)
     await fill(services, "a")
-    gone, second, third = (asyncio.create_task(services.take_turn("a", job, called=False)) for job in "xyz")
+    gone, second, third = (
+        asyncio.create_task(services.take_turn("a", job, "flow", called=False)) for job in "xyz"
+    )
     await asyncio.sleep(0)
     gone.cancel()
     await asyncio.wait([gone])
@@ -64,11 +67,25 @@ async def test_a_service_that_keeps_failing_is_only_tried_now_and_then():
         services.at("a").failed("job", "It answered 503.", silent=False)
         clock.advance(3)
     assert await fill(services, "a") == 5
-    assert not await services.take_turn("a", "late", called=False)
+    assert not await services.take_turn("a", "late", "flow", called=False)
+    assert await services.take_turn("a", "first", "other", called=False)
+    assert not await services.take_turn("a", "second", "other", called=False)
+    assert services.room("a") == 0
     services.new_second()
     assert services.room("a") == 5
     services.at("a").answered()
-    assert services.room("a") == 43
+    assert services.room("a") == 42
+
+
+async def test_a_long_trial_at_a_silent_service_does_not_keep_the_next_back_for_ever():
+    services = Services(lambda: 64)
+    await services.take_turn("a", "job", "flow", called=False)
+    clock.advance(30)
+    services.at("a").failed("job", "No answer came.", silent=True)
+    services.end_turn("a", "job")
+    assert await fill(services, "a") == 1
+    clock.advance(61)
+    assert services.room("a") == 1
 
 
 async def test_a_silent_host_leaves_places_and_its_line_goes_on_when_it_answers(relay, server):
@@ -112,6 +129,43 @@ async def test_writes_are_not_sent_one_after_another_into_silence(sqlite_relay, 
     hang.release()
     await relay.idle()
     assert await six_failed() and len(server.received()) == 30
+
+
+@pytest.mark.parametrize("comes", ["before", "after"])
+async def test_a_silent_address_does_not_hold_up_another_workflow_at_that_host(relay, server, comes):
+    await relay.settings(job_cap=4)
+    server.fail("POST", "/sick", Hang(), times=None)
+    await relay.apply(workflow({"call": http(server.url + "/sick", "POST", timeout="${trigger.payload}")}))
+    await relay.apply(workflow({"call": http(server.url + "/well")}, id="other"))
+    for _ in range(3):
+        await relay.start(payload="4s")
+    await eventually(lambda: len(server.received()) == 3)
+    for _ in range(6):
+        await relay.start(payload="1h")
+    well = await relay.start("other") if comes == "before" else None
+    clock.advance(10)
+    await eventually(lambda: len(server.received("POST")) > 3)
+    assert (await relay.finished(well or await relay.start("other"), 20)).status == "succeeded"
+
+
+async def test_a_job_that_tries_again_and_again_goes_to_the_back_of_the_line(sqlite_relay, server):
+    relay = sqlite_relay
+    await relay.settings(job_cap=2)
+    server.fail("GET", "/old", Reply(404))
+    server.fail("GET", "/slow", hang := Hang())
+    retry = {"retry": {"on": ["not_found"], "every": "1m", "for": "6h"}}
+    await relay.apply(workflow({"call": http(server.url + "/${trigger.payload}", timeout="1h") | retry}))
+    await relay.start(payload="old")
+    await parked(relay, 1, "retry")
+    await relay.start(payload="slow")
+    await eventually(hang.reached.is_set)
+    await relay.start(payload="new")
+    await parked(relay, 1, "service")
+    clock.advance(60)
+    await parked(relay, 2, "service")
+    hang.release()
+    await relay.idle()
+    assert [each.path for each in server.received()] == ["/old", "/slow", "/new", "/old"]
 
 
 async def test_a_long_outage_is_one_entry_through_a_restart_and_goes_with_it(relay, server):

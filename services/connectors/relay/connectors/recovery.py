@@ -1,6 +1,7 @@
 """The one recovery policy: what is sent again, when, and how often."""
 
 import asyncio
+import math
 import random
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -28,6 +29,7 @@ RESENDS = 5
 DEFAULT_WINDOW = 120.0
 _LONGEST_UNCOUNTED_WAIT = 10.0
 _ASK_LEDGER_AGAIN_SECONDS = 5.0
+_STILL_WELL_SECONDS = 3.0
 # Marks a stored answer as one that cannot be used. As a refusal, a resume would send the write again.
 _UNUSABLE = "relay:unusable"
 
@@ -65,6 +67,8 @@ class Recovery:
         # When the present try began, and when it last showed a sign of life.
         self._tried_at = self._heard_at = clock.monotonic()
         self._trying = ""
+        # When the first try began, or the executor last heard how the other side is.
+        self._told_at = math.inf
 
     @property
     def backoff(self) -> Backoff:
@@ -232,6 +236,7 @@ class Recovery:
             self.begin()
             self._trying = what
             self._tried_at = self._heard_at = clock.monotonic()
+            self._told_at = min(self._told_at, self._tried_at)
             try:
                 answer = await attempt()
             except SendFailed as failure:
@@ -289,11 +294,13 @@ class Recovery:
         """Lets the executor know how the other side is.
 
         It is well again once the request that failed is answered. Those before it never had any trouble.
+        A long step that has none says so now and then, since other jobs may be waiting to hear that.
         """
-        tally, well = self._tally, health is Health.ANSWERING
-        if not (self._step and health) or (well and tally.ailing != what):
+        tally, well, now = self._tally, health is Health.ANSWERING, clock.monotonic()
+        is_news = tally.ailing == what if tally.ailing else now - self._told_at > _STILL_WELL_SECONDS
+        if not (self._step and health) or (well and not is_news):
             return
-        tally.ailing = "" if well else what
+        tally.ailing, self._told_at = "" if well else what, now
         self._step.report({"kind": "service", "state": health.value, "message": message})
 
     def _tell_of_silence(self, what: str) -> None:

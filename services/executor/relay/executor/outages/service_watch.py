@@ -5,7 +5,14 @@ from functools import partial
 from relay.api.v1 import attention_pb2
 from relay.executor.attention.entries import listed_sources, set_entries
 from relay.executor.jobs.slots import Slots
-from relay.executor.outages.lines import RETRYING, SERVICE, retrying_line, service_name
+from relay.executor.outages.lines import (
+    RETRYING,
+    SERVICE,
+    move_to_head,
+    one_of_each_workflow,
+    retrying_line,
+    service_name,
+)
 from relay.executor.outages.services import Service, Services
 from relay.shared import clock
 from relay.shared.database import Database, Tx
@@ -13,6 +20,8 @@ from relay.shared.loops import each_of
 
 # An outage with no job behind it is forgotten after this long, since nothing would show its end.
 _FORGET_SECONDS = 60
+# How often the line of a service that is down is searched for workflows that have not tried it.
+_SEARCH_SECONDS = 10
 _ADVICE = "See to the service, or to the network before it. Jobs that wait for it go on by themselves."
 
 
@@ -27,7 +36,14 @@ class ServiceWatch:
         await each_of([line for line, each in self._services.by_line.items() if each.has_line], self._call)
 
     async def _call(self, line: str) -> None:
-        if room := self._services.room(line):
+        service, room = self._services.at(line), self._services.room(line)
+        if service.down and clock.monotonic() - service.searched_at >= _SEARCH_SECONDS:
+            service.searched_at = clock.monotonic()
+            untried = partial(one_of_each_workflow, line=line, but=list(service.tried))
+            if job_ids := await self._database.read(untried):
+                await self._database.write(partial(move_to_head, line=line, job_ids=job_ids))
+                room += len(job_ids)
+        if room:
             await self._database.write(partial(self._slots.call, line=line, room=room, first=True))
 
     async def review(self) -> None:

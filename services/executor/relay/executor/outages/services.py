@@ -5,6 +5,7 @@ one at once costs the database nothing. One that does not waits in the service's
 """
 
 import asyncio
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -20,6 +21,8 @@ _BRISK_SECONDS = 1
 # A service is down after so many failures in a row, or one time-out, and so long with no answer.
 _DOWN_FAILURES, _DOWN_SECONDS = 5, 10
 _TRIALS_EACH_SECOND = 5
+# A trial at a silent service keeps the next one back for this long. It may be reading a large file first.
+_LONGEST_TRIAL_SECONDS = 60
 LONG_OUTAGE_SECONDS = 30
 
 
@@ -36,6 +39,8 @@ class Service:
     heard_at: float = 0
     well_at: float = 0
     trials: int = _TRIALS_EACH_SECOND
+    # When its line was last searched for workflows that have not tried it.
+    searched_at: float = -math.inf
 
     # Since its latest answer:
     failures: int = 0
@@ -44,6 +49,8 @@ class Service:
     failing_since: float = 0
     failed_at: float = 0
     fault: str = ""
+    # The workflows that have had a turn. Any other may need an address that works, so it gets a trial.
+    tried: set[str] = field(default_factory=set)
 
     @property
     def down(self) -> bool:
@@ -53,6 +60,7 @@ class Service:
     def answered(self) -> None:
         self.heard_at = self.well_at = clock.monotonic()
         self.failures, self.silent_at = 0, None
+        self.tried.clear()
 
     def progressed(self) -> None:
         """Part of a transfer has moved, which a server that then fails it may allow as well."""
@@ -91,18 +99,23 @@ class Services:
             service = self.by_line[line] = Service()
         return service
 
-    async def take_turn(self, line: str, job_id: str, *, called: bool) -> bool:
+    async def take_turn(self, line: str, job_id: str, workflow: str, *, called: bool) -> bool:
         """False if the job must park. One that was `called` from the line may pass those who are in it."""
         service = self.at(line)
         if job_id in service.turns:
             return True
         patient = self._is_brisk(service) or not (service.has_line or service.down)
-        if (called or patient or not service.has_line) and not service.waiting and self._free(service):
+        is_next = (called or patient or not service.has_line) and not service.waiting
+        untried = service.down and workflow not in service.tried
+        if self._unused(service) if untried else is_next and self._free(service):
             self._give(service, job_id)
         elif patient:
             await self._wait_for_turn(service, job_id)
-        service.has_line |= job_id not in service.turns
-        return job_id in service.turns
+        if job_id not in service.turns:
+            service.has_line = True
+            return False
+        service.tried.add(workflow)
+        return True
 
     def end_turn(self, line: str, job_id: str) -> None:
         service = self.by_line.get(line)
@@ -144,20 +157,24 @@ class Services:
         if not service.turns and not service.failures:
             service.heard_at = now
         service.turns[job_id] = now
-        service.trials -= service.down
+        service.trials = max(service.trials - service.down, 0)
         self._taken += 1
 
     def _share(self, service: Service) -> int:
         left_by_others = self._places() - self._taken + len(service.turns)
         return max(left_by_others * _SHARE // (_SHARE + 1), 1)
 
+    def _unused(self, service: Service) -> int:
+        return max(self._share(service) - len(service.turns), 0)
+
     def _free(self, service: Service) -> int:
-        free = max(self._share(service) - len(service.turns), 0)
+        free = self._unused(service)
         if not service.down:
             return free
         # Each write that is sent into silence has an unknown outcome, so one goes at a time.
-        if (silent_at := service.silent_at) is not None:
-            free = 0 if any(taken >= silent_at for taken in service.turns.values()) else min(free, 1)
+        if service.silent_at is not None:
+            since = max(service.silent_at, clock.monotonic() - _LONGEST_TRIAL_SECONDS)
+            free = 0 if any(taken >= since for taken in service.turns.values()) else min(free, 1)
         return min(free, service.trials)
 
     @staticmethod

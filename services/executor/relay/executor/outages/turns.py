@@ -6,7 +6,7 @@ from functools import partial
 from relay.executor.interpreter.job import Job
 from relay.executor.interpreter.state import Phase, Position
 from relay.executor.jobs.claims import Owned
-from relay.executor.outages.lines import KINDS, retrying_line, service_line, stand_in
+from relay.executor.outages.lines import KINDS, SERVICE, retrying_line, service_line, stand_in
 from relay.executor.outages.services import Services
 from relay.executor.outages.shares import Shares
 from relay.shared.database import Tx
@@ -17,7 +17,7 @@ class Turns:
 
     def __init__(self, services: Services, shares: Shares, row: Owned, job: Job) -> None:
         self._services, self._shares, self._row, self._job = services, shares, row, job
-        self._stored = self._lines_waited_in()
+        self._stored = set(self._lines_waited_in())
         # It has come to the head of these, and need not queue again for its next step.
         self._called = set(self._stored)
         self._turned_away: set[str] = set()
@@ -31,7 +31,7 @@ class Turns:
     async def take_turn(self, line: str) -> bool:
         self._taken.add(line)
         called = line in self._called or line in self._stored
-        if taken := await self._services.take_turn(line, self._row.id, called=called):
+        if taken := await self._services.take_turn(line, self._row.id, self._row.workflow, called=called):
             self._called.add(line)
         return taken
 
@@ -46,23 +46,29 @@ class Turns:
 
     def changes(self) -> list[Callable[[Tx], object]]:
         """What the next commit must write."""
-        before, self._stored = self._stored, self._lines_waited_in()
+        waited_in = self._lines_waited_in()
+        before, self._stored = self._stored, set(waited_in)
         again, self._turned_away = self._turned_away & before & self._stored, set()
         joins, leaves = self._stored - before | again, before - self._stored
         if not joins and not leaves:
             return []
         self._shares.note(sent_back=again, let_through=leaves)
-        # The oldest job goes first, so one that has begun does not queue anew for each of its steps.
-        since = self._row.created_at
-        return [partial(stand_in, job_id=self._row.id, since=since, joins=sorted(joins), leaves=leaves)]
+        places = {line: waited_in[line] for line in sorted(joins)}
+        return [partial(stand_in, job_id=self._row.id, joins=places, leaves=leaves)]
 
-    def _lines_waited_in(self) -> set[str]:
-        lines: set[str] = set()
+    def _lines_waited_in(self) -> dict[str, float]:
+        """Each with the moment that gives the job its place in it."""
+        lines: dict[str, float] = {}
         for position in () if self._job.state.ended else self._job.state.root.walk():
             if not (wait := position.wait) or position.phase == Phase.FAILED:
                 continue
-            if wait.get("line", "").startswith(KINDS):
-                lines.add(wait["line"])
+            # The oldest job goes first, so one that has begun does not queue anew for each of its steps.
+            since = self._row.created_at
+            if (line := wait.get("line", "")).startswith(KINDS):
+                # But a step that is run again and again would keep younger jobs from a service for ever.
+                if position.round and line.startswith(SERVICE):
+                    since = wait["since"]
+                lines[line] = min(since, lines.get(line, since))
             elif wait["reason"] in ("retry", "backoff") and (line := self.service_of(position)):
-                lines.add(retrying_line(line))
+                lines[retrying_line(line)] = since
         return lines
