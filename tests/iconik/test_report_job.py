@@ -97,6 +97,20 @@ async def test_an_ending_outlasts_an_outage_and_a_restart_and_is_not_sent_twice(
     assert len(iconik.applied("PATCH")) == 1
 
 
+async def test_endings_that_fail_alike_are_one_entry(relay, iconik):
+    run = await Runner(relay).connect(iconik)
+    iconik.fail("PATCH", "*", Reply(503), times=None)
+    for _ in range(3):
+        outputs(await run.steps({"it": REPORT}))
+
+    async def all_counted():
+        clock.advance(0.3)
+        return [each for each in await relay.attention() if "how 3 jobs ended" in each.message]
+
+    (entry,) = await eventually(all_counted)
+    assert (len(await relay.attention()), entry.job_id, "503" in entry.message) == (1, "", True)
+
+
 async def test_a_replay_reports_nothing(run, iconik):
     job = await run.steps({"it": REPORT})
     await shown(iconik, "FINISHED")

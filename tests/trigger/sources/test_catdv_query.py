@@ -1,6 +1,8 @@
 import pytest
 
 from relay.shared import clock
+from tests.catdv.house import read
+from tests.harness import eventually, workflow
 from tests.simulators.catdv import CatdvSimulator
 from tests.simulators.server import Reply
 from tests.trigger.sources.driving import jobs_of, listen, state_when, triggered_by
@@ -44,6 +46,32 @@ async def test_a_clip_fires_each_time_it_enters_the_result_and_not_after_a_faile
         catdv.library.update_clip(9001, {"status": status})
         await polled(relay, clips)
     await jobs_of(relay, 2)
+
+
+async def test_a_catdv_that_is_down_is_one_entry_for_its_triggers_and_jobs(sqlite_relay, catdv, monkeypatch):
+    monkeypatch.setattr("relay.connectors.catdv.service._RESENDS", 0)
+    relay = sqlite_relay
+    await relay.credential("house", "catdv", **catdv.credential(seats=3))
+    catdv.fail("*", "*", Reply(503), times=None)
+    for name in ("first", "second"):
+        await relay.apply(searching(every="10s") | {"id": name})
+
+    async def listed(*kinds, ending=""):
+        clock.advance(5)
+        found = await relay.call("ListAttention")
+        entries = [each.kind for each in found.entries if each.message.endswith(ending)]
+        return found.total == len(found.entries) == len(kinds) and entries == list(kinds)
+
+    await eventually(lambda: listed("trigger", ending="1 other trigger is down with it."))
+    await relay.apply(workflow({"it": read(retry_window="1h")}, connections={"catdv": "house"}))
+    started = [await relay.start() for _ in range(6)]
+    await eventually(
+        lambda: listed("service", ending="2 triggers are down with it. 6 jobs are waiting for it.")
+    )
+    catdv.heal()
+    await eventually(listed)
+    clock.advance(600)
+    assert {(await relay.finished(job_id)).status for job_id in started} == {"succeeded"}
 
 
 async def test_existing_clips_can_be_ignored_and_a_renamed_step_remembers_them(sqlite_relay, catdv):

@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from relay.api.v1 import roles_pb2 as relay_dot_api_dot_v1_dot_roles__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1crelay/api/v1/attention.proto\x12\x0crelay.api.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18relay/api/v1/roles.proto\"\xdb\x01\n\x0e\x41ttentionEntry\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x0e\n\x06\x61\x64vice\x18\x04 \x01(\t\x12\x10\n\x08workflow\x18\x05 \x01(\t\x12\x0e\n\x06job_id\x18\x06 \x01(\t\x12\x0c\n\x04step\x18\x07 \x01(\t\x12)\n\x05since\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05needs\x18\t \x03(\t\x12\x14\n\x0cwaiting_jobs\x18\n \x01(\x05\x12\x0e\n\x06\x66older\x18\x0b \x01(\t\"\x16\n\x14ListAttentionRequest\"U\n\x15ListAttentionResponse\x12-\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1c.relay.api.v1.AttentionEntry\x12\r\n\x05total\x18\x02 \x01(\x05\"\xa4\x01\n\x15ResolveOutcomeRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x61pplied\x18\x02 \x01(\x08\x12?\n\x06values\x18\x03 \x03(\x0b\x32/.relay.api.v1.ResolveOutcomeRequest.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\")\n\x16ResolveOutcomeResponse\x12\x0f\n\x07resumed\x18\x01 \x01(\x08\"F\n\x15\x44\x65\x63ideApprovalRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08\x61pproved\x18\x02 \x01(\x08\x12\x0f\n\x07\x63omment\x18\x03 \x01(\t\"\x18\n\x16\x44\x65\x63ideApprovalResponse\"%\n\x17\x44ismissAttentionRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x1a\n\x18\x44ismissAttentionResponse2\xa1\x03\n\x10\x41ttentionService\x12^\n\rListAttention\x12\".relay.api.v1.ListAttentionRequest\x1a#.relay.api.v1.ListAttentionResponse\"\x04\xa0\xbb\x18\x02\x12\x61\n\x0eResolveOutcome\x12#.relay.api.v1.ResolveOutcomeRequest\x1a$.relay.api.v1.ResolveOutcomeResponse\"\x04\xa0\xbb\x18\x03\x12\x61\n\x0e\x44\x65\x63ideApproval\x12#.relay.api.v1.DecideApprovalRequest\x1a$.relay.api.v1.DecideApprovalResponse\"\x04\xa0\xbb\x18\x03\x12g\n\x10\x44ismissAttention\x12%.relay.api.v1.DismissAttentionRequest\x1a&.relay.api.v1.DismissAttentionResponse\"\x04\xa0\xbb\x18\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1crelay/api/v1/attention.proto\x12\x0crelay.api.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18relay/api/v1/roles.proto\"\xef\x01\n\x0e\x41ttentionEntry\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x0e\n\x06\x61\x64vice\x18\x04 \x01(\t\x12\x10\n\x08workflow\x18\x05 \x01(\t\x12\x0e\n\x06job_id\x18\x06 \x01(\t\x12\x0c\n\x04step\x18\x07 \x01(\t\x12)\n\x05since\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05needs\x18\t \x03(\t\x12\x14\n\x0cwaiting_jobs\x18\n \x01(\x05\x12\x0e\n\x06\x66older\x18\x0b \x01(\t\x12\x12\n\ncredential\x18\x0c \x01(\t\"\x16\n\x14ListAttentionRequest\"U\n\x15ListAttentionResponse\x12-\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1c.relay.api.v1.AttentionEntry\x12\r\n\x05total\x18\x02 \x01(\x05\"\xa4\x01\n\x15ResolveOutcomeRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x61pplied\x18\x02 \x01(\x08\x12?\n\x06values\x18\x03 \x03(\x0b\x32/.relay.api.v1.ResolveOutcomeRequest.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\")\n\x16ResolveOutcomeResponse\x12\x0f\n\x07resumed\x18\x01 \x01(\x08\"F\n\x15\x44\x65\x63ideApprovalRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08\x61pproved\x18\x02 \x01(\x08\x12\x0f\n\x07\x63omment\x18\x03 \x01(\t\"\x18\n\x16\x44\x65\x63ideApprovalResponse\"%\n\x17\x44ismissAttentionRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x1a\n\x18\x44ismissAttentionResponse2\xa1\x03\n\x10\x41ttentionService\x12^\n\rListAttention\x12\".relay.api.v1.ListAttentionRequest\x1a#.relay.api.v1.ListAttentionResponse\"\x04\xa0\xbb\x18\x02\x12\x61\n\x0eResolveOutcome\x12#.relay.api.v1.ResolveOutcomeRequest\x1a$.relay.api.v1.ResolveOutcomeResponse\"\x04\xa0\xbb\x18\x03\x12\x61\n\x0e\x44\x65\x63ideApproval\x12#.relay.api.v1.DecideApprovalRequest\x1a$.relay.api.v1.DecideApprovalResponse\"\x04\xa0\xbb\x18\x03\x12g\n\x10\x44ismissAttention\x12%.relay.api.v1.DismissAttentionRequest\x1a&.relay.api.v1.DismissAttentionResponse\"\x04\xa0\xbb\x18\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -44,25 +44,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ATTENTIONSERVICE'].methods_by_name['DismissAttention']._loaded_options = None
   _globals['_ATTENTIONSERVICE'].methods_by_name['DismissAttention']._serialized_options = b'\240\273\030\003'
   _globals['_ATTENTIONENTRY']._serialized_start=106
-  _globals['_ATTENTIONENTRY']._serialized_end=325
-  _globals['_LISTATTENTIONREQUEST']._serialized_start=327
-  _globals['_LISTATTENTIONREQUEST']._serialized_end=349
-  _globals['_LISTATTENTIONRESPONSE']._serialized_start=351
-  _globals['_LISTATTENTIONRESPONSE']._serialized_end=436
-  _globals['_RESOLVEOUTCOMEREQUEST']._serialized_start=439
-  _globals['_RESOLVEOUTCOMEREQUEST']._serialized_end=603
-  _globals['_RESOLVEOUTCOMEREQUEST_VALUESENTRY']._serialized_start=558
-  _globals['_RESOLVEOUTCOMEREQUEST_VALUESENTRY']._serialized_end=603
-  _globals['_RESOLVEOUTCOMERESPONSE']._serialized_start=605
-  _globals['_RESOLVEOUTCOMERESPONSE']._serialized_end=646
-  _globals['_DECIDEAPPROVALREQUEST']._serialized_start=648
-  _globals['_DECIDEAPPROVALREQUEST']._serialized_end=718
-  _globals['_DECIDEAPPROVALRESPONSE']._serialized_start=720
-  _globals['_DECIDEAPPROVALRESPONSE']._serialized_end=744
-  _globals['_DISMISSATTENTIONREQUEST']._serialized_start=746
-  _globals['_DISMISSATTENTIONREQUEST']._serialized_end=783
-  _globals['_DISMISSATTENTIONRESPONSE']._serialized_start=785
-  _globals['_DISMISSATTENTIONRESPONSE']._serialized_end=811
-  _globals['_ATTENTIONSERVICE']._serialized_start=814
-  _globals['_ATTENTIONSERVICE']._serialized_end=1231
+  _globals['_ATTENTIONENTRY']._serialized_end=345
+  _globals['_LISTATTENTIONREQUEST']._serialized_start=347
+  _globals['_LISTATTENTIONREQUEST']._serialized_end=369
+  _globals['_LISTATTENTIONRESPONSE']._serialized_start=371
+  _globals['_LISTATTENTIONRESPONSE']._serialized_end=456
+  _globals['_RESOLVEOUTCOMEREQUEST']._serialized_start=459
+  _globals['_RESOLVEOUTCOMEREQUEST']._serialized_end=623
+  _globals['_RESOLVEOUTCOMEREQUEST_VALUESENTRY']._serialized_start=578
+  _globals['_RESOLVEOUTCOMEREQUEST_VALUESENTRY']._serialized_end=623
+  _globals['_RESOLVEOUTCOMERESPONSE']._serialized_start=625
+  _globals['_RESOLVEOUTCOMERESPONSE']._serialized_end=666
+  _globals['_DECIDEAPPROVALREQUEST']._serialized_start=668
+  _globals['_DECIDEAPPROVALREQUEST']._serialized_end=738
+  _globals['_DECIDEAPPROVALRESPONSE']._serialized_start=740
+  _globals['_DECIDEAPPROVALRESPONSE']._serialized_end=764
+  _globals['_DISMISSATTENTIONREQUEST']._serialized_start=766
+  _globals['_DISMISSATTENTIONREQUEST']._serialized_end=803
+  _globals['_DISMISSATTENTIONRESPONSE']._serialized_start=805
+  _globals['_DISMISSATTENTIONRESPONSE']._serialized_end=831
+  _globals['_ATTENTIONSERVICE']._serialized_start=834
+  _globals['_ATTENTIONSERVICE']._serialized_end=1251
 # @@protoc_insertion_point(module_scope)

@@ -34,6 +34,7 @@ class AttentionEntry(_message.Message):
     NEEDS_FIELD_NUMBER: _builtins.int
     WAITING_JOBS_FIELD_NUMBER: _builtins.int
     FOLDER_FIELD_NUMBER: _builtins.int
+    CREDENTIAL_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     kind: _builtins.str
     """outcome_unknown, approval, trigger, incomplete_delivery, file_changed, job_chain, seat, storage,
@@ -50,6 +51,8 @@ class AttentionEntry(_message.Message):
     """For something that is sick: how many jobs are waiting for it. The message says so too."""
     folder: _builtins.str
     """Between services only: the folder of a watch folder that is down. Its storage's entry may stand for it."""
+    credential: _builtins.str
+    """Between services only: the id of a credential that failed. Its service's entry may stand for this one."""
     @_builtins.property
     def since(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -70,10 +73,11 @@ class AttentionEntry(_message.Message):
         needs: _abc.Iterable[_builtins.str] | None = ...,
         waiting_jobs: _builtins.int = ...,
         folder: _builtins.str = ...,
+        credential: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["since", b"since"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "folder", b"folder", "id", b"id", "job_id", b"job_id", "kind", b"kind", "message", b"message", "needs", b"needs", "since", b"since", "step", b"step", "waiting_jobs", b"waiting_jobs", "workflow", b"workflow"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "credential", b"credential", "folder", b"folder", "id", b"id", "job_id", b"job_id", "kind", b"kind", "message", b"message", "needs", b"needs", "since", b"since", "step", b"step", "waiting_jobs", b"waiting_jobs", "workflow", b"workflow"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

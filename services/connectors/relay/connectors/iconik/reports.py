@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 import structlog
-from sqlalchemy import ColumnElement, Row, bindparam, delete, func, select, update
+from sqlalchemy import ColumnElement, Row, bindparam, delete, func, literal_column, select, update
 
 from relay.api.v1.actions_pb2 import JobNote
 from relay.api.v1.attention_pb2 import AttentionEntry
@@ -42,6 +42,22 @@ _LOOK_AGAIN_SECONDS = 5
 _AT_ONCE = 16
 _FAILURES_BEFORE_ATTENTION = 3
 _OF_JOB = select(reports).where(reports.c.job_id == bindparam("job"))
+# A problem names its Iconik job. Without that, the reports that fail alike are one entry.
+_CAUSE = func.replace(reports.c.problem, reports.c.iconik_job, literal_column("'ID'"))
+_STUCK = (
+    select(
+        reports.c.credential,
+        _CAUSE.label("cause"),
+        func.count(reports.c.job_id.distinct()).label("jobs"),
+        *(
+            func.min(reports.c[name]).label(name)
+            for name in ("job_id", "workflow", "problem", "failing_since")
+        ),
+    )
+    .where(reports.c.due_at.is_not(None), reports.c.ended, reports.c.failures >= _FAILURES_BEFORE_ATTENTION)
+    .group_by(reports.c.credential, _CAUSE)
+    .limit(100)
+)
 
 
 class Reports:
@@ -81,22 +97,7 @@ class Reports:
                 task.cancel()
 
     async def concerns(self) -> list[AttentionEntry]:
-        stuck = select(reports).where(
-            reports.c.due_at.is_not(None), reports.c.ended, reports.c.failures >= _FAILURES_BEFORE_ATTENTION
-        )
-        entries = []
-        for row in await self._database.read(lambda tx: tx.execute(stuck.limit(100)).all()):
-            entry = AttentionEntry(
-                id=f"iconik_report:{row.job_id}:{row.visit}",
-                kind="iconik_report",
-                message=f"Iconik's job list has not been told how this job ended. {row.problem}",
-                advice=f"Relay keeps trying. Verify credential '{row.credential}' if this stays.",
-                workflow=row.workflow,
-                job_id=row.job_id,
-            )
-            entry.since.FromSeconds(int(row.failing_since))
-            entries.append(entry)
-        return entries
+        return list(map(_entry, await self._database.read(lambda tx: tx.execute(_STUCK).all())))
 
     async def forget(self, job_ids: Sequence[str]) -> None:
         statement = delete(reports).where(reports.c.job_id.in_(job_ids))
@@ -204,6 +205,21 @@ class Reports:
         elif row.change == sent.change:
             values |= {"change": None, "due_at": None}
         tx.execute(update(reports).where(mine).values(values | {"sender": None}))
+
+
+def _entry(stuck: Row[Any]) -> AttentionEntry:
+    entry = AttentionEntry(
+        id=f"iconik_report:{jsontext.digest(stuck.credential, stuck.cause)[:12]}",
+        kind="iconik_report",
+        message=f"Iconik's job list has not been told how {stuck.jobs:,} jobs ended. {stuck.cause}",
+        advice=f"Relay keeps trying. Verify credential '{stuck.credential}' if this stays.",
+        credential=stuck.credential,
+    )
+    if stuck.jobs == 1:
+        entry.message = f"Iconik's job list has not been told how this job ended. {stuck.problem}"
+        entry.workflow, entry.job_id = stuck.workflow, stuck.job_id
+    entry.since.FromSeconds(int(stuck.failing_since))
+    return entry
 
 
 def _this(run: Row[Any] | RemoteStep) -> ColumnElement[bool]:

@@ -52,17 +52,24 @@ def set_entries(tx: Tx, source: str, entries: Sequence[attention_pb2.AttentionEn
         entry.CopyFrom(given)
         entry.id = entry_id
         if entry_id not in present:
-            facts = {"folder": entry.folder} if entry.folder else {}
             # Triggers have news of their own.
-            raise_entry(tx, entry, source=source, facts=facts, announce=entry.kind != "trigger")
-        elif (changed := _shown(entry))["message"] != present[entry_id].message:
-            tx.execute(update(attention).where(attention.c.id == entry_id).values(changed))
+            raise_entry(tx, entry, source=source, facts=_facts(entry), announce=entry.kind != "trigger")
+            continue
+        now = _shown(entry) | {"workflow": entry.workflow, "job_id": entry.job_id}
+        now["facts"] = jsontext.dumps(_facts(entry))
+        if any(getattr(present[entry_id], name) != value for name, value in now.items()):
+            tx.execute(update(attention).where(attention.c.id == entry_id).values(now))
 
 
 def listed_sources(tx: Tx, prefix: str) -> set[str]:
     # Not a range: PostgreSQL orders this column by its locale.
     of_kind = attention.c.source.startswith(prefix, autoescape=True)
     return set(tx.scalars(select(attention.c.source).where(of_kind)))
+
+
+def _facts(entry: attention_pb2.AttentionEntry) -> dict[str, str]:
+    """What it depends on, by which another entry may stand for it."""
+    return {name: value for name in ("folder", "credential") if (value := getattr(entry, name))}
 
 
 def _shown(entry: attention_pb2.AttentionEntry) -> dict[str, str]:

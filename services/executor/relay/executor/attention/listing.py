@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 
 from relay.executor.attention.entries import OPEN
 from relay.executor.jobs.unreadable import UPGRADE
-from relay.executor.outages.lines import SERVICE, count_jobs, retrying_line
+from relay.executor.outages.lines import SERVICE, count_jobs, credential_line, lines_behind
 from relay.executor.tables import attention
 from relay.shared import jsontext
 from relay.shared.database import Row, Tx
@@ -16,6 +16,10 @@ from relay.shared.files.access import MOUNT_LINE
 from relay.shared.files.storages import STORAGE_LINE, lies_in
 
 _MOST_LISTED = 1000
+_OLDEST_FIRST = (attention.c.since, attention.c.id)
+# Those that may stand for others, or be stood for.
+_FOLDED_KINDS = ("storage", "service", "trigger", "iconik_report")
+_NOUNS = ("watch folder", "trigger", "other trigger")
 
 
 @dataclass(frozen=True)
@@ -32,39 +36,44 @@ def count_open(tx: Tx) -> int:
 def oldest_open(tx: Tx, calling: Mapping[str, Collection[str]]) -> list[Listed]:
     """`calling` are the jobs that have a turn at each service, and so stand in no line."""
     covered = _covered(tx)
-    folders = Counter(covered.values())
-    oldest = select(attention).where(OPEN).order_by(attention.c.since, attention.c.id)
+    behind = Counter(covered.values())
+    oldest = select(attention).where(OPEN).order_by(*_OLDEST_FIRST)
     rows = [row for row in tx.execute(oldest.limit(_MOST_LISTED + len(covered))) if row.id not in covered]
     listed = []
     for row in rows[:_MOST_LISTED]:
         jobs = _jobs_behind(tx, row, calling.get(row.source, ()))
-        counts = _sentence(folders[row.id], "watch folder", "down with it") + _sentence(
-            jobs, "job", "waiting for it"
-        )
-        listed.append(Listed(row, row.message + counts, jobs))
+        down = "".join(_sentence(behind[row.id, noun], noun, "down with it") for noun in _NOUNS)
+        listed.append(Listed(row, row.message + down + _sentence(jobs, "job", "waiting for it"), jobs))
     return listed
 
 
-def _covered(tx: Tx) -> dict[str, str]:
-    """For each watch folder that is down with its storage or share: its entry's id, and that one's."""
-
-    def facts_of(kind: str) -> list[tuple[str, dict[str, str]]]:
-        rows = tx.execute(select(attention.c.id, attention.c.facts).where(OPEN, attention.c.kind == kind))
-        return [(row.id, jsontext.loads(row.facts)) for row in rows]
-
-    away = {folder: id for id, facts in facts_of("storage") for folder in facts.get("folders", ())}
-    return {
-        id: its_entry
-        for id, facts in (facts_of("trigger") if away else ())
-        for folder, its_entry in away.items()
-        if "folder" in facts and lies_in(facts["folder"], folder)
-    }
+def _covered(tx: Tx) -> dict[str, tuple[str, str]]:
+    """By id, the entries that another stands for: that one's id, and the noun that counts them, if any."""
+    of_kinds = select(attention).where(OPEN, attention.c.kind.in_(_FOLDED_KINDS))
+    rows = [(row, jsontext.loads(row.facts)) for row in tx.execute(of_kinds.order_by(*_OLDEST_FIRST))]
+    away = {folder: row.id for row, facts in rows for folder in facts.get("folders", ())}
+    down = {row.source: row.id for row, _ in rows if row.kind == "service"}
+    alike: dict[tuple[str, str], str] = {}
+    covered = {}
+    for row, facts in rows:
+        if folder := facts.get("folder"):
+            if its_entry := next((id for each, id in away.items() if lies_in(folder, each)), None):
+                covered[row.id] = (its_entry, "watch folder")
+        elif credential := facts.get("credential"):
+            if its_entry := down.get(credential_line(credential)):
+                covered[row.id] = (its_entry, "trigger" if row.kind == "trigger" else "")
+            elif row.kind == "trigger":
+                # With no job to find the service down, the first trigger stands for those that fail alike.
+                cause = row.message.partition(" is down. ")[2]
+                if (first := alike.setdefault((credential, cause), row.id)) != row.id:
+                    covered[row.id] = (first, "other trigger")
+    return covered
 
 
 def _jobs_behind(tx: Tx, row: Row, calling: Collection[str]) -> int:
     """Zero unless the entry's source is the line for something that is sick."""
     if row.source.startswith(SERVICE):
-        return count_jobs(tx, [row.source, retrying_line(row.source)], calling)
+        return count_jobs(tx, lines_behind(row.source), calling)
     if row.source.startswith((STORAGE_LINE, MOUNT_LINE, UPGRADE)):
         return count_jobs(tx, {row.source, *jsontext.loads(row.facts).get("lines", ())})
     return 0

@@ -34,6 +34,7 @@ class Announcer:
                     workflow=armed.workflow,
                     step=armed.slug,
                     folder=printable(armed.folder),
+                    credential=armed.credential,
                 )
                 await self._list(_problem_source(armed.name), entry)
                 if self._listed.get(armed.name) == "":

@@ -66,6 +66,8 @@ class Armed:
         self.settings: dict[str, Any] = jsontext.loads(trigger.settings_json) or {}
         # The folder that it watches, if any. While that is down with its storage, one entry stands for both.
         self.folder = ""
+        # The same for the credential of the service that it polls.
+        self.credential = ""
         # None until its first report.
         self.status: Status | None = None
         self.since = clock.now()

@@ -32,7 +32,7 @@ class ClipSearch:
         self._armed = armed
         self._database = core.host.database
         self._stub = catdv_pb2_grpc.CatdvServiceStub(core.host.channel("connectors"))
-        self._credential = armed.trigger.connections.get("catdv", "")
+        self._credential = armed.credential = armed.trigger.connections.get("catdv", "")
         self._search = [
             self._credential,
             self._settings.model_dump(mode="json", exclude={"every", "existing"}),
