@@ -25,7 +25,11 @@ ELSEWHERE = {
     ],
     "Sign-ins that wait at one gateway": [("gateway/test_sign_in_floods.py", "sign_ins_beyond_those")],
     "Step runs in one job, outside loops": [("core/test_job_control.py", "a_cycle_stops_at_the_limit")],
+    "A step's settings, worked out": [("core/test_job_values.py", "settings_that_repeat_a_large_value")],
     "The values that a job holds at a time": [("core/test_job_values.py", "a_job_just_under_the_limit")],
+    "Requests in a webhook's feed": [("hooks/test_webhooks.py", "the_feed_keeps_the_latest_100")],
+    "News in one job of `trigger.event`": [("trigger/sources/test_alerts.py", "a_burst_of_failures")],
+    "Host names being looked up": [("connectors/test_sick_neighbours.py", "look_ups_under_way_have_a_limit")],
     "Calls on a mount that has not answered": [
         ("files/test_access.py", "of_many_calls_on_a_frozen_share"),
         ("files/test_access.py", "calls_that_stay_stuck"),

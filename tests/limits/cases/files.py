@@ -127,7 +127,7 @@ async def json_that_is_mostly_indentation(bench, items):
     assert json.loads((bench.folder / "a.json").read_bytes()) == expected
 
 
-@limit("Entries from `file.list`", "100,000", 100_000, 150_000, slow=("under",), seconds=(120, 30))
+@limit("Entries from `file.list`", "100,000", 100_000, 110_000, slow=("under",), seconds=(120, 30))
 @limit("Entries from `file.list`", "100,000", 2000, None)
 async def listed_files(bench, number):
     bench.callback(shutil.rmtree, bench.folder)

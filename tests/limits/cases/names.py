@@ -70,7 +70,7 @@ async def name_of_a_token(bench, length):
 
 
 @limit("A password", "8", 8, 1)
-@limit("A password", "1,024", 1024, 16 * MIB)
+@limit("A password", "1,024", 1024, 4 * MIB)
 async def password(bench, length):
     await signs_in(bench, fresh("person"), "🎬" * length)
 

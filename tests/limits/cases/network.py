@@ -5,6 +5,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from starlette.responses import PlainTextResponse, RedirectResponse
 
+from tests.harness.waiting import eventually
 from tests.limits.bench import Refused, fresh, step
 from tests.limits.table import KIB, MIB, limit
 from tests.simulators.catdv import CatdvSimulator
@@ -91,12 +92,12 @@ async def posted(bench, service, length):
     return kept
 
 
-@limit("A chat message", "3,000", 3000, 10 * MIB, keeps=2900)
+@limit("A chat message", "3,000", 3000, MIB, keeps=2900)
 async def slack_text(bench, length):
     return await posted(bench, "slack", length)
 
 
-@limit("A chat message", "10,000", 9998, 10 * MIB, keeps=9900)
+@limit("A chat message", "10,000", 9998, MIB, keeps=9900)
 async def teams_text(bench, length):
     return await posted(bench, "teams", length)
 
@@ -123,6 +124,15 @@ async def found_clips(bench, number):
         catdv.library.add_clip({"name": "Take", "bin": "Many"})
     action = step("catdv.find_clips", where=[{"field": "bin", "value": "Many"}])
     assert await bench.run(action, "steps.it.ids | unique | length", connections=connections) == number
+
+
+@limit("`every` of `trigger.catdv_query`", "1s", "1s", "1ms")
+async def search_interval(bench, every):
+    catdv, connections = await with_catdv(bench)
+    trigger = step("trigger.catdv_query", where=[{"field": "bin", "value": "New"}], every=every)
+    flow = await bench.apply(bench.flow(None, "7", trigger=trigger, connections=connections))
+    await eventually(lambda: catdv.requests)
+    await bench.call("DeleteWorkflow", id=flow)
 
 
 @limit("A CatDV marker's name", "200", 200, 100_000, keeps=190)

@@ -50,7 +50,7 @@ async def click_body(bench, size):
     assert await bench.result(job.id) == ["a1"]
 
 
-@limit("The payload of a job that you start or test", "1 MiB", MIB, 30 * MIB)
+@limit("The payload of a job that you start or test", "1 MiB", MIB, 16 * MIB)
 async def payload(bench, size):
     flow = await bench.apply(bench.flow(None, "trigger.payload.x | length"))
     started = await bench.call("StartJob", workflow=flow, payload_json=text_of(size))

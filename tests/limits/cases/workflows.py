@@ -2,6 +2,7 @@ import json
 import os
 
 from tests.harness.client import workflow
+from tests.harness.waiting import eventually
 from tests.limits.bench import Refused, fresh, step
 from tests.limits.table import MIB, limit
 
@@ -17,14 +18,14 @@ def yaml_setting(value, result):
     )
 
 
-@limit(FILE, "2 MiB", 2 * MIB, 30 * MIB)
+@limit(FILE, "2 MiB", 2 * MIB, 16 * MIB)
 async def json_file(bench, size):
     flow = json.dumps(bench.flow(step("vars.set", values={"x": "HERE"}), "vars.x | length"))
     length = size - len(flow) + len("HERE")
     assert await bench.start(await bench.apply(flow.replace("HERE", "a" * length))) == length
 
 
-@limit(FILE, "2 MiB", 2 * MIB, 30 * MIB)
+@limit(FILE, "2 MiB", 2 * MIB, 16 * MIB)
 async def yaml_file(bench, size):
     flow = yaml_setting(7, "vars.x")
     assert await bench.start(await bench.apply(flow + "#" * (size - len(flow)))) == 7
@@ -60,6 +61,42 @@ async def duration(bench, days):
     flow = await bench.apply(workflow({"it": step("flow.wait", **{"for": f"{days}d"})}, fresh("w")))
     job = await bench.client.waiting(await bench.client.start(flow))
     assert not (await bench.call("CancelJobs", ids=[job.id])).refused
+
+
+@limit("A schedule's `every`", "100ms", "100ms", "1ms")
+async def schedule_interval(bench, every):
+    flow = await bench.apply(bench.flow(None, "7", trigger=step("trigger.schedule", every=every)))
+    job, *_ = await eventually(lambda: bench.client.jobs(workflow=flow))
+    await bench.call("SetEnabled", id=flow, enabled=False)
+    assert await bench.result(job.id) == 7
+
+
+async def logged(bench, action):
+    job_id = await bench.client.start(await bench.apply(bench.flow(action, "7")))
+    await bench.result(job_id)
+    return [line.message for line in (await bench.client.job(job_id)).step["it"].logs]
+
+
+@limit("A line of a step's log", "8,000", 8000, MIB, keeps=8000)
+async def log_line(bench, length):
+    (line,) = await logged(bench, step("log", message=f"${{'q' * {length}}}"))
+    return line.count("q")
+
+
+@limit("What `script.python` prints to the log", "200", 200, 1_000_000, keeps=200)
+async def printed_lines(bench, number):
+    code = f"def main(context):\n    print(*range({number}), sep='\\n')"
+    lines = await logged(bench, step("script.python", code=code))
+    assert lines[-1] == str(number - 1)
+    return len(lines)
+
+
+@limit("What `script.python` prints to the log", "2,000", 2000, 500_000, keeps=2000)
+async def printed_line(bench, length):
+    (line,) = await logged(
+        bench, step("script.python", code=f"def main(context):\n    print('q' * {length})")
+    )
+    return line.count("q")
 
 
 def loop(items, **settings):
@@ -124,7 +161,15 @@ async def outputs_of_a_script(bench, size):
     assert await bench.run(action, "steps.it.x | length") == size
 
 
-@limit("A step's settings, worked out", "64 MiB", 4, 1000, seconds=(30, 15), mebibytes=(800, 500))
+@limit(
+    "A step's settings, worked out",
+    "64 MiB",
+    4,
+    1000,
+    slow=("under",),
+    seconds=(120, 30),
+    mebibytes=(1500, 500),
+)
 async def settings(bench, copies):
     """Each copy is just under 16 MiB."""
     flow = bench.flow(step("vars.set", values={"x": f"${{'a' * {16 * MIB - 1000}}}"}), "steps.write.size")

@@ -53,13 +53,14 @@ async def test_a_daily_deadline_is_not_met_by_what_came_late_the_day_before(sqli
     assert [job.trigger["due_at"][8:16] for job in await jobs_of(relay, 2)] == ["03T09:00", "04T09:00"]
 
 
-async def test_a_burst_of_failures_is_one_job_even_across_a_restart(relay):
+async def test_a_burst_of_failures_is_one_job_even_across_a_restart(relay, monkeypatch):
+    monkeypatch.setattr("relay.trigger.polling.news._MOST_LISTED", 11)
     await relay.apply(triggered_by("event", {"events": ["job_failed"], "group_for": "1h"}))
     await relay.apply(workflow(FAIL, id="feed"))
     failed = [(await relay.finished(await relay.start("feed"))).id for _ in range(12)]
     await relay.restart()
     values = (await relay.job((await jobs_of(relay, 1, moving=600))[0].id)).trigger
-    assert (values["count"], [each["job_id"] for each in values["events"]]) == (12, failed)
+    assert (values["count"], [each["job_id"] for each in values["events"]]) == (12, failed[:11])
     assert re.match(f"Job {failed[0]} of 'feed' failed: .*on purpose", values["message"])
     assert values["message"].endswith("And 2 more.")
 

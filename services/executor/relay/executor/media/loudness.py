@@ -94,7 +94,8 @@ def _programme(media: Media, tracks: list[int]) -> str:
         raise StepFailed(
             ErrorKind.INVALID_REQUEST,
             f"{count} channels of {media.path} cannot be one programme, which has at most {MOST_SPEAKERS}. "
-            "Name its tracks in tracks, or first give it a track of its own with media.transcode and audio_map.",
+            "Name its tracks in tracks, or first give it a track of its own with media.transcode and "
+            "audio_map.",
         )
     if len(streams) == 1:
         return f"[0:{streams[0]['index']}]"
