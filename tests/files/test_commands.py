@@ -1,11 +1,14 @@
 import base64
 import os
+import socket
 
 import psutil
 import pytest
 
+from relay.executor.commands.launcher import launcher
 from relay.shared import clock
-from tests.files.bench import MIB, action, begin, fails, names, put, succeeds
+from tests.files import footage
+from tests.files.bench import MIB, action, begin, fails, names, needs, put, succeeds
 from tests.harness import NodeProcess, eventually
 
 AWKWARD = [
@@ -199,3 +202,33 @@ async def test_a_rehearsal_executes_nothing(node, tmp_path):
     }
     job = await node.rehearse({"format": 1, "id": "draft", "steps": steps})
     assert [step.status for step in job.steps[1:]] == ["rehearsed"] * 2 and names(tmp_path) == []
+
+
+async def test_a_program_does_not_outlive_a_guardian_that_is_killed(node, tmp_path):
+    job_id = await begin(node, action("shell.run", script=TWO_CHILDREN, cwd=tmp_path))
+    processes = await started_processes(tmp_path)
+    processes[-1].parent().kill()
+    assert (await node.finished(job_id)).reason == "command_failed"
+    await all_ended(processes)
+
+
+async def test_a_command_runs_though_the_launcher_is_killed_just_as_it_is_asked(node, monkeypatch):
+    await succeeds(node, "shell.run", command=["true"])
+    real, doomed = socket.send_fds, [launcher._process]
+
+    def after_a_kill(*arguments):
+        if doomed:
+            doomed.pop().kill()
+        return real(*arguments)
+
+    monkeypatch.setattr(socket, "send_fds", after_a_kill)
+    assert (await succeeds(node, "shell.run", command=["echo", "once"]))["stdout"] == "once\n"
+
+
+@needs("ffmpeg", "ffprobe")
+async def test_ffmpeg_runs_once_the_folder_that_relay_was_started_in_has_gone(node, tmp_path, monkeypatch):
+    source = footage.movie(tmp_path / "a.mov", footage.stereo())
+    (tmp_path / "gone").mkdir()
+    monkeypatch.chdir(tmp_path / "gone")
+    (tmp_path / "gone").rmdir()
+    await succeeds(node, "media.transcode", source=source, to=tmp_path / "b.mov", args=["-c:v", "mpeg4"])

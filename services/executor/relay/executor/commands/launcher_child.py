@@ -25,14 +25,17 @@ def serve(executor: socket.socket) -> None:
         message, descriptors, _, _ = socket.recv_fds(executor, 1, 1)
         if not message:
             return
-        for descriptor in descriptors:
-            with socket.socket(fileno=descriptor) as line, suppress(OSError):
-                if os.fork() == 0:
+        try:
+            with socket.socket(fileno=descriptors[0]) as line:
+                if (guardian := os.fork()) == 0:
                     try:
                         os.dup2(sys.stdout.fileno(), executor.fileno())
                         guard(line)
                     finally:
                         os._exit(1)
+            executor.sendall(b"guardian %d\n" % guardian)
+        except OSError as error:
+            executor.sendall(b"error %d\n" % (error.errno or 0))
 
 
 def guard(line: socket.socket) -> NoReturn:

@@ -56,9 +56,11 @@ def run_program(
                     descriptors.append(theirs)
                 descriptors += [answer.fileno()] if answer else []
                 variables = clean_environment() | dict(env or {})
-                program = launcher.launch(arguments, variables, cwd or os.getcwd(), descriptors)
+                program = launcher.launch(arguments, variables, cwd, descriptors)
         except ValueError:
             raise NotStarted("an argument or variable holds a NUL or is not valid text", 126) from None
+        except OSError as error:
+            raise NotStarted(str(error.strerror), 126) from None
         stack.callback(_end, program)
         return _follow(work, program, sinks)
 
