@@ -3,6 +3,7 @@
 import asyncio
 import os
 import threading
+import time
 from functools import partial
 
 import pytest
@@ -104,6 +105,38 @@ async def test_calls_that_stay_stuck_on_a_mount_that_answers_probes_are_bounded_
     finally:
         recalled.set()
     await eventually(lambda: not hung_mounts())
+
+
+async def test_calls_that_stay_stuck_on_a_share_do_not_count_against_a_disk_that_they_also_use(
+    sshfs, other_disk, monkeypatch
+):
+    monkeypatch.setattr(access, "MOST_ABANDONED", 1)
+    recalled, begun = threading.Event(), threading.Event()
+    call = asyncio.create_task(touch([sshfs.path, other_disk], lambda: begun.set() or recalled.wait(60)))
+    try:
+        await eventually(begun.is_set)
+        call.cancel()
+        assert await eventually(hung_mounts) == {str(sshfs.path)}
+    finally:
+        recalled.set()
+
+
+async def test_a_share_that_is_always_slow_to_answer_does_not_count_as_hanging_for_ever(sshfs, monkeypatch):
+    real = os.lstat
+
+    def slow(path, **options):
+        if f"{sshfs.path}/.relay-" in str(path):
+            time.sleep(1.5 * access.HANG_SECONDS)
+        return real(path, **options)
+
+    monkeypatch.setattr(os, "lstat", slow)
+    await eventually(lambda: answers(str(sshfs.path)))
+
+
+async def test_a_relative_name_does_no_harm_once_the_current_folder_has_gone(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tmp_path.rmdir()
+    assert not await look("libx264")
 
 
 async def test_tidying_up_is_put_off_until_the_share_answers(sshfs):

@@ -14,7 +14,9 @@ from relay.connectors.http import encoding
 from relay.connectors.transfer import reading, receiving
 from relay.executor.files import destination, last_look
 from relay.executor.media import ffmpeg
+from relay.shared import clock
 from relay.shared.files import access
+from tests.core.steps import log, wait
 from tests.files import footage
 from tests.files.bench import MIB, Gate, action, begin, contents, names, needs, put, succeeds
 from tests.harness import NodeProcess, eventually, workflow
@@ -272,6 +274,49 @@ async def test_a_command_does_not_begin_on_a_frozen_share_and_one_that_has_begun
     assert log.read_text() == "begun\n"
     await thaw_and_succeed(sqlite_relay, late, sshfs)
     assert log.read_text() == "begun\nlate\n"
+
+
+async def test_a_command_that_is_stuck_on_a_share_says_so_and_lets_another_job_have_its_place(
+    sqlite_relay, sshfs, tmp_path
+):
+    await sqlite_relay.settings(job_cap=1)
+    script = 'cd /; touch "$LOG"; while [ ! -e "$LOG.go" ]; do sleep 0.05; done; echo whole > "$TO"'
+    env = {"LOG": tmp_path / "log", "TO": sshfs.path / "a.txt"}
+    job_id = await begin(sqlite_relay, action("shell.run", script=script, env=env), id="stuck")
+    await eventually((tmp_path / "log").exists)
+    sshfs.server.freeze()
+    put(tmp_path / "log.go")
+    await succeeds(sqlite_relay, "shell.run", command=["true"])
+    job = await thaw_and_succeed(sqlite_relay, job_id, sshfs)
+    assert contents(sshfs.served) == {"a.txt": b"whole\n"}
+    assert [f"{sshfs.path} does not answer" in line.message for line in job.step["it"].logs] == [True]
+
+
+async def test_a_command_on_the_error_path_runs_while_the_carried_files_share_hangs(sqlite_relay, sshfs):
+    steps = {
+        "wait": wait("1h", next="sum"),
+        "sum": action("file.checksum") | {"timeout": "1s", "next": {"success": "done"}},
+        "done": log(),
+        "tell": action("shell.run", command=["echo", "${error.kind}"]),
+    }
+    await sqlite_relay.apply(workflow(steps, on_error="tell"))
+    job_id = await sqlite_relay.start(file=put(sshfs.path / "a.mov"))
+    await sqlite_relay.waiting(job_id)
+    await known_to_hang(sshfs)
+    clock.advance(3600)
+    assert (await sqlite_relay.finished(job_id)).step["tell"].outputs["stdout"] == "timeout\n"
+
+
+async def test_a_source_gets_its_name_back_while_its_copys_share_still_hangs(
+    sqlite_relay, sshfs, tmp_path, monkeypatch
+):
+    gate, card = Gate(monkeypatch, last_look, "look"), tmp_path / "card"
+    job_id = await begin(sqlite_relay, action("file.move", source=put(card / "a.mov"), to=f"{sshfs.path}/"))
+    await freeze_at(gate, sshfs)
+    await parked(sqlite_relay, job_id, sshfs)
+    await eventually(lambda: clock.advance(1) or names(card) == ["a.mov"])
+    await thaw_and_succeed(sqlite_relay, job_id, sshfs)
+    assert names(card) == [] and names(sshfs.served) == ["a.mov"]
 
 
 async def test_a_listing_that_walks_into_a_frozen_share_waits_for_it(sqlite_relay, sshfs):

@@ -10,6 +10,7 @@ from relay.executor.running.source_check import check_source
 from relay.executor.storages.state import State
 from relay.shared import clock
 from relay.shared.errors import StepWaits
+from relay.shared.files import access
 from relay.shared.node_settings import NodeSettings
 from tests.core.steps import for_each, log, until_exists
 from tests.files.bench import action, put
@@ -162,11 +163,11 @@ async def test_a_source_is_not_called_gone_while_the_server_of_its_share_is_down
     with pytest.raises(StepWaits) as wait:
         await check_source(NodeSettings(), files)
     assert wait.value.line == f"mount:{sshfs.path}"
-    assert "cannot be read" in await shares.share_problem(str(sshfs.path))
+    assert "cannot be read" in await shares.share_problem(str(sshfs.path), NodeSettings())
     sshfs.server.start()
 
     async def well():
-        return not await shares.share_problem(str(sshfs.path))
+        return not await shares.share_problem(str(sshfs.path), NodeSettings())
 
     await eventually(well)
     assert (await check_source(NodeSettings(), files)).kind == "source_unavailable"
@@ -207,3 +208,51 @@ async def test_a_timeout_ends_the_wait_for_a_hung_source_and_the_error_is_told(s
         await relay.call("ResumeJobs", ids=[arrival.id])
         await relay.until(arrival.id, lambda job: job.status == "succeeded")
         assert (tmp_path / "out/a.mov").exists()
+
+
+@pytest.mark.parametrize("declared", [False, True])
+async def test_waiters_stay_while_a_hung_share_is_unmounted_to_be_mounted_again(
+    sqlite_relay, sshfs, tmp_path, monkeypatch, declared
+):
+    relay, source = sqlite_relay, put(tmp_path / "a.mov")
+    monkeypatch.setattr(access, "HANG_SECONDS", 1)
+    await relay.settings(storages=[{"name": "nas", "path": str(sshfs.path)}] * declared)
+    await relay.run({"first": note(sshfs.path)})
+    await relay.apply(workflow({"move": action("file.move", source=source, to=f"{sshfs.path}/")}))
+    sshfs.server.freeze()
+    job_id = await relay.start()
+    await parked(relay, 1, "storage")
+    sshfs.unmount()
+    sshfs.server.thaw()
+
+    async def told():
+        assert source.exists(), "it has moved to the disk beneath the mount"
+        entries = await relay.attention()
+        return len(entries) == 1 and "nothing is mounted" in entries[0].message and entries[0].waiting_jobs
+
+    await in_time(told)
+    sshfs.mount()
+    assert (await relay.finished(job_id)).status == "succeeded"
+    assert (sshfs.served / "a.mov").exists() and (await claims(relay))[job_id] == 2
+    await in_time(lambda: no_entries(relay))
+
+
+@pytest.mark.parametrize("way_out", ["cancel", "forget the mount"])
+async def test_a_hung_share_that_is_unmounted_for_good_holds_nobody_for_ever(
+    sqlite_relay, sshfs, monkeypatch, way_out
+):
+    relay = sqlite_relay
+    monkeypatch.setattr(access, "HANG_SECONDS", 1)
+    await relay.settings(storages=[{"name": "nas", "path": str(sshfs.path)}] * (way_out != "cancel"))
+    await relay.run({"write": note(sshfs.path)})
+    sshfs.server.freeze()
+    job_id = await relay.start()
+    await parked(relay, 1, "storage")
+    sshfs.unmount()
+    if way_out == "cancel":
+        await in_time(relay.attention)
+        await relay.call("CancelJobs", ids=[job_id])
+    else:
+        await relay.call("ForgetMount", storage="nas")
+    assert (await relay.finished(job_id)).status == ("cancelled" if way_out == "cancel" else "succeeded")
+    await in_time(lambda: no_entries(relay))

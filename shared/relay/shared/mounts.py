@@ -16,7 +16,7 @@ Kind = Literal["local", "network", "unknown"]
 
 # By the names that Linux and macOS give them.
 _CASE_SENSITIVE = {"ext2", "ext3", "ext4", "xfs", "btrfs", "bcachefs", "f2fs", "jfs", "nilfs2", "reiserfs"}
-_CASE_SENSITIVE |= {"tmpfs", "ramfs", "rootfs", "overlay", "aufs", "ecryptfs"}
+_CASE_SENSITIVE |= {"tmpfs", "devtmpfs", "ramfs", "rootfs", "overlay", "aufs", "ecryptfs"}
 _NATIVE = _CASE_SENSITIVE | {"zfs", "apfs", "hfs", "hfsplus"}
 _FAT = {"vfat", "exfat", "msdos"}
 # `fuseblk` is a FUSE driver on a disk of this machine, such as exfat-fuse or ntfs-3g.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from relay.api.v1 import actions_pb2_grpc
 from relay.executor.files.asides import Asides
 from relay.executor.files.scratch import ScratchFolders
+from relay.executor.outages.commands import CommandsOnShares
 from relay.shared.config import Config
 from relay.shared.credential_cache import CredentialCache
 from relay.shared.database import Database
@@ -21,6 +22,7 @@ class LocalStep(StepRun):
     connectors: actions_pb2_grpc.ActionServiceStub
     asides: Asides
     scratch_folders: ScratchFolders
+    commands_on_shares: CommandsOnShares
     credentials: CredentialCache
     # The job's values, as expressions see them: trigger, item, steps, vars and the rest.
     scope: Callable[[], dict[str, object]]

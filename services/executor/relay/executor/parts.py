@@ -19,6 +19,7 @@ from relay.executor.jobs.unreadable import UnreadableJobs
 from relay.executor.jobs.waking import Waker
 from relay.executor.node.scratch_keeper import ScratchKeeper
 from relay.executor.node.settings_store import Configuration
+from relay.executor.outages.commands import CommandsOnShares
 from relay.executor.outages.services import Services
 from relay.executor.outages.shares import Shares
 from relay.executor.records.changer import Changer
@@ -56,6 +57,7 @@ class Parts:
         self.slots = Slots(self.waker, self.encodes)
         self.services = Services(lambda: self.configuration.settings.job_cap)
         self.shares = Shares(host.database, self.slots, self.configuration)
+        self.commands_on_shares = CommandsOnShares(self.dispatcher)
         self.collections = Changer(host.database, host.keys, self.waker)
         self.control = Control(self.waker, self.history)
         self.outbox = Outbox(host.database, self.presence, self.slots, self.connectors)

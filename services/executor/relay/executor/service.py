@@ -110,6 +110,7 @@ class Executor(Service):
         loops.every(1, "service outages", services.review)
         loops.every(1, "service lines", services.call_jobs, sooner=parts.services.freed)
         loops.every(1, "storage lines", parts.shares.call_jobs, sooner=parts.shares.moving)
+        loops.every(1, "commands on shares", parts.commands_on_shares.review)
         loops.every(5, "storages", ShareWatch(parts.database, parts.slots, parts.configuration).review)
 
     def _start_housekeeping(self) -> None:

@@ -22,8 +22,10 @@ from relay.shared.threads import awaitable, run_in_daemon
 T = TypeVar("T")
 AnyPath = str | os.PathLike[str]
 MOUNT_LINE = "mount:"
-# A mount hangs once a probe has been out for this long.
+# A mount hangs once a look-up of its probe has been out for this long.
 HANG_SECONDS = 5.0
+# One that has just answered, but slowly, gets twice the time that it took, up to this.
+_SLOWEST_SECONDS = 60
 # So many calls may be under way on a mount that has not answered a probe since they began.
 MOST_UNPROVEN = 8
 # A mount also hangs while so many calls that nobody waits for are stuck on it, though it answers probes.
@@ -58,10 +60,13 @@ class _Share:
         self.unproven: set[Call[Any]] = set()
         self.probe: concurrent.futures.Future[None] | None = None
         self.asked_at = self.answered_at = 0.0
+        # The seconds that the last probe's slowest look-up took.
+        self._slowest = 0.0
 
     @property
     def is_silent(self) -> bool:
-        return self.probe is not None and time.monotonic() - self.asked_at > HANG_SECONDS
+        allowed = max(HANG_SECONDS, min(2 * self._slowest, _SLOWEST_SECONDS))
+        return self.probe is not None and time.monotonic() - self.asked_at > allowed
 
     @property
     def hangs(self) -> bool:
@@ -69,28 +74,35 @@ class _Share:
             return True
         if len(self.calls) < MOST_ABANDONED:
             return False
-        return sum(call.is_stuck_unexplained for call in self.calls) >= MOST_ABANDONED
+        return sum(call.may_be_stuck_on(self) for call in self.calls) >= MOST_ABANDONED
 
     def ask(self) -> concurrent.futures.Future[None]:
         """Returns the probe that is out, and sends one if there is none."""
         if self.probe is None:
             folders = [self.mount.point, *list(dict.fromkeys(self.calls.values()))[:MOST_UNPROVEN]]
             self.asked_at = time.monotonic()
+            if self.asked_at - self.answered_at > _SLOWEST_SECONDS:
+                self._slowest = 0
             self.probe = run_in_daemon(lambda: self._look_up(folders), "probe")
         return self.probe
 
     def _look_up(self, folders: list[str]) -> None:
+        slowest = 0.0
         # No cache holds a new name. The calls' own folders too, as one mount may show several servers.
         for folder in dict.fromkeys(folders):
             with suppress(OSError):
                 os.lstat(os.path.join(folder, f".relay-{secrets.token_hex(8)}"))
+            with _lock:
+                slowest = max(slowest, time.monotonic() - self.asked_at)
+                self.asked_at = time.monotonic()
         with _lock:
-            self.probe, self.answered_at = None, time.monotonic()
+            self.probe, self.answered_at, self._slowest = None, time.monotonic(), slowest
             self.unproven.clear()
 
 
 _lock = threading.RLock()
 _shares: dict[Mount, _Share] = {}
+_points_used: set[str] = set()
 _this_thread = threading.local()
 _put_off: set[asyncio.Task[None]] = set()
 
@@ -115,11 +127,11 @@ class Call(Generic[T]):
         # Done when the thread has ended. None if none was started.
         self.outcome: concurrent.futures.Future[T] | None = None
 
-    @property
-    def is_stuck_unexplained(self) -> bool:
-        """It has long been abandoned, and yet all its mounts answer probes."""
+    def may_be_stuck_on(self, share: _Share) -> bool:
+        """It has long been abandoned, and yet all its mounts answer probes. A local disk is blamed last."""
         overdue = self._abandoned_at and time.monotonic() - self._abandoned_at > HANG_SECONDS
-        return bool(overdue) and not any(share.is_silent for share in self.shares)
+        suspects = {each for each in self.shares if each.mount.kind != "local"} or self.shares
+        return bool(overdue) and share in suspects and not any(each.is_silent for each in self.shares)
 
     async def result(self) -> T:
         """Raises ShareHangs if a mount hangs, whether the function has begun or not."""
@@ -309,6 +321,11 @@ def hung_mounts() -> set[str]:
     return {mount.point for mount in hung if table.holding(mount.point) == mount}
 
 
+def was_mounted(point: str) -> bool:
+    """Whether this process has ever used a mount there. Another machine may have its mounts elsewhere."""
+    return point in _points_used
+
+
 async def answers(point: str) -> bool:
     """Probes the mount. One that is known to hang gives False at once, and one that has gone gives True."""
     while (mount := MountTable.read().holding(point)).point == point != "/":
@@ -332,6 +349,7 @@ def _share_of(mount: Mount) -> _Share:
             if idle not in MountTable.read().mounts:
                 del _shares[idle]
         _shares[mount] = _Share(mount)
+        _points_used.add(mount.point)
     return _shares[mount]
 
 
@@ -352,6 +370,7 @@ def _start(path: str) -> str:
 def _is_path(text: str) -> bool:
     """The function itself says what is wrong with one that is not."""
     try:
-        return bool(text) and b"\0" not in os.fsencode(text)
-    except UnicodeEncodeError:
+        return bool(text) and b"\0" not in os.fsencode(os.path.join(_start(text), text))
+    # A relative one leads nowhere once the process's own folder has been removed.
+    except (UnicodeEncodeError, FileNotFoundError):
         return False

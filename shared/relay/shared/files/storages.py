@@ -39,7 +39,8 @@ def is_listed_mount(folder: str) -> bool:
     return mount.point == folder and mount.type != AUTOMOUNTER
 
 
-def _is_mounted(folder: str) -> bool:
+def is_mounted(folder: str) -> bool:
+    """Unlike `is_listed_mount`, it follows links and sets an automounter to work, so it may block."""
     real = resolved(folder)
     mount = MountTable.read().holding(real)
     # `ismount` misses a bind mount within one disk, and the table misses a Btrfs subvolume.
@@ -65,7 +66,7 @@ def server_error(folder: str) -> str:
 
 def absence(storage: Storage) -> str:
     """Why the storage cannot be trusted to be mounted, or blank if it can. It may block."""
-    if storage.mount_point and not _is_mounted(storage.mount_point):
+    if storage.mount_point and not is_mounted(storage.mount_point):
         command = f"relay storages forget-mount {shlex.quote(storage.name)}"
         return f"nothing is mounted at {storage.mount_point} (if the folder is now local, run `{command}`)"
     if (storage.marker or storage.mount_point) and (error := server_error(storage.path)):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from relay.executor.commands.capture import Capture, last_line
-from relay.executor.commands.own_files import noting_own_files
+from relay.executor.commands.own_files import named_paths, noting_own_files
 from relay.executor.commands.process import NotStarted, run_program
 from relay.executor.local_step import LocalStep, runs
 from relay.shared import heavy, jsontext
@@ -17,9 +17,10 @@ from relay.shared.durations import describe_duration
 from relay.shared.errors import ErrorKind, Invalid, StepFailed, Unavailable
 from relay.shared.files.access import reach
 from relay.shared.files.paths import absolute
-from relay.shared.files.storages import server_error
+from relay.shared.files.storages import nearest_folder, server_error
 from relay.shared.files.work import Work, in_thread
 from relay.shared.hiding import hider
+from relay.shared.mounts import mount_of
 from relay.shared.steps.result import Done
 from relay.shared.steps.types.commands import SCRIPT_PYTHON, SHELL_RUN, ChildProcess, RunCommand, RunPython
 
@@ -50,7 +51,7 @@ async def run_command(settings: RunCommand, step: LocalStep) -> Done:
         return {"exit_code": 0, "stdout": stdout, "stderr": child.stderr.text(), "json": parsed}
 
     # What it printed is lost if a person had to say that it ran.
-    return Done(await child.perform(run, (settings.command or [])[1:], if_confirmed={"exit_code": 0}))
+    return Done(await child.perform(run, settings.command or [], if_confirmed={"exit_code": 0}))
 
 
 @runs(SCRIPT_PYTHON)
@@ -104,12 +105,16 @@ class _Child:
     ) -> dict[str, Any]:
         step = self._step
         await self._add_secrets()
-        await in_thread(step, self._prepare_folder)
+        named = named_paths([*arguments, *self._settings.env.values()], self._cwd)
+        # On the error path it may be there to tell of the carried file's share.
+        item = None if "error" in step.scope() else step.context.item
+        shares = await in_thread(step, lambda _: self._prepare([*named, *([item["path"]] if item else [])]))
 
         async def transmit() -> dict[str, Any]:
             try:
                 # It names no paths, so that no hang makes the step give up a command that has begun.
-                return await in_thread(step, run)
+                with step.commands_on_shares.running(step, shares):
+                    return await in_thread(step, run)
             except asyncio.CancelledError:
                 # Relay ended it on purpose, so there is no unknown outcome for a person to settle.
                 if step.stopping and not self._settings.repeatable:
@@ -117,7 +122,7 @@ class _Child:
                 raise
 
         try:
-            async with noting_own_files(step, [*arguments, *self._settings.env.values()], self._cwd):
+            async with noting_own_files(step, named):
                 if self._settings.repeatable:
                     await step.confirm_owner()
                     return await transmit()
@@ -179,16 +184,22 @@ class _Child:
         message = f"{self._what} did not finish within {describe_duration(self._step.context.timeout or 0)}."
         return StepFailed(ErrorKind.TIMEOUT, message, details, maybe_applied=applied)
 
-    def _prepare_folder(self, work: Work) -> None:
-        item = self._step.context.item
-        for folder in (self._cwd, *([os.path.dirname(item["path"])] if item else [])):
-            reach(folder)
-            # Only to wait here if it hangs, which the client's cache might hide until the command has begun.
-            server_error(folder)
+    def _prepare(self, paths: list[str]) -> set[str]:
+        """Sees to the working folder. Returns the points of the shares that hold it and the paths."""
+        shares = set()
+        for path in (self._cwd, *paths):
+            reach(path)
+            # An argument need not be a usable path.
+            with suppress(ValueError):
+                if (mount := mount_of(path)).kind != "local" and mount.point not in shares:
+                    shares.add(mount.point)
+                    # Only to wait here if it hangs, which a cache might hide until the command has begun.
+                    server_error(nearest_folder(path))
         if not self._settings.cwd:
             os.makedirs(self._cwd, exist_ok=True)
         elif not os.path.isdir(self._cwd):
             raise StepFailed(ErrorKind.NOT_FOUND, f"The working folder {self._cwd} does not exist.")
+        return shares
 
     async def _add_secrets(self) -> None:
         credentials = self._step.credentials

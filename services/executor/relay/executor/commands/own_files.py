@@ -15,15 +15,18 @@ _MOST_PATHS = 200
 Stamps = dict[str, tuple[int, int]]
 
 
-@asynccontextmanager
-async def noting_own_files(step: LocalStep, values: Iterable[str], cwd: str) -> AsyncIterator[None]:
+def named_paths(values: Iterable[str], cwd: str) -> list[str]:
+    """Each argument or variable, taken as a path."""
     # Also what follows the = in --output=/media/in/a.mov.
     texts = (text for value in values for text in (value, value.partition("=")[2]) if 0 < len(text) < 4096)
-    paths = list(dict.fromkeys(os.path.normpath(os.path.join(cwd, text)) for text in texts))[-_MOST_PATHS:]
+    return list(dict.fromkeys(os.path.normpath(os.path.join(cwd, text)) for text in texts))[-_MOST_PATHS:]
+
+
+@asynccontextmanager
+async def noting_own_files(step: LocalStep, paths: list[str]) -> AsyncIterator[None]:
     if not paths:
         yield
         return
-    # Raises ShareHangs, so a command that names a path on such a share does not begin.
     noted = await touch(paths, lambda: _stamps(paths))
 
     async def stamps_now() -> Stamps:

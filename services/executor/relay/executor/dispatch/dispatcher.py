@@ -12,7 +12,7 @@ class Dispatcher(ABC):
 
     def __init__(self) -> None:
         self._tasks: set[asyncio.Future[None]] = set()
-        self._cap = 0
+        self._cap = self._stuck = 0
         self._changed = asyncio.Event()
 
     @property
@@ -21,11 +21,16 @@ class Dispatcher(ABC):
 
     @property
     def room(self) -> int:
-        return self._cap - self.running
+        return self._cap + (self._stuck if self._cap else 0) - self.running
 
     def set_cap(self, cap: int) -> None:
         """How many jobs this executor runs at once. Zero takes no more."""
         self._cap = cap
+        self._changed.set()
+
+    def set_stuck(self, count: int) -> None:
+        """How many of the running jobs can neither go on nor park. They do not count against the cap."""
+        self._stuck = count
         self._changed.set()
 
     @abstractmethod

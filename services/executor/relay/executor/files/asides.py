@@ -4,7 +4,8 @@ import asyncio
 import hashlib
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -71,19 +72,22 @@ class Asides:
         self.left = asyncio.Event()
         self._database = database
         self._presence = presence
-        self._in_use: set[str] = set()
+        # By record: whether its step has parked or ended without the thread that uses it.
+        self._in_use: dict[str, Callable[[], bool]] = {}
+        # Those of such threads whose sources have their names back.
+        self._returned: set[str] = set()
         self._returning: dict[str, asyncio.Task[dict[str, str]]] = {}
 
-    async def commit(self, record: AsideRecord, visit: int) -> None:
+    async def commit(self, record: AsideRecord, visit: int, is_left_behind: Callable[[], bool]) -> None:
         """Call before the first rename, and `release` afterwards, whatever happens."""
-        self._in_use.add(record.id)
+        self._in_use[record.id] = is_left_behind
         texts = {name: jsontext.dumps(getattr(record, name)) for name in ("mount_point", "paths")}
         row = record._asdict() | texts | {"visit": visit, "owner": self._presence.id}
         await self._database.write_patiently(lambda tx: insert_new(tx, asides, row))
 
     def release(self, record: AsideRecord) -> None:
-        if record.id in self._in_use:
-            self._in_use.remove(record.id)
+        self._returned.discard(record.id)
+        if self._in_use.pop(record.id, None):
             self.left.set()
 
     async def forget(self, record: AsideRecord) -> None:
@@ -94,7 +98,7 @@ class Asides:
             set_entries(tx, f"aside:{record.id}", [])
 
         await self._database.write_patiently(forget)
-        self._in_use.discard(record.id)
+        self._in_use.pop(record.id, None)
 
     async def of_step(self, step: StepRun) -> Sequence[AsideRecord]:
         return await self._read((asides.c.job_id == step.job_id) & (asides.c.visit == step.visit))
@@ -102,11 +106,14 @@ class Asides:
     async def put_back_abandoned(self) -> None:
         """Also serves a job that is cancelled, held or paused, and so does not come to its step again."""
         owner = asides.c.owner
-        unused = (owner == self._presence.id) & asides.c.id.not_in(list(self._in_use))
+        in_hand = [id for id, is_left in self._in_use.items() if id in self._returned or not is_left()]
+        unused = (owner == self._presence.id) & asides.c.id.not_in(in_hand)
         await each_of(await self._read(unused | ~self._presence.alive(owner)), self._put_back)
 
     async def _put_back(self, record: AsideRecord) -> None:
-        if record.id in self._in_use:
+        if is_left_behind := self._in_use.get(record.id):
+            if is_left_behind():
+                await self._put_back_for_stuck_thread(record)
             return
         if record.id not in self._returning:
             self._returning[record.id] = asyncio.create_task(touch(record.folders, record.put_back))
@@ -119,6 +126,13 @@ class Asides:
             if not isinstance(error, ShareHangs):
                 cause = getattr(error, "strerror", None) or type(error).__name__
         await self._database.write(partial(_announce, record=record, cause=cause))
+
+    async def _put_back_for_stuck_thread(self, record: AsideRecord) -> None:
+        """It may be stuck on a copy's share alone. The record stays, as a rename may still be on its way."""
+        with suppress(OSError, ShareHangs, TimeoutError):
+            await asyncio.wait_for(touch(record.folders, record.put_back), _PATIENCE_SECONDS)
+            if record.id in self._in_use:
+                self._returned.add(record.id)
 
     async def _read(self, which: ColumnElement[bool]) -> list[AsideRecord]:
         rows = await self._database.read(lambda tx: tx.execute(select(asides).where(which)).all())

@@ -88,7 +88,7 @@ def names_aside(work: Work, step: LocalStep, paths: list[str]) -> Iterator[list[
     """Commits a name aside for each path. Whatever has one when the block fails gets its own name back."""
     record = AsideRecord(new_id(), step.job_id, step.workflow, _mount_point(paths[0]), paths)
     try:
-        work.ask(step.asides.commit(record, step.visit))
+        work.ask(step.asides.commit(record, step.visit, lambda: work.left_behind))
         work.require_storages()
         work.ask(step.confirm_owner())
         try:

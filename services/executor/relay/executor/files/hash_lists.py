@@ -274,6 +274,8 @@ def _publish(work: Work, staged: str, home: str) -> None:
     work.produces(made)
     if os.path.isdir(home):
         for name in names:
+            # After a hang, the chain may have grown without this one.
+            work.check_not_left_behind()
             overwrite(os.path.join(staged, name), os.path.join(home, name))
             sync_path(home)
     else:

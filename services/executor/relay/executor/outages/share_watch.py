@@ -11,17 +11,18 @@ from relay.executor.attention.entries import listed_sources, raise_entry, short_
 from relay.executor.attention.news import post_news
 from relay.executor.jobs.slots import Slots
 from relay.executor.node.settings_store import Configuration
-from relay.executor.outages.shares import share_problem
+from relay.executor.outages.shares import UNMOUNTED, share_problem
 from relay.executor.storages.state import State, state_of
 from relay.executor.tables import attention
 from relay.shared import jsontext
 from relay.shared.database import Database, Tx, lock
 from relay.shared.files.access import MOUNT_LINE, hung_mounts
-from relay.shared.files.storages import STORAGE_LINE, line_for
+from relay.shared.files.storages import STORAGE_LINE, lies_in, line_for
 from relay.shared.loops import each_of
-from relay.shared.node_settings import Storage
+from relay.shared.node_settings import NodeSettings, Storage
 
 _MOUNT_IT = "Mount it, or make room on it. Steps that wait for it then go on by themselves."
+_MOUNT_AGAIN = "Mount it again, and its jobs go on. If the folder is now local, add it as a storage."
 _SEE_TO_SERVER = "See to its server, or mount it again. Steps that wait for it then go on by themselves."
 
 
@@ -45,17 +46,19 @@ class ShareWatch:
         self._told: dict[str, Problem | None] = {}
 
     async def review(self) -> None:
-        storages = self._configuration.settings.storages
+        node = self._configuration.settings
+        storages = node.storages
         states = dict(
             zip(map(line_for, storages), await asyncio.gather(*map(state_of, storages)), strict=True)
         )
-        problems = {line_for(each): _problem_of(each, storages, states) for each in storages}
-        covered = {line for problem in problems.values() if problem for line in problem.lines}
-        known = await self._database.read(
-            lambda tx: {*self._slots.lines(tx, MOUNT_LINE), *listed_sources(tx, MOUNT_LINE)}
+        awaited, listed = await self._database.read(
+            lambda tx: (self._slots.lines(tx, MOUNT_LINE), listed_sources(tx, MOUNT_LINE))
         )
-        shares = list(known | {MOUNT_LINE + point for point in hung_mounts()})
-        for line, problem in zip(shares, await asyncio.gather(*map(_share_problem, shares)), strict=True):
+        problems = {line_for(each): _problem_of(each, storages, states, awaited) for each in storages}
+        covered = {line for problem in problems.values() if problem for line in problem.lines}
+        shares = list({*awaited, *listed, *(MOUNT_LINE + point for point in hung_mounts())})
+        found = await asyncio.gather(*(_share_problem(line, node, line in awaited) for line in shares))
+        for line, problem in zip(shares, found, strict=True):
             problems[line] = None if line in covered else problem
 
         async def tell(line: str) -> None:
@@ -68,13 +71,19 @@ class ShareWatch:
         await each_of(problems.keys() | self._told.keys(), tell)
 
 
-def _problem_of(storage: Storage, storages: list[Storage], states: dict[str, State]) -> Problem | None:
+def _problem_of(
+    storage: Storage, storages: list[Storage], states: dict[str, State], awaited: list[str]
+) -> Problem | None:
+    """`awaited` are the lines of the shares that jobs wait for."""
     state = states[line_for(storage)]
     if not state.problem:
         return None
     message = f"Storage '{storage.name}': {state.problem}."
+    if state.present:
+        return Problem(message, _MOUNT_IT, ())
     if not state.hangs:
-        return Problem(message, _MOUNT_IT, () if state.present else (storage.path,))
+        above = (line for line in awaited if lies_in(storage.path, line.removeprefix(MOUNT_LINE)))
+        return Problem(message, _MOUNT_IT, (storage.path,), tuple(above))
     sharing = [
         each for each in storages if (its := states[line_for(each)]).hangs and its.mount == state.mount
     ]
@@ -85,10 +94,13 @@ def _problem_of(storage: Storage, storages: list[Storage], states: dict[str, Sta
     return Problem(message, _SEE_TO_SERVER, folders, lines, shown=sharing[0] is storage)
 
 
-async def _share_problem(line: str) -> Problem | None:
+async def _share_problem(line: str, node: NodeSettings, is_awaited: bool) -> Problem | None:
     point = line.removeprefix(MOUNT_LINE)
-    problem = await share_problem(point)
-    return Problem(f"The share at {point} {problem}.", _SEE_TO_SERVER, (point,)) if problem else None
+    problem = await share_problem(point, node)
+    if not problem or (problem == UNMOUNTED and not is_awaited):
+        return None
+    advice = _MOUNT_AGAIN if problem == UNMOUNTED else _SEE_TO_SERVER
+    return Problem(f"The share at {point} {problem}.", advice, (point,))
 
 
 def _tell(tx: Tx, line: str, problem: Problem | None) -> None:
@@ -99,7 +111,8 @@ def _tell(tx: Tx, line: str, problem: Problem | None) -> None:
     facts = {"folders": problem.folders, "lines": problem.lines, "shown": problem.shown} if problem else {}
     if before and problem and before.facts == jsontext.dumps(facts):
         # Whoever has dismissed it need not see it again.
-        tx.execute(update(attention).where(its_own).values(message=jsontext.printable(problem.message)))
+        words = {"message": jsontext.printable(problem.message), "advice": problem.advice}
+        tx.execute(update(attention).where(its_own).values(words))
         return
     tx.execute(delete(attention).where(its_own))
     is_storage = line.startswith(STORAGE_LINE)

@@ -48,7 +48,7 @@ def _compare(files: list[Json]) -> Result:
 
 
 def _require_server(folder: str) -> None:
-    """A job that fails here cannot be resumed, so it waits even for a share that is no storage."""
+    """A file is not gone because its server is down, so this waits even for a share that is no storage."""
     if cause := server_error(folder):
         point = mount_of(folder).point
         raise ShareHangs(point, f"Waiting for the share at {point}, which cannot be read ({cause}).")

@@ -77,6 +77,7 @@ class Work:
         self._first_in_line = True
         # Noted now, since a step that has been at work for a moment no longer shows its wait.
         self._first_call = row.claim == 1 and not position.wait
+        self._last_line: str = (position.wait or {}).get("line", "")
         self.pool = _pool_of(self.step) if self.chore == Chore.STEP and not job.rehearsal else None
         if self.chore in HEAVY_CHORES:
             self.pool = COMPUTE + row.workflow
@@ -125,6 +126,7 @@ class Work:
 
     async def _run(self) -> Result:
         try:
+            await self._parts.shares.require_mounted(self._last_line)
             if self.chore == Chore.CHECK_SOURCE:
                 return await check_source(self._parts.configuration.settings, self._job.given["files"])
             assert self.entry is not None
@@ -222,6 +224,7 @@ class Work:
             connectors=parts.connectors,
             asides=parts.asides,
             scratch_folders=parts.scratch_folders,
+            commands_on_shares=parts.commands_on_shares,
             credentials=parts.credentials,
             scope=lambda: self._job.scope(self.position),
             guard=lambda reads, writes: guard(parts, row.id, StepPaths(reads, writes)),
