@@ -3,10 +3,14 @@
 from collections import Counter
 
 import pytest
+from sqlalchemy import select
 
 from relay.executor.running.work import Work
+from relay.executor.tables import jobs
 from tests.catdv.house import House, in_turn, read
 from tests.core.steps import approval, for_each, log, until_exists
+from tests.files.bench import action
+from tests.files.test_storages import Share
 from tests.harness import eventually, workflow
 from tests.simulators.catdv import CatdvSimulator
 
@@ -80,3 +84,36 @@ async def test_one_item_asks_for_the_seat_and_the_others_follow_when_it_has_one(
         (tmp_path / "go").touch()
         assert (await relay.finished(job_id)).status == "succeeded"
         await house.all_signed_out()
+
+
+async def test_items_that_have_waited_for_a_seat_and_then_for_a_pool_all_go_on(sqlite_relay, tries, tmp_path):
+    relay = sqlite_relay
+    with CatdvSimulator(seats=5) as catdv:
+        house = await House(relay, catdv).connect(seats=1)
+        holder = await house.start(in_turn(get=read(), work=until_exists(tmp_path / "go")), id="holder")
+        await relay.until(holder, lambda job: "work" in job.step)
+        job_id = await house.start(wide(read() | {"pool": "one"}))
+        # Each has asked for the pool, and then for the seat.
+        await eventually(lambda: tries["item"] >= 2 * WIDTH)
+        (tmp_path / "go").touch()
+        assert (await relay.finished(job_id)).status == "succeeded"
+        await house.all_signed_out()
+
+
+async def test_items_that_share_a_pool_come_to_rest_while_their_storage_is_away(relay, tries, tmp_path):
+    share = Share(tmp_path / "nas")
+    await relay.settings(storages=[share.setting()])
+    share.unmount()
+    write = action("file.write", to=f"{share.path}/${{loop.value}}.txt", text="x") | {"pool": "one"}
+    await relay.apply(workflow(wide(write)))
+    job_id = await relay.start()
+    parked = select(jobs.c.id).where(jobs.c.owner.is_(None), jobs.c.submitted_at.is_(None))
+
+    async def at_rest():
+        assert tries["item"] < 4 * WIDTH
+        return await relay.database.read(lambda tx: tx.scalar(parked))
+
+    await eventually(at_rest)
+    share.mount()
+    assert (await relay.finished(job_id)).status == "succeeded"
+    assert tries["item"] < 6 * WIDTH

@@ -9,7 +9,8 @@ from relay.executor.interpreter.holdings import Holdings
 from relay.executor.interpreter.job import Job
 from relay.executor.interpreter.plan import PlannedStep
 from relay.executor.interpreter.routing import Router
-from relay.executor.interpreter.state import CHILD_LINE, HEAVY_CHORES, Chore, Entry, Json, Phase, Position
+from relay.executor.interpreter.scouts import Scouts
+from relay.executor.interpreter.state import HEAVY_CHORES, Chore, Entry, Phase, Position
 from relay.shared import clock, heavy
 from relay.shared.durations import describe_duration
 from relay.shared.errors import ErrorKind, StepFailed
@@ -35,8 +36,7 @@ class Interpreter:
         self.router = router = Router(job)
         router.now = now
         self._holdings = Holdings(job)
-        # By line: the step that last tried it for the others.
-        self._scouts: dict[str, Position] = {}
+        self._scouts = Scouts(job)
         for position in list(job.state.root.walk()):
             if job.state.ended:
                 break
@@ -81,37 +81,9 @@ class Interpreter:
                 self._begin(position)
             if begun > 1 and time.thread_time() > until:
                 break
-        if waiting:
-            self._look_again(waiting, signalled, still_waiting)
-
-    def _look_again(
-        self, waiting: list[tuple[Position, Json]], signalled: bool, still_waiting: Container[int | None]
-    ) -> None:
-        """Of the steps in one line, one tries for all. The others follow once it has left that line.
-
-        It comes last in a turn, so that nothing drops the one that tries before the job has been committed.
-        """
-        passed = {line for line, scout in self._scouts.items() if (scout.wait or {}).get("line") != line}
-        for line in passed:
-            del self._scouts[line]
-        tried: set[str] = set()
-        for position, wait in waiting:
-            if position.wait is not wait or position.phase != Phase.WAITING or self.job.state.ended:
-                continue
-            line = wait.get("line", "")
-            if position.chore == Chore.CHECK_SOURCE and self.job.state.source_checked:
-                wake = True
-            elif line and not line.startswith(CHILD_LINE):
-                wake = line in passed or (signalled and line not in tried)
-                if wake and line not in passed:
-                    tried.add(line)
-                    self._scouts[line] = position
-            else:
-                # No signal brings a time nearer.
-                timed = wait["until"] is not None and wait["reason"] != "approval"
-                wake = signalled and not timed and position.visit not in still_waiting
-            if wake:
-                self._wake(position, wait["reason"])
+        # Last, so that nothing drops a scout before the job has been committed.
+        for position, wait in self._scouts.to_wake(waiting, signalled, still_waiting):
+            self._wake(position, wait["reason"])
 
     def finish(self, position: Position, result: Result, now: float, outputs_size: int = 0) -> None:
         """Takes the result of the work that a position needed. For a step, give `size_of` its outputs."""

@@ -240,14 +240,11 @@ class Engine:
 
     async def _load(self, unloaded: Unloaded) -> Claimed | None:
         store, database = self._parts.store, self._parts.database
-        while True:
-            try:
-                return await database.read(lambda tx: store.load(tx, unloaded))
-            except Unavailable:
-                await asyncio.sleep(1)
-            except Unreadable as why:
-                await database.write_patiently(partial(store.give_back, unloaded=unloaded, why=why))
-                return None
+        try:
+            return await database.read_patiently(lambda tx: store.load(tx, unloaded))
+        except Unreadable as why:
+            await database.write_patiently(partial(store.give_back, unloaded=unloaded, why=why))
+            return None
 
     async def _run_claimed(self, claimed: Claimed) -> None:
         parts, write, job_id = self._parts, self._parts.database.write_patiently, claimed.row.id

@@ -191,7 +191,7 @@ class JobRun:
         still_waiting: set[int] = set()
         # A step that waits alone may as well try.
         if signalled and len(waiters := Waiters(self.row.id, self._job.state.root)) > 1:
-            still_waiting = await self._parts.database.write_patiently(waiters.still_waiting)
+            still_waiting = await self._parts.database.read_patiently(waiters.still_waiting)
         now = clock.now()
         if self.signals.cancelled:
             interpreter.cancel_job(now)

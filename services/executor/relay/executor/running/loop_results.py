@@ -1,9 +1,7 @@
 """Gathers a loop's `results` from history, a few items at a time, so that no transaction is long."""
 
-import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import TypeVar
 
 from sqlalchemy import bindparam, func, select
 
@@ -16,10 +14,8 @@ from relay.executor.parts import Parts
 from relay.executor.tables import history
 from relay.shared import heavy, jsontext
 from relay.shared.database import Row, Tx
-from relay.shared.errors import Unavailable
 from relay.shared.steps.result import Done
 
-T = TypeVar("T")
 _ITEMS_AT_ONCE = 100
 _VISITS_AT_ONCE = 2000
 # Escapes and encryption make a stored value at most this many times its size.
@@ -74,7 +70,7 @@ async def gather_results(parts: Parts, job: Owned, loop: Entry, known_size: int)
         return some, jsontext.size(list(some.values()))
 
     while True:
-        items, rows = await _read_patiently(parts, read)
+        items, rows = await parts.database.read_patiently(read)
         some, more = await heavy.run(partial(parse, items, rows), job.workflow)
         interpreter.check_size(size := size + more)
         results |= some
@@ -86,11 +82,3 @@ async def gather_results(parts: Parts, job: Owned, loop: Entry, known_size: int)
     loop.gaps = loop.gaps | gaps
     failed = sum(result["status"] == "failed" for result in results.values())
     return Done({"results": [results[index] for index in sorted(results)], "failed_count": failed})
-
-
-async def _read_patiently(parts: Parts, read: Callable[[Tx], T]) -> T:
-    while True:
-        try:
-            return await parts.database.read(read)
-        except Unavailable:
-            await asyncio.sleep(1)
