@@ -1,6 +1,7 @@
 """Callers who send too much, too slowly or nothing, on every listener."""
 
 import asyncio
+import json
 import resource
 import socket
 import ssl
@@ -116,6 +117,23 @@ async def test_a_large_body_in_small_chunks_and_32_requests_at_once_are_within_t
         last = HEALTH + b"Connection: close\r\n\r\n"
         assert (await node.answer_to(node.hooks, CHUNKED + body + last)).startswith(b"HTTP/1.1 202")
         assert (await node.answer_to(node.hooks, (HEALTH + b"\r\n") * 31 + last)).count(b"200 OK") == 32
+
+
+async def test_an_offer_of_another_protocol_never_costs_a_webhook_its_body(doors, data):
+    head = b"POST /hooks/flow HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: h2c\r\nContent-Length: 7\r\n\r\n"
+    async with doors() as node:
+        reader, writer = await node.send(node.hooks)
+        for pieces in ([head + b'{"a":1}'], [head[:9], head[9:], b'{"a":1}']):
+            for piece in pieces:
+                writer.write(piece)
+                await node.request("GET", node.metrics, "/healthz")
+            assert (await reader.readuntil(b"}")).startswith(b"HTTP/1.1 202")
+        # Where the offer cannot be taken out, the request is refused.
+        refusal = await node.answer_to(node.hooks, b"\r\n" + head + b'{"a":1}')
+        assert refusal.startswith(b"HTTP/1.1 400")
+    async with InProcess(data) as relay:
+        jobs = [(await relay.call("GetJob", id=each.id)).job for each in await relay.jobs()]
+        assert [json.loads(job.trigger_json)["payload"] for job in jobs] == [{"a": 1}] * 2
 
 
 async def test_a_caller_who_stalls_anywhere_is_hung_up_on_and_one_who_rests_between_requests_is_not(

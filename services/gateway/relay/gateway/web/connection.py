@@ -5,8 +5,8 @@ requests. So the bytes pass a second parser here first, which only notes how far
 """
 
 import asyncio
+import re
 from collections.abc import Callable
-from contextlib import suppress
 from http import HTTPStatus
 from typing import Any, cast
 
@@ -24,6 +24,8 @@ ANSWER_SECONDS = 120
 # For a refusal to leave, and for a caller to finish while Relay stops.
 PARTING_SECONDS = 2
 DROPPED = Counter("relay_connections_dropped", "HTTP callers that Relay hung up on.", ["cause"])
+# Headers up to the name of one that offers another protocol, as Java's client does by default.
+_UP_TO_UPGRADE = re.compile(rb"(?:[^\r\n]++\r\n)+?upgrade(?=:)", re.IGNORECASE)
 
 
 class Connection(asyncio.Protocol):
@@ -118,14 +120,22 @@ class Connection(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self._has_spoken, self._heard_at = True, self._now()
+        # httptools throws away the body of such a request, so the offer must not reach it.
+        if not self._in_body and (offer := _UP_TO_UPGRADE.match(data)):
+            data = offer[0] + b"-Ignored" + data[offer.end() :]
         start = 0
         while start < len(data) and not self._refused:
             piece = data[start : start + LARGEST_HEADERS - self._unparsed]
             start += len(piece)
             self._unparsed += len(piece)
-            # uvicorn meets the same error, and answers it.
-            with suppress(httptools.HttpParserError, httptools.HttpParserUpgrade):
+            try:
                 self._parser.feed_data(piece)
+            except httptools.HttpParserUpgrade:
+                self._in_body = True
+                self._refuse(400, "upgrade", "Relay speaks HTTP/1.1 here. Send the request without Upgrade.")
+                return
+            except httptools.HttpParserError:
+                pass  # uvicorn meets the same error, and answers it.
             if self._unparsed >= LARGEST_HEADERS:
                 self._refuse(
                     431, "headers_large", f"The headers are larger than {LARGEST_HEADERS >> 10} KiB."
@@ -183,7 +193,7 @@ class Connection(asyncio.Protocol):
 
 def _refusal(status: int, sentence: str) -> bytes:
     """The path may not be known yet, so it has the fields of a webhook's refusal and of the API's."""
-    code = "deadline_exceeded" if status == HTTPStatus.REQUEST_TIMEOUT else "resource_exhausted"
+    code = {400: "invalid_argument", 408: "deadline_exceeded"}.get(status, "resource_exhausted")
     body = jsontext.dumps({"accepted": False, "error": sentence, "code": code, "message": sentence})
     headers = f"content-type: application/json\r\ncontent-length: {len(body)}\r\nconnection: close"
     return f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n{headers}\r\n\r\n{body}".encode()
