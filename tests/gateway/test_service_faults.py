@@ -7,9 +7,10 @@ import pytest
 import trustme
 from structlog.testing import capture_logs
 
-from relay.api.v1 import jobs_pb2, jobs_pb2_grpc
+from relay.api.v1 import intake_pb2, jobs_pb2, jobs_pb2_grpc
 from relay.cli import client
 from relay.executor.intake.service import IntakeServicer
+from relay.executor.jobs.admission import Admission
 from relay.executor.jobs.service import JobServicer
 from relay.shared import peers, rpc
 from relay.shared.config import Config
@@ -102,6 +103,23 @@ async def test_an_unexpected_error_reaches_callers_and_health_by_its_name_and_is
         assert (await job_of(relay, await relay.http.post("/hooks/flow"))).status == "succeeded"
         await relay.call("ListJobs")
         assert await problems(relay.url) == ""
+
+
+async def test_an_event_that_the_executor_fails_on_holds_up_none_that_came_with_it(relay, monkeypatch):
+    really = Admission.create
+
+    def create(self, tx, new):
+        if new.id == "sick":
+            raise KeyError
+        return really(self, tx, new)
+
+    monkeypatch.setattr(Admission, "create", create)
+    await relay.apply(hooked())
+    intake, ids = relay.node.services["trigger"].core.intake, ["before", "sick", "after"]
+    events = [intake_pb2.Event(workflow="flow", trigger="start", job_id=id, values_json="{}") for id in ids]
+    before, sick, after = await asyncio.gather(*map(intake.offer, events), return_exceptions=True)
+    assert "INTERNAL" in rpc.report(sick) and (before.job_id, after.job_id) == ("before", "after")
+    assert sorted(job.id for job in await relay.jobs()) == ["after", "before"]
 
 
 async def failure_of(channel):

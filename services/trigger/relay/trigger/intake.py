@@ -15,7 +15,7 @@ from relay.shared.batching import Batcher
 from relay.shared.errors import Unavailable
 from relay.shared.kept_open import KeptOpen
 from relay.shared.node_settings import NodeSettings
-from relay.shared.peers import unreachable
+from relay.shared.peers import PeerError, unreachable
 from relay.shared.service import Host
 
 _OFFER_SECONDS = 30
@@ -37,7 +37,7 @@ class Intake:
         # Why the last refresh failed.
         self.why_away = unreachable("executor")
         self.on_change: list[Callable[[], object]] = []
-        self.offer = Batcher(self._start_jobs)
+        self._offer_in_batch = Batcher(self._start_batch)
         self._host = host
         call = partial(self.stub.StartJobs, timeout=_OFFER_SECONDS)
         self._send = (
@@ -58,6 +58,10 @@ class Intake:
         self._reader = self._host.loops.keep(
             "triggers", lambda: rpc.follow(watch, self._take, self._note_failure)
         )
+
+    async def offer(self, event: intake_pb2.Event) -> intake_pb2.EventResult:
+        """The event must have a key or a job's id, since it may be sent twice."""
+        return await self._offer_in_batch(event) or (await self._start_jobs([event]))[0]
 
     async def refresh(self) -> bool:
         """Catches up with all that has been saved by now. False when the executor is away."""
@@ -98,6 +102,16 @@ class Intake:
             callback()
         # Last, so that one that raised is taken again.
         self._snapshot = snapshot
+
+    async def _start_batch(self, events: list[intake_pb2.Event]) -> Sequence[intake_pb2.EventResult | None]:
+        """None for each when they must be offered one by one."""
+        try:
+            return await self._start_jobs(events)
+        except PeerError as error:
+            if error.is_outage or len(events) == 1:
+                raise
+            # One of them may be the cause, and those that fail together would come back together.
+            return [None] * len(events)
 
     async def _start_jobs(self, events: list[intake_pb2.Event]) -> Sequence[intake_pb2.EventResult]:
         answer = await self._send(intake_pb2.StartJobsRequest(events=events))
