@@ -25,6 +25,8 @@ def _commands_for(entry: Row) -> list[str]:
     if entry["kind"] == "outcome_unknown":
         needs = "".join(f" --value {name}=…" for name in entry["needs"])
         return [f"relay resolve {id} applied{needs}", f"relay resolve {id} not-applied"]
+    if entry["kind"] == "set_aside":
+        return [f"relay resume {entry['job_id']}", f"relay cancel {entry['job_id']}"]
     if entry["kind"] == "held_jobs":
         return ["relay jobs --held", "relay cancel ID…, or --held", "relay resume ID…, or --held"]
     return [f"relay seats release {id}" if entry["kind"] == "seat" else f"relay dismiss {id}"]

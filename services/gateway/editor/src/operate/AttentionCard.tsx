@@ -3,13 +3,16 @@ import {
   IconArmchair,
   IconBell,
   IconBoltOff,
+  IconBug,
   IconCloudOff,
   IconDatabaseOff,
   IconFileAlert,
   IconHelpHexagon,
   IconHistory,
+  IconMailOff,
   IconPhotoVideo,
   IconUserCheck,
+  IconVersions,
 } from "@tabler/icons-react";
 import { useState } from "react";
 import { Link } from "react-router";
@@ -17,6 +20,7 @@ import { useRole } from "../access/session";
 import { api } from "../api/client";
 import { useAction } from "../api/queries";
 import type { AttentionEntry } from "../gen/relay/api/v1/attention_pb";
+import { useJobActions } from "../jobs/job";
 import { complain, confirmThen, FormDialog, tell } from "../ui/dialogs";
 import { count, words } from "../ui/format";
 import { JobLink, WorkflowLink } from "../ui/links";
@@ -37,6 +41,9 @@ const KINDS = {
   left_aside: { title: "File set aside", icon: IconFileAlert, tone: "amber" },
   storage: { title: "Storage away", icon: IconDatabaseOff, tone: "red" },
   service: { title: "Service down", icon: IconCloudOff, tone: "red" },
+  workflow: { title: "Workflow cannot run here", icon: IconVersions, tone: "red" },
+  outbox: { title: "Job's news held up", icon: IconMailOff, tone: "amber" },
+  set_aside: { title: "Job set aside", icon: IconBug, tone: "red" },
 } as const;
 
 type Props = { entry: AttentionEntry };
@@ -179,6 +186,22 @@ function HeldJobs() {
   );
 }
 
+function SetAside({ entry }: Props) {
+  const { cancel, resume } = useJobActions();
+  const ask = () =>
+    confirmThen("Cancel job", "Stop this job? This is final.", () => cancel.run([entry.jobId]));
+  return (
+    <>
+      <Button size="xs" variant="default" loading={cancel.busy} onClick={ask}>
+        Cancel job
+      </Button>
+      <Button size="xs" loading={resume.busy} onClick={() => resume.run([entry.jobId])}>
+        Resume job
+      </Button>
+    </>
+  );
+}
+
 function Other({ entry }: Props) {
   const dismiss = useAction(() => api.attention.dismissAttention({ id: entry.id }));
   const isStorage = entry.kind === "storage";
@@ -212,7 +235,9 @@ export function AttentionCard({ entry }: Props) {
     entry.kind === "approval" ? [entry.message] : entry.message.split(/(?<=\.) (?=[A-Z])/);
   const details = rest.filter((sentence) => !entry.advice.includes(sentence)).join(" ");
   const Buttons =
-    { outcome_unknown: Outcome, approval: Approval, seat: Seat, held_jobs: HeldJobs }[entry.kind] ?? Other;
+    { outcome_unknown: Outcome, approval: Approval, seat: Seat, held_jobs: HeldJobs, set_aside: SetAside }[
+      entry.kind
+    ] ?? Other;
   return (
     <Group component="article" aria-label={title} className="card" p="md" align="flex-start">
       <Tile {...look} size={36} />

@@ -18,7 +18,7 @@ export function AttentionPage() {
                 icon={IconCircleCheck}
                 tone="green"
                 title="Nothing needs you"
-                hint="Approvals, unknown outcomes, broken triggers, incomplete deliveries and stuck seats appear here."
+                hint="Approvals, unknown outcomes, broken triggers, storages and services that are down, incomplete deliveries and stuck seats appear here."
               />
             )}
             {entries.map((entry) => (
