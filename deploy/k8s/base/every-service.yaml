@@ -62,7 +62,7 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 3
             failureThreshold: 2
-          # Fails when a background loop has died, but not while draining or while the database is away.
+          # Fails when a listener has died, but not while draining or while the database is away.
           livenessProbe:
             grpc: {port: 8788, service: liveness}
             periodSeconds: 10
