@@ -2,8 +2,10 @@
 
 from sqlalchemy import func, insert, select, update
 
+from relay.connectors.action_service import ActionServicer
 from relay.executor.tables import deaths, jobs, undrained
 from relay.shared import clock
+from relay.shared.errors import Unavailable
 from relay.shared.ids import new_id
 from tests.catdv.house import House, in_turn, read
 from tests.core.steps import for_each, log, until_exists
@@ -189,3 +191,20 @@ async def test_the_failed_job_gives_back_its_seat(sqlite_relay, tmp_path):
         await die(sqlite_relay, job_id)
         assert (await sqlite_relay.job(job_id)).reason == "crashed"
         await house.all_signed_out()
+
+
+async def test_a_proxy_that_has_no_connectors_behind_it_is_no_death(data, sink, monkeypatch):
+    refused, run_actions = [], ActionServicer.RunActions
+
+    async def as_a_proxy(self, requests, context):
+        if len(refused) < 16:
+            refused.append(await anext(requests))
+            raise Unavailable("no healthy upstream")
+        async for response in run_actions(self, requests, context):
+            yield response
+
+    monkeypatch.setattr(ActionServicer, "RunActions", as_a_proxy)
+    monkeypatch.setattr("relay.executor.running.inquest._SAME_LOSS_SECONDS", 0)
+    async with InProcess(data) as relay:
+        await relay.apply(workflow({"fetch": {"type": "http.request", "with": {"url": sink.url}}}))
+        assert (await ended_with_time(relay, await relay.start())).status == "succeeded"

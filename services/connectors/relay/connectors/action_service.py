@@ -25,6 +25,8 @@ class ActionServicer(actions_pb2_grpc.ActionServiceServicer):
         self, requests: AsyncIterator[pb.RunActionsRequest], context: rpc.Context
     ) -> AsyncIterator[pb.RunActionsResponse]:
         await self._started.wait()
+        # Before any call begins, so that the executor can tell this process's death from a proxy's refusal.
+        yield pb.RunActionsResponse()
         stream = Stream()
         reader = asyncio.create_task(self._read(requests, stream))
         self._calls.streams.add(stream)

@@ -76,8 +76,8 @@ class _Stream:
         self.opened_at = time.monotonic()
         # It takes no new calls, and closes after its last.
         self.retired = False
-        # Calls had gone out on it when its connection broke.
-        self.lost = self._written = False
+        # Connectors had answered on it when its connection broke.
+        self.lost = False
         # Why it broke, if that was no outage.
         self.fault = ""
         self._decoding: set[asyncio.Task[None]] = set()
@@ -106,14 +106,15 @@ class _Stream:
             self._rpc.cancel()
 
     async def run(self) -> None:
-        writer = asyncio.create_task(self._write())
+        writer, reached = asyncio.create_task(self._write()), False
         try:
             async for response in self._rpc:
+                reached = True
                 for event in response.events:
                     self._take(event)
         except grpc.aio.AioRpcError as error:
             self.fault = "" if rpc.is_outage(error) else rpc.report(error)
-            self.lost = self._written and not self.fault and error.code() == grpc.StatusCode.UNAVAILABLE
+            self.lost = reached and not self.fault and error.code() == grpc.StatusCode.UNAVAILABLE
         except Exception as error:
             # Its calls are made again on a new stream, so the service is still healthy.
             log.error("A stream of actions failed unexpectedly", exc_info=error)
@@ -150,7 +151,6 @@ class _Stream:
                 self._to_write.clear()
                 request, self._outgoing = self._outgoing, actions_pb2.RunActionsRequest()
                 await self._rpc.write(request)
-                self._written = True
 
 
 async def _decode_large(text: str, answer: asyncio.Future[Result | None]) -> None:
