@@ -33,7 +33,7 @@ from relay.executor.records.store import (
 from relay.executor.tables import collections, node_values, record_values, records
 from relay.shared import clock, jsontext
 from relay.shared.collections import CollectionFile
-from relay.shared.database import Row, Tx, upsert
+from relay.shared.database import Row, Tx, lock, upsert
 from relay.shared.encryption import Keyring
 from relay.shared.errors import Invalid, NotNow
 from relay.shared.ids import new_id
@@ -91,6 +91,7 @@ def begin_delete(tx: Tx, keys: Keyring, name: str) -> Change | None:
     change = Change(jsontext.printable(name), _DELETING, attended_at=clock.now())
     if (under_way := change_of(tx, change.key)) and under_way.stage == CONVERTING:
         # Not waited for, since it cannot end if the key of an encrypted value has been lost.
+        lock(tx, COLLECTION + change.key)
         return _delete_some(tx, change)
     Collection(tx, keys, name, writing=True)
     return _keep(tx, change) if _last_to_delete(tx, change) else _delete_some(tx, change)
