@@ -18,7 +18,7 @@ from relay.shared import clock
 from relay.shared.files import access
 from tests.core.steps import log, wait
 from tests.files import footage
-from tests.files.bench import MIB, Gate, action, begin, contents, names, needs, put, succeeds
+from tests.files.bench import MIB, Gate, action, begin, contents, fails, names, needs, put, succeeds
 from tests.harness import NodeProcess, eventually, workflow
 from tests.harness.in_process import InProcess
 from tests.simulators.aws import AwsServer
@@ -189,6 +189,32 @@ async def test_a_copy_that_is_cancelled_while_stuck_leaves_nothing_once_the_shar
     sshfs.server.thaw()
     await eventually(lambda: not names(sshfs.served))
     assert (tmp_path / "a.mov").read_bytes() == CLIP
+
+
+async def test_the_hidden_file_of_a_job_cancelled_in_a_hang_goes_after_a_restart_and_a_remount(
+    sqlite_relay, sshfs, tmp_path, monkeypatch
+):
+    gate = Gate(monkeypatch, destination, "_write_all", after=1)
+    # As if its thread had died with the process.
+    monkeypatch.setattr(destination.Destination, "discard", lambda self: None)
+    copy = action("file.copy", source=put(tmp_path / "a.mov", CLIP), to=f"{sshfs.path}/")
+    job_id = await begin(sqlite_relay, copy)
+    await freeze_at(gate, sshfs)
+    await parked(sqlite_relay, job_id, sshfs)
+    await sqlite_relay.call("CancelJobs", ids=[job_id])
+    await sqlite_relay.finished(job_id)
+    sshfs.unmount()
+    sshfs.server.thaw()
+    await sqlite_relay.restart()
+    assert len(names(sshfs.served)) == 1
+    sshfs.mount()
+    await eventually(lambda: not names(sshfs.served))
+
+
+async def test_a_share_whose_server_refuses_is_unavailable_and_nothing_is_called_missing(sqlite_relay, share):
+    share.server.stop()
+    await fails(sqlite_relay, "unavailable", "file.write", to=share.path / "a.txt", text="a")
+    await fails(sqlite_relay, "unavailable", "shell.run", command=["true"], cwd=share.path / "day 1")
 
 
 @needs("ffmpeg", "ffprobe")

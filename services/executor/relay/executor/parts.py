@@ -5,6 +5,7 @@ from relay.executor import tables
 from relay.executor.dispatch.dispatcher import Dispatcher
 from relay.executor.dispatch.in_memory import InMemoryDispatcher
 from relay.executor.files.asides import Asides
+from relay.executor.files.leftovers import Leftovers
 from relay.executor.files.scratch import ScratchFolders
 from relay.executor.jobs.admission import Admission
 from relay.executor.jobs.alarms import Alarms
@@ -39,6 +40,7 @@ class Parts:
         self.ledger = Ledger(host.database, tables.ledger, self.presence, host.keys)
         self.configuration = Configuration(host.database)
         self.asides = Asides(host.database, self.presence)
+        self.leftovers = Leftovers(host.database)
         self.scratch_folders = ScratchFolders(str(host.config.scratch_folder))
         self.scratch_keeper = ScratchKeeper(host.database, self.scratch_folders)
 

@@ -119,6 +119,7 @@ class Executor(Service):
         loops.every(1, "concerns", concerns.catch_up)
         loops.every(1, "tests", self._trials.expire)
         loops.every(5, "asides", parts.asides.put_back_abandoned, sooner=parts.asides.left)
+        loops.every(5, "leftovers", parts.leftovers.discard_noted)
         loops.every(5, "scratch", parts.scratch_keeper.review, sooner=parts.scratch_keeper.kept)
         loops.every(2, "mounts", lambda: remember_mounts(parts.configuration))
         loops.every(2, "collection changes", parts.collections.finish_unattended)

@@ -152,19 +152,22 @@ async def in_thread(step: StepRun, function: Callable[[Work], T], uses: Iterable
     """
     work, uses = Work(step), list(uses)
 
+    def explain(failure: StepFailed) -> None:
+        work.require_storages()
+        # Clients and libraries take a call that fails for a file that is missing, cut short or in the way.
+        if failure.kind in (ErrorKind.NOT_FOUND, ErrorKind.VERIFICATION_FAILED, ErrorKind.CONFLICT):
+            work.require_servers()
+
     def run() -> T:
         try:
             work.uses(*uses)
             return function(work)
         except StepFailed as failure:
-            work.require_storages()
-            # Clients and libraries take a read that fails for a file that is missing or cut short.
-            if failure.kind in (ErrorKind.NOT_FOUND, ErrorKind.VERIFICATION_FAILED):
-                work.require_servers()
+            explain(failure)
             raise
         except OSError as error:
-            work.require_storages()
-            raise failure_of(error) from error
+            explain(failed := failure_of(error))
+            raise failed from error
 
     call = Call(uses, run, step.patience)
     work.on_progress = call.moved

@@ -108,7 +108,8 @@ class _Child:
         named = named_paths([*arguments, *self._settings.env.values()], self._cwd)
         # On the error path it may be there to tell of the carried file's share.
         item = None if "error" in step.scope() else step.context.item
-        shares = await in_thread(step, lambda _: self._prepare([*named, *([item["path"]] if item else [])]))
+        needed = [*named, item["path"]] if item else named
+        shares = await in_thread(step, lambda work: self._prepare(work, needed))
 
         async def transmit() -> dict[str, Any]:
             try:
@@ -184,7 +185,7 @@ class _Child:
         message = f"{self._what} did not finish within {describe_duration(self._step.context.timeout or 0)}."
         return StepFailed(ErrorKind.TIMEOUT, message, details, maybe_applied=applied)
 
-    def _prepare(self, paths: list[str]) -> set[str]:
+    def _prepare(self, work: Work, paths: list[str]) -> set[str]:
         """Sees to the working folder. Returns the points of the shares that hold it and the paths."""
         shares = set()
         for path in (self._cwd, *paths):
@@ -198,6 +199,7 @@ class _Child:
         if not self._settings.cwd:
             os.makedirs(self._cwd, exist_ok=True)
         elif not os.path.isdir(self._cwd):
+            work.uses(self._cwd)
             raise StepFailed(ErrorKind.NOT_FOUND, f"The working folder {self._cwd} does not exist.")
         return shares
 

@@ -205,7 +205,7 @@ class JobRun:
         await self._stop_dropped()
         if self._draining:
             self._put_back_computations()
-        await remove_hidden_files(self._job)
+        await remove_hidden_files(self._job, self._parts.leftovers)
 
     async def _go_on(self, works: list[Work], results: list[Result | None], standing: Standing) -> None:
         interpreter = self._interpreter

@@ -1,35 +1,28 @@
 """What a step that was cancelled or has failed may have left: hidden files, and writes with no answer."""
 
-import asyncio
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 
+from relay.executor.files.leftovers import Leftovers
 from relay.executor.interpreter.job import Job
 from relay.executor.interpreter.state import Entry
 from relay.executor.jobs.claims import Owned
 from relay.executor.jobs.store import raise_doubts
 from relay.shared.database import Tx
 from relay.shared.errors import ErrorKind
-from relay.shared.files.access import touch_when_possible
-from relay.shared.files.staging import remove_staged
 from relay.shared.ledger import ANY_SEND, Ledger, SendKey
 from relay.shared.steps.catalog import catalog
 from relay.shared.steps.declare import Effect
 
-# A dead share must not hold up a cancel.
-_REMOVAL_SECONDS = 0.3
 
-
-async def remove_hidden_files(job: Job) -> None:
+async def remove_hidden_files(job: Job, leftovers: Leftovers) -> None:
     """A step removes its own, unless it died with its executor and has not got that far again."""
     paths: list[str] = []
     for entry in job.changed.values():
         if entry.staged and entry.ended_at is not None:
             paths += entry.staged if entry.status != "succeeded" else ()
             entry.staged = []
-    if paths:
-        removals = [touch_when_possible([path], partial(remove_staged, [path])) for path in paths]
-        await asyncio.wait(removals, timeout=_REMOVAL_SECONDS)
+    await leftovers.discard(paths)
 
 
 def doubts_to_raise(
