@@ -28,6 +28,7 @@ OWN_FILES = {
     THE_MODULE: "the way itself",
     "relay.shared.mounts.MountTable": "the system's table of mounts",
     "relay.shared.encryption": "keys",
+    "relay.shared.aws.aws_client": "a certificate",
     "relay.shared.database.schema": "migrations",
     "relay.shared.health.Health._disk_is_full": "the database",
     "relay.cli.hosting.local": "the data folder",
@@ -40,10 +41,21 @@ OWN_FILES = {
     "relay.trigger.watch.runner.Runner": "two threads for each watch folder, started only if it answers",
 }
 OF_MODULES = {
-    "os": "access chdir chmod chown fstat fsync getxattr link listdir listxattr lstat makedirs mkdir open "
-    "pread readlink remove rename replace rmdir scandir setxattr stat statvfs symlink unlink utime walk",
-    "os.path": "exists getctime getmtime getsize isdir isfile islink ismount lexists realpath samefile",
-    "shutil": "copy copy2 copyfile copymode copystat copytree disk_usage move rmtree which",
+    "os": "access chdir chmod chown close fchmod fdatasync fdopen fork fstat fstatvfs fsync ftruncate fwalk "
+    "getxattr lchown link listdir listxattr lstat makedirs mkdir mkfifo open pathconf popen posix_fallocate "
+    "posix_spawn pread pwrite read readlink remove removedirs removexattr rename renames replace rmdir "
+    "scandir sendfile setxattr stat statvfs symlink system truncate unlink utime walk write",
+    "os.path": "exists getatime getctime getmtime getsize isdir isfile islink ismount lexists realpath "
+    "samefile",
+    "shutil": "chown copy copy2 copyfile copyfileobj copymode copystat copytree disk_usage make_archive move "
+    "rmtree unpack_archive which",
+    "tempfile": "NamedTemporaryFile TemporaryDirectory TemporaryFile mkdtemp mkstemp",
+    "fcntl": "flock lockf",
+    "filecmp": "cmp cmpfiles dircmp",
+    "gzip": "open",
+    "tarfile": "open",
+    "zipfile": "ZipFile",
+    "psutil": "disk_usage",
     "glob": "glob iglob",
     "io": "FileIO open",
     "builtins": "open",
@@ -54,8 +66,9 @@ CALLS = {f"{module}.{name}" for module, names in OF_MODULES.items() for name in 
 # A Path's, called on anything.
 PATH_METHODS = {"read_text", "read_bytes", "write_text", "write_bytes", "iterdir", "glob", "rglob"}
 PATH_METHODS |= {"is_dir", "is_file", "is_symlink", "is_mount", "stat", "lstat", "readlink", "samefile"}
-# Also a Path's, though other things have them: a Path's are called with no argument by position.
-BARE_PATH_METHODS = {"exists", "resolve", "mkdir", "touch"}
+PATH_METHODS |= {"chmod", "unlink", "rmdir", "symlink_to", "hardlink_to"}
+# Also a Path's, though other things have them: a Path's are given nothing by position but a mode.
+BARE_PATH_METHODS = {"exists", "resolve", "mkdir", "touch", "open"}
 COMMON_METHODS = {name for kind in (str, list, dict, set, io.FileIO) for name in dir(kind)} | {"run", "start"}
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -129,7 +142,8 @@ def _uses(node: ast.AST, known: dict[str, str], handed: bool = False, called: bo
             return
         case ast.Call(function, arguments, keywords):
             last = getattr(function, "attr", None) or getattr(function, "id", "")
-            yield from _method(function, known, handed, has_arguments=bool(arguments))
+            has_arguments = bool(arguments) and not isinstance(arguments[0], ast.Constant)
+            yield from _method(function, known, handed, has_arguments)
             if last in THREADS | {"partial"}:
                 for given in arguments[: 2 if last == "run_in_executor" else 1]:
                     yield from _method(given, known, handed or last in THREADS, has_arguments=False)
