@@ -28,11 +28,11 @@ async def places(relay):
     return await relay.database.read(lambda tx: tx.execute(select(slots)).all())
 
 
-async def in_time(condition):
+async def in_time(condition, step=1):
     """`eventually`, while the node's clock runs fast."""
 
     def later():
-        clock.advance(1)
+        clock.advance(step)
         return condition()
 
     return await eventually(later)

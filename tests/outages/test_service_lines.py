@@ -3,10 +3,12 @@
 import asyncio
 
 import pytest
+from sqlalchemy import select
 
 from relay.executor.dispatch.in_memory import InMemoryDispatcher
 from relay.executor.outages.lines import service_line
 from relay.executor.outages.services import Services
+from relay.executor.tables import news
 from relay.shared import clock
 from relay.shared.steps.catalog import catalog
 from tests.connectors.web import http, log
@@ -173,7 +175,7 @@ async def test_a_long_outage_is_one_entry_through_a_restart_and_goes_with_it(rel
     retry = {"retry": {"on": ["unavailable"], "every": "20s", "for": "6h"}}
     await relay.apply(workflow({"call": http(server.url, retry_window="10s") | retry}))
     started = [await relay.start() for _ in range(4)]
-    await in_time(relay.attention)
+    await in_time(relay.attention, 5)
     await relay.restart()
 
     async def all_counted():
@@ -190,6 +192,30 @@ async def test_a_long_outage_is_one_entry_through_a_restart_and_goes_with_it(rel
 
     await in_time(all_succeeded)
     assert await places(relay) == []
+
+
+async def test_an_outage_that_other_answers_interrupt_is_news_once(sqlite_relay, server):
+    relay = sqlite_relay
+    server.fail("GET", "/sick", Reply(500), times=None)
+    retry = {"retry": {"on": ["unavailable"], "every": "5s", "for": "6h"}}
+    await relay.apply(workflow({"call": http(server.url + "/sick", retry_window="10s") | retry}))
+    await relay.start()
+    await in_time(relay.attention, 5)
+    assert (await relay.run({"call": http(server.url + "/well")}, id="other")).status == "succeeded"
+    await eventually(lambda: no_entries(relay))
+    await in_time(relay.attention, 5)
+    assert await relay.database.read(lambda tx: tx.scalars(select(news.c.kind)).all()) == ["attention"]
+
+
+async def test_a_service_with_a_line_is_listed_with_its_fault():
+    services = Services(lambda: 1)
+    await fill(services, "a")
+    service = services.at("a")
+    service.has_line = True
+    clock.advance(30)
+    assert service.problem() == "is not answering."
+    service.failed("a0", "It answered 503.", silent=False)
+    assert service.problem() == "keeps failing. It answered 503."
 
 
 async def test_a_short_fault_and_a_refusal_raise_no_entry(sqlite_relay, server):

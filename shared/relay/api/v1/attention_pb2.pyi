@@ -38,7 +38,7 @@ class AttentionEntry(_message.Message):
     id: _builtins.str
     kind: _builtins.str
     """outcome_unknown, approval, trigger, incomplete_delivery, file_changed, job_chain, seat, storage,
-    service, workflow, outbox, crashes or held_jobs, among others.
+    service, workflow, outbox, set_aside or held_jobs, among others.
     """
     message: _builtins.str
     """What happened, or the question."""

@@ -39,7 +39,9 @@ def raise_entry(
         post_news(tx, "attention", entry.message, entry.workflow, entry.job_id)
 
 
-def set_entries(tx: Tx, source: str, entries: Sequence[attention_pb2.AttentionEntry]) -> None:
+def set_entries(
+    tx: Tx, source: str, entries: Sequence[attention_pb2.AttentionEntry], *, announce: bool = True
+) -> None:
     """Makes these the whole of what the source has on the list."""
     source = printable(source)
     lock(tx, f"attention:{source}")
@@ -53,7 +55,9 @@ def set_entries(tx: Tx, source: str, entries: Sequence[attention_pb2.AttentionEn
         entry.id = entry_id
         if entry_id not in present:
             # Triggers have news of their own.
-            raise_entry(tx, entry, source=source, facts=_facts(entry), announce=entry.kind != "trigger")
+            raise_entry(
+                tx, entry, source=source, facts=_facts(entry), announce=announce and entry.kind != "trigger"
+            )
             continue
         now = _shown(entry) | {"workflow": entry.workflow, "job_id": entry.job_id}
         now["facts"] = jsontext.dumps(_facts(entry))

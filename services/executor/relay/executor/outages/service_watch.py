@@ -22,6 +22,8 @@ from relay.shared.loops import each_of
 _FORGET_SECONDS = 60
 # How often the line of a service that is down is searched for workflows that have not tried it.
 _SEARCH_SECONDS = 10
+# A host with one sick address is listed again after each answer from another. That is no news so soon.
+_SAME_OUTAGE_SECONDS = 900
 _ADVICE = "See to the service, or to the network before it. Jobs that wait for it go on by themselves."
 
 
@@ -74,19 +76,21 @@ class ServiceWatch:
         await each_of(lines | listed | services.by_line.keys(), review)
 
     async def _keep_listed(self, line: str, service: Service, listed: bool) -> None:
+        now = clock.monotonic()
         if listed:
-            if service.well_at > self._listed_at.setdefault(line, clock.monotonic()):
+            service.seen_listed_at = now
+            if service.well_at > self._listed_at.setdefault(line, now):
                 await self._list(line, "")
                 del self._listed_at[line]
         elif self._listed_at.pop(line, None) is not None:
             # Another executor has had an answer.
             service.answered()
         elif problem := service.problem():
-            seen_at = clock.monotonic()
-            await self._list(line, problem)
-            self._listed_at[line] = seen_at
+            await self._list(line, problem, is_news=now - service.seen_listed_at > _SAME_OUTAGE_SECONDS)
+            self._listed_at[line] = now
 
-    async def _list(self, line: str, problem: str) -> None:
+    async def _list(self, line: str, problem: str, is_news: bool = False) -> None:
         message = f"The service {service_name(line)} {problem}"
         entry = attention_pb2.AttentionEntry(id="service", kind="service", message=message, advice=_ADVICE)
-        await self._database.write(lambda tx: set_entries(tx, line, [entry] if problem else []))
+        entries = [entry] if problem else []
+        await self._database.write(lambda tx: set_entries(tx, line, entries, announce=is_news))

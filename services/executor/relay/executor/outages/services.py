@@ -41,6 +41,8 @@ class Service:
     trials: int = _TRIALS_EACH_SECOND
     # When its line was last searched for workflows that have not tried it.
     searched_at: float = -math.inf
+    # When it was last seen on the attention list.
+    seen_listed_at: float = -math.inf
 
     # Since its latest answer:
     failures: int = 0
@@ -78,12 +80,11 @@ class Service:
 
     def problem(self) -> str:
         """Blank unless its outage is long."""
-        now = clock.monotonic()
-        if self.failures > 1 and self.failed_at - self.failing_since >= LONG_OUTAGE_SECONDS:
-            return f"keeps failing. {self.fault}"
-        if self.has_line and self.turns and now - self.heard_at >= LONG_OUTAGE_SECONDS:
-            return "is not answering."
-        return ""
+        failing = self.failures > 1 and self.failed_at - self.failing_since >= LONG_OUTAGE_SECONDS
+        stuck = self.has_line and self.turns and clock.monotonic() - self.heard_at >= LONG_OUTAGE_SECONDS
+        if not (failing or stuck):
+            return ""
+        return f"keeps failing. {self.fault}" if self.failures else "is not answering."
 
 
 class Services:
