@@ -1,5 +1,6 @@
 """What counts as a death, and what follows from it. The rows are left as a killed executor leaves them."""
 
+from prometheus_client import REGISTRY
 from sqlalchemy import func, insert, select, update
 
 from relay.connectors.action_service import ActionServicer
@@ -39,6 +40,10 @@ async def die(relay, *job_ids, times=1):
 
 def counted(relay):
     return relay.database.read(lambda tx: tx.scalar(select(func.count()).select_from(deaths)))
+
+
+def failures_in_metrics():
+    return REGISTRY.get_sample_value("relay_jobs_ended_total", {"status": "failed"}) or 0
 
 
 def running(relay, job_id, slug):
@@ -99,8 +104,9 @@ async def test_the_count_starts_again_at_each_item_of_a_loop_and_at_a_resume(sql
     await relay.until(job_id, lambda job: job.step["copy"].position == "each[1]")
     await die(relay, job_id, times=2)
     assert (await relay.job(job_id)).ended_at is None
+    before = failures_in_metrics()
     await die(relay, job_id)
-    assert (await relay.job(job_id)).reason == "crashed"
+    assert ((await relay.job(job_id)).reason, failures_in_metrics()) == ("crashed", before + 1)
     await relay.call("ResumeJobs", ids=[job_id])
     await die(relay, job_id, times=2)
     (tmp_path / "b").touch()

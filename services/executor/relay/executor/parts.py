@@ -11,6 +11,7 @@ from relay.executor.jobs.admission import Admission
 from relay.executor.jobs.alarms import Alarms
 from relay.executor.jobs.control import Control
 from relay.executor.jobs.encodes import Encodes
+from relay.executor.jobs.endings import Endings
 from relay.executor.jobs.history import History
 from relay.executor.jobs.long_loops import LongLoops
 from relay.executor.jobs.outbox import Outbox
@@ -65,6 +66,7 @@ class Parts:
         self.outbox = Outbox(host.database, self.presence, self.slots, self.connectors)
         self.admission = Admission(self.configuration, self.history, self.waker, self.slots)
         self.unreadable = UnreadableJobs(host.database, self.waker)
+        self.endings = Endings(self.history, self.waker, self.slots, self.control, self.outbox, self.ledger)
         self.store = JobStore(
             self.presence,
             self.history,
@@ -72,7 +74,7 @@ class Parts:
             self.slots,
             self.control,
             self.outbox,
-            self.ledger,
+            self.endings,
             self.admission.queue,
             self.unreadable,
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from sqlalchemy import select, update
+from sqlalchemy import ColumnElement, select, update
 
 from relay.executor.attention.entries import unknown_visits
 from relay.executor.interpreter.state import JobState, Phase
@@ -67,6 +67,11 @@ class Control:
             deaths.withdraw_entry(tx, job_id)
         if job.owner is None:
             Database.after_commit(tx, lambda: self.run_here(job_id))
+
+    def cancel_children(self, tx: Tx, job_id: str, which: ColumnElement[bool]) -> None:
+        awaited = (jobs.c.parent_id == job_id) & which & jobs.c.ended_at.is_(None)
+        for child_id in tx.scalars(select(jobs.c.id).where(awaited).with_for_update()).all():
+            self.cancel(tx, child_id)
 
     def cancel_step(self, tx: Tx, job_id: str, visit: int, slug: str) -> None:
         job = job_row(tx, job_id, for_update=True)

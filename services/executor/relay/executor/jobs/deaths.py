@@ -20,6 +20,7 @@ FAILS_AFTER = 3
 SET_ASIDE_AFTER = 8
 # Jobs' reasons: it waits to run alone or does so; it has failed; it waits for a person.
 ALONE, CRASHED, SET_ASIDE = "alone", "crashed", "set_aside"
+RUNS_ALONE = "It runs alone, to show whether it is why a process of Relay's has died."
 _START = "start"
 _ACTIVE = (Phase.WORKING, Phase.READY)
 _AWAITS_TURN = (

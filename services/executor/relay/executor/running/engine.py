@@ -13,7 +13,6 @@ from relay.executor.job_format import Unreadable
 from relay.executor.jobs import deaths
 from relay.executor.jobs.claims import Claimed, Unloaded
 from relay.executor.jobs.slots import SEAT
-from relay.executor.jobs.store import RUNS_ALONE
 from relay.executor.parts import Parts
 from relay.executor.running.inquest import Inquest
 from relay.executor.running.job_run import JobRun
@@ -47,6 +46,8 @@ class Engine:
         self._holding = True
         # How many suspects are running here. Meanwhile every job is claimed first, so a death shows them all.
         self._on_trial = 0
+        # The job that runs alone here.
+        self._alone: str | None = None
         parts.remote_actions.on_lost = self._on_lost_call
         parts.waker.signal_here = self._signal
         parts.control.run_here = self._launch
@@ -78,13 +79,15 @@ class Engine:
             finally:
                 self._on_trial -= 1
 
-        self._parts.store.alone = job_id if alone else None
+        self._alone = job_id if alone else None
         return self._parts.dispatcher.start(handle, job_id)
 
     def end_turn(self, job_id: str) -> None:
-        self._parts.store.alone = None
-        # Its next commit no longer says that it runs alone.
-        self._signal(job_id)
+        self._alone = None
+        if run := self._runs.get(job_id):
+            run.alone = False
+            # So that a commit takes the word back.
+            run.signal()
 
     async def handle(self, job_id: str) -> None:
         await asyncio.wait([self._launch(job_id)])
@@ -217,7 +220,7 @@ class Engine:
         kept = parts.long_loops.take(job_id)
         # An older job may be what ended the last process, before its claim was committed.
         careful = bool(self._on_trial) or job_id < parts.presence.id
-        message = RUNS_ALONE if parts.store.alone == job_id else "Running."
+        message = deaths.RUNS_ALONE if self._alone == job_id else "Running."
 
         def claim(tx: Tx) -> Claimed | Unloaded | None:
             if has_turn and not deaths.begin_turn(tx, job_id, message):
@@ -233,7 +236,7 @@ class Engine:
             log.error("A job could not be loaded", job=job_id, exc_info=error)
             why = str(error) if isinstance(error, RelayError) else Failed.internal(error).message
             number = claimed.row.claim if claimed else None
-            await write(lambda tx: parts.store.give_up(tx, job_id, number, why))
+            await write(lambda tx: parts.endings.give_up(tx, job_id, number, why))
             return
         if claimed:
             await self._run_claimed(claimed)
@@ -251,6 +254,7 @@ class Engine:
         run = None
         try:
             run = self._runs[job_id] = JobRun(parts, claimed)
+            run.alone = self._alone == job_id
             if self._draining:
                 run.drain()
             await run.run()
@@ -259,7 +263,7 @@ class Engine:
         except Exception as error:
             log.error("A job stopped unexpectedly", job=job_id, exc_info=error)
             message = Failed.internal(error).message
-            await write(lambda tx: parts.store.give_up(tx, job_id, claimed.row.claim, message))
+            await write(lambda tx: parts.endings.give_up(tx, job_id, claimed.row.claim, message))
         finally:
             if self._runs.get(job_id) is run:
                 self._runs.pop(job_id, None)

@@ -70,14 +70,14 @@ class Inquest:
         return await self._parts.database.write_patiently(count)
 
     def _count(self, tx: Tx, job: Row, process: str, alone: bool, running: bool = False) -> int:
-        store, number = self._parts.store, deaths.record(tx, job, process, alone)
+        endings, number = self._parts.endings, deaths.record(tx, job, process, alone)
         if number >= FAILS_AFTER and job.cancelled:
-            store.end_in_place(tx, job, "cancelled", "The job was cancelled.")
+            endings.end_in_place(tx, job, "cancelled", "The job was cancelled.")
         elif number >= FAILS_AFTER and alone:
-            store.end_in_place(tx, job, "failed", f"{deaths.what_happened(job, number)} {_ADVICE}")
+            endings.end_in_place(tx, job, "failed", f"{deaths.what_happened(job, number)} {_ADVICE}")
             self._release(tx, deaths.acquit_others(tx, job))
         elif number >= SET_ASIDE_AFTER:
-            store.set_aside(tx, job, number)
+            endings.set_aside(tx, job, number)
             self._release(tx, deaths.acquit_others(tx, job))
         elif number >= ALONE_AFTER and not (running or job.cancelled):
             deaths.park(tx, job, number)

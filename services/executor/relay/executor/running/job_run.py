@@ -1,14 +1,14 @@
 """One job, for as long as this executor owns it: interpret, commit, work, and again."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import structlog
-from prometheus_client import Counter, Histogram
+from prometheus_client import Histogram
 
-from relay.api.v1 import actions_pb2
 from relay.executor.interpreter.evaluation import size_of
 from relay.executor.interpreter.interpreter import Interpreter
 from relay.executor.interpreter.job import Job, first_state
@@ -21,15 +21,18 @@ from relay.executor.interpreter.state import (
     Phase,
     Position,
 )
-from relay.executor.jobs.admission import PRODUCTION, REHEARSAL
+from relay.executor.jobs.admission import REHEARSAL
 from relay.executor.jobs.claims import Claimed, Signals
+from relay.executor.jobs.deaths import ALONE, RUNS_ALONE
 from relay.executor.jobs.encodes import ENCODE
+from relay.executor.jobs.endings import ENDED
 from relay.executor.jobs.slots import COMPUTE, POOL
-from relay.executor.jobs.store import Commit, record_reports
+from relay.executor.jobs.store import record_reports
 from relay.executor.outages.lines import KINDS
 from relay.executor.outages.turns import Turns
 from relay.executor.parts import Parts
-from relay.executor.running.loose_ends import doubts_to_raise, remove_hidden_files
+from relay.executor.running.commits import Commits
+from relay.executor.running.loose_ends import remove_hidden_files
 from relay.executor.running.standing import Standing, standing_of
 from relay.executor.running.step_paths import PayloadTexts
 from relay.executor.running.waiters import Waiters
@@ -37,10 +40,6 @@ from relay.executor.running.work import Work
 from relay.shared import clock, heavy
 from relay.shared.database import Tx, lock
 from relay.shared.errors import Superseded, Unavailable
-from relay.shared.hiding import HIDDEN, hider
-from relay.shared.jsontext import printable
-from relay.shared.ledger import SendKey
-from relay.shared.signed_links import without_grants
 from relay.shared.steps.result import Done, Result, Stale, Waiting
 from relay.shared.steps.types.basics import WORKFLOW_START
 
@@ -48,12 +47,8 @@ log = structlog.get_logger()
 # Reports reach history this soon; a step that ends sooner needs no commit for them.
 _FLUSH_SECONDS = 0.25
 _STOP_SECONDS = 5
-# How long a turn's changes may take to encode on the event loop.
-_SNAPSHOT_SECONDS = 0.025
-_LONGEST_MESSAGE = 2000
 # A step has no row of its own in these.
 _UNLISTED_LINES = (*KINDS, CHILD_LINE)
-ENDED = Counter("relay_jobs_ended", "Jobs that have ended.", ["status"])
 DURATION = Histogram(
     "relay_job_seconds", "From acceptance to end.", buckets=(0.1, 1, 10, 60, 600, 3600, 86400)
 )
@@ -63,16 +58,16 @@ class JobRun:
     def __init__(self, parts: Parts, claimed: Claimed) -> None:
         self.row = claimed.row
         self.signals = claimed.signals
+        # It has its turn as a suspect, and says so.
+        self.alone = False
         self._claimed = claimed
         self._parts = parts
         self._working: dict[Position, Work] = {}
-        self._also: list[Callable[[Tx], object]] = []
         self._stirred = asyncio.Event()
         self._flush: asyncio.TimerHandle | None = None
         self._unheeded = True
         self._look_at_row = False
         self._draining = False
-        self._noted: tuple[object, ...] = ()
 
     async def _take_up(self) -> None:
         """Sets up what depends on the job's values, which a claim leaves unparsed if they are large."""
@@ -97,13 +92,7 @@ class JobRun:
             self._pools.add(COMPUTE + row.workflow)
         self._turns = Turns(parts.services, parts.shares, row, self._job)
         self._texts = PayloadTexts(trigger.outputs or {}, self._job.given.get("item"))
-        # The last owner may only be frozen, and must send nothing more even if the step is now cancelled.
-        # Connectors learns the new claim from a note.
-        inherited = [each for each in self._interpreter.router.work if each.chore not in HEAVY_CHORES]
-        self._inherited = {position.visit for position in inherited if position.visit}
-        self._took_over_call = any(self._job.step_at(position).type.remote for position in inherited)
-        if inherited:
-            self._also.append(partial(parts.ledger.fence, job_id=row.id, claim=row.claim))
+        self._commits = Commits(parts, claimed, self._job, self._turns, self._interpreter.router.work)
 
     def signal(self) -> None:
         """Its row has changed."""
@@ -144,7 +133,11 @@ class JobRun:
         standing = standing_of(job, clock.now())
         leaving = job.state.ended or not (self._working or works or (interpreter.busy and not self._draining))
         handing_over = leaving and not job.state.ended and bool(due or interpreter.busy)
-        commit = await self._snapshot(standing, leaving, handing_over)
+        if self.alone and not leaving and standing.status == "running":
+            standing = replace(standing, reason=ALONE, message=f"{standing.message} {RUNS_ALONE}")
+        for work in self._working.values():
+            self._keep_reports(work)
+        commit = await self._commits.take(standing, self.signals.number, leaving, handing_over)
         self._pools.update(work.pool for work in works if work.pool)
         # Locked before the job's row, since whoever holds a pool's lock goes on to wake the jobs in line.
         pools = self._pools if commit.untied or commit.also or any(work.pool for work in works) else ()
@@ -161,7 +154,8 @@ class JobRun:
         written = await self._parts.database.write_patiently(write)
         self._claimed.on_disk = True
         if isinstance(written, Signals):
-            self.signals, self._unheeded, self._noted = written, True, ()
+            self.signals, self._unheeded = written, True
+            self._commits.refused()
             router.work += due
             return False
         if leaving:
@@ -217,7 +211,7 @@ class JobRun:
                 self._finish(work, result, size)
                 continue
             self._working[work.position] = work
-            self._inherited -= {work.position.visit}
+            self._commits.begun_again(work.position)
             work.start().add_done_callback(lambda _: self._stirred.set())
             self._job.state.used_scratch |= work.chore == Chore.STEP and not work.step.type.remote
             if work.position.wait:
@@ -259,10 +253,10 @@ class JobRun:
             # What it waits for now may need the pool itself.
             leaves_pool = result.reason != "pool" if isinstance(result, Waiting) else work.chore != Chore.STEP
             if work.pool and leaves_pool:
-                self._also.append(partial(slots.leave, line=work.pool, **step))
+                self._commits.add(partial(slots.leave, line=work.pool, **step))
             if isinstance(result, Waiting) and result.line and not result.line.startswith(_UNLISTED_LINES):
                 entry.tied = True
-                self._also.append(partial(slots.join, line=result.line, since=now, **step))
+                self._commits.add(partial(slots.join, line=result.line, since=now, **step))
             if isinstance(result, Done) and work.chore == Chore.STEP and work.step.type is WORKFLOW_START:
                 # No child is left to cancel, and looking for one reads all that the job has ever started.
                 entry.tied = bool(work.pool)
@@ -297,13 +291,13 @@ class JobRun:
 
     def _keep_reports(self, work: Work) -> None:
         if work.entry and work.to_record:
-            self._also.append(
+            self._commits.add(
                 partial(record_reports, job=self.row, visit=work.entry.visit, reports=work.to_record)
             )
             work.to_record = []
         if work.entry and work.leaves_line:
             slots, line, work.leaves_line = self._parts.slots, work.leaves_line, None
-            self._also.append(partial(slots.leave, job_id=self.row.id, visit=work.entry.visit, line=line))
+            self._commits.add(partial(slots.leave, job_id=self.row.id, visit=work.entry.visit, line=line))
 
     def _flush_soon(self, at_once: bool = False) -> None:
         if at_once:
@@ -318,74 +312,6 @@ class JobRun:
             # Still at work, so it has got what it was waiting for.
             self._interpreter.router.stop_waiting(position)
         self._stirred.set()
-
-    async def _snapshot(self, standing: Standing, leaving: bool, handing_over: bool) -> Commit:
-        """Takes all that has changed, as text, since the job in memory goes on changing during the commit."""
-        job, row, state = self._job, self.row, self._job.state
-        for work in self._working.values():
-            self._keep_reports(work)
-        self._also += doubts_to_raise(job, row, self._parts.ledger, self._inherited)
-        message = printable(hider.hide(hider.head(standing.message, _LONGEST_MESSAGE))[:_LONGEST_MESSAGE])
-        if state.ended and row.parent_visit is not None and HIDDEN in message:
-            # The column is only ever shown. The parent's error path reads the true words.
-            key, words = (
-                SendKey(row.id, TRIGGER_VISIT, "message"),
-                hider.head(standing.message, _LONGEST_MESSAGE),
-            )
-            self._also.append(partial(self._parts.ledger.store, key=key, value=words))
-        also, changed, untied = self._also + self._turns.changes(), list(job.changed.values()), job.untied
-        # A report that comes while the texts are being made marks its entry again, for the next commit.
-        job.changed, job.untied, self._also = {}, [], []
-        history, sealed, stored_state = self._parts.history, row.mode != PRODUCTION, state.to_json()
-        outputs = job.entries[state.end_visit].outputs if state.ended and state.end_visit else None
-
-        def texts() -> tuple[str, str | None, list[Json]]:
-            rows = []
-            for entry in changed:
-                heavy.checkpoint()
-                rows.append(history.row(row.id, entry, sealed))
-            return history.state_text(stored_state), history.text(outputs, sealed) if outputs else None, rows
-
-        state_text, outputs_text, rows = await heavy.run(texts, row.workflow, _SNAPSHOT_SECONDS)
-        columns: Json = {
-            "status": standing.status,
-            "reason": standing.reason,
-            "message": message,
-            "state": state_text,
-        }
-        if state.ended:
-            columns |= {"owner": None, "ended_at": clock.now(), "outputs": outputs_text}
-            columns["state"] = state_text if state.resumable else None
-        elif leaving and not handing_over:
-            columns |= {"owner": None, "wake_at": standing.wake_at}
-        commit = Commit(row, self.signals.number, columns, state_text, rows, untied, also)
-        commit.claiming = not self._claimed.on_disk
-        commit.resting = leaving and standing.gives_up_cap
-        if state.follow_up or self._took_over_call:
-            commit.note = self._note(standing, message, leaving)
-        if not leaving:
-            job.forget_unneeded()
-        return commit
-
-    def _note(self, standing: Standing, message: str, leaving: bool) -> actions_pb2.JobNote | None:
-        state = self._job.state
-        resting = leaving and standing.gives_up_seat
-        news = (standing.status, state.runs, resting)
-        first = self._took_over_call and not self._noted
-        if news == self._noted or not (first or state.ended or resting or state.follow_progress):
-            return None
-        self._noted = news
-        plan = self._job.plans[""]
-        return actions_pb2.JobNote(
-            job_id=self.row.id,
-            claim=self.row.claim,
-            status=standing.status,
-            message=without_grants(message),
-            ended=state.ended,
-            resting=resting,
-            steps_done=state.runs if state.ended else state.runs - 1,
-            steps_total=state.runs if state.ended else max(len(plan.steps) - len(plan.triggers), state.runs),
-        )
 
     async def _left(self, standing: Standing) -> None:
         state = self._job.state

@@ -7,7 +7,7 @@ from relay.executor.files.leftovers import Leftovers
 from relay.executor.interpreter.job import Job
 from relay.executor.interpreter.state import Entry
 from relay.executor.jobs.claims import Owned
-from relay.executor.jobs.store import raise_doubts
+from relay.executor.jobs.doubts import raise_doubts
 from relay.shared.database import Tx
 from relay.shared.errors import ErrorKind
 from relay.shared.ledger import ANY_SEND, Ledger, SendKey
