@@ -170,6 +170,27 @@ async def test_a_job_that_tries_again_and_again_goes_to_the_back_of_the_line(sql
     assert [each.path for each in server.received()] == ["/old", "/slow", "/new", "/old"]
 
 
+async def test_a_job_that_has_waited_for_its_pool_does_not_queue_again_at_its_service(
+    sqlite_relay, server, monkeypatch
+):
+    """It would give up its place in the pool for that, and so go round the two lines for ever."""
+    relay = sqlite_relay
+    # The line stays, as a long one does.
+    monkeypatch.setattr(Services, "room", lambda *_: 0)
+    await relay.settings(job_cap=2, pools={"mam": 1})
+    server.fail("GET", "*", hang := Hang())
+    await relay.apply(workflow({"call": http(server.url, timeout="1h") | {"pool": "mam"}}))
+    await relay.apply(workflow({"call": http(server.url)}, id="other"))
+    await relay.start()
+    await eventually(hang.reached.is_set)
+    await relay.start("other")
+    await parked(relay, 1, "service")
+    pooled = await relay.start()
+    await parked(relay, 1, "pool")
+    hang.release()
+    assert (await relay.finished(pooled, 15)).status == "succeeded"
+
+
 async def test_a_long_outage_is_one_entry_through_a_restart_and_goes_with_it(relay, server):
     server.fail("GET", "*", Reply(503), times=None)
     retry = {"retry": {"on": ["unavailable"], "every": "20s", "for": "6h"}}

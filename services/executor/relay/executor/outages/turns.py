@@ -18,8 +18,12 @@ class Turns:
     def __init__(self, services: Services, shares: Shares, row: Owned, job: Job) -> None:
         self._services, self._shares, self._row, self._job = services, shares, row, job
         self._stored = set(self._lines_waited_in())
-        # It has come to the head of these, and need not queue again for its next step.
+        # It has stood in these, and need not queue again for its next step.
         self._called = set(self._stored)
+        # Nor after a pool or a seat. It would give that up to queue, and go round the two lines for ever.
+        for position in job.state.root.walk():
+            if position.wait and position.wait["reason"] in ("pool", "seat") and job.under_way(position):
+                self._called.add(self.service_of(position))
         self._turned_away: set[str] = set()
         self._taken: set[str] = set()
 
@@ -30,7 +34,7 @@ class Turns:
 
     async def take_turn(self, line: str) -> bool:
         self._taken.add(line)
-        called = line in self._called or line in self._stored
+        called = line in self._called
         if taken := await self._services.take_turn(line, self._row.id, self._row.workflow, called=called):
             self._called.add(line)
         return taken
@@ -48,6 +52,7 @@ class Turns:
         """What the next commit must write."""
         waited_in = self._lines_waited_in()
         before, self._stored = self._stored, set(waited_in)
+        self._called |= self._stored
         again, self._turned_away = self._turned_away & before & self._stored, set()
         joins, leaves = self._stored - before | again, before - self._stored
         if not joins and not leaves:
