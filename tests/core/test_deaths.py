@@ -58,7 +58,10 @@ def ended_with_time(relay, job_id):
     return eventually(ended)
 
 
-async def test_a_suspect_says_that_it_runs_alone_and_holds_other_jobs_back_only_briefly(relay, tmp_path):
+async def test_a_suspect_says_that_it_runs_alone_and_holds_other_jobs_back_only_briefly(
+    relay, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("relay.executor.running.suspects._SHORTEST_HOLD_SECONDS", 3600)
     await relay.apply(workflow({"copy": until_exists(tmp_path / "gate")}, "long"))
     await relay.apply(workflow({"say": log()}))
     first, second = [(await running(relay, await relay.start("long"), "copy")).id for _ in range(2)]
@@ -68,6 +71,7 @@ async def test_a_suspect_says_that_it_runs_alone_and_holds_other_jobs_back_only_
     assert (waiting.status, waiting.reason, "died 2 times" in waiting.message) == ("waiting", "alone", True)
     assert (await relay.job(quick)).status == "queued"
 
+    clock.advance(3600)
     assert (await ended_with_time(relay, quick)).status == "succeeded"
     for job_id in (first, second):
         await relay.until(job_id, lambda job: job.message == "Running copy.")
