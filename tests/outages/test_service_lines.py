@@ -13,7 +13,7 @@ from relay.shared import clock
 from relay.shared.steps.catalog import catalog
 from tests.connectors.web import http, log
 from tests.harness import eventually, workflow
-from tests.outages.lines import in_time, no_entries, parked, places
+from tests.outages.lines import claims, in_time, no_entries, parked, places
 from tests.simulators.server import Hang, Reply
 
 
@@ -189,6 +189,37 @@ async def test_a_job_that_has_waited_for_its_pool_does_not_queue_again_at_its_se
     await parked(relay, 1, "pool")
     hang.release()
     assert (await relay.finished(pooled, 15)).status == "succeeded"
+
+
+@pytest.mark.parametrize("down", [True, False], ids=["down", "busy"])
+async def test_a_timeout_ends_a_wait_only_for_a_service_that_is_down(sqlite_relay, server, down):
+    relay = sqlite_relay
+    await relay.settings(job_cap=2)
+    server.fail("POST", "*", hang := Hang(), times=None)
+    await relay.apply(workflow({"call": http(server.url, "POST", timeout="${trigger.payload}")}))
+    await relay.apply(workflow({"call": http(server.url, "POST") | {"timeout": "20s"}}, id="hurried"))
+    if down:
+        await relay.start("hurried")
+        await eventually(hang.reached.is_set)
+        clock.advance(20)
+        await relay.idle()
+    await relay.start(payload="1h")
+    await eventually(lambda: len(server.received()) == 1 + down)
+    hurried = await relay.start("hurried")
+    await parked(relay, 1, "service")
+    clock.advance(21)
+    if down:
+        job = await relay.finished(hurried)
+        assert (job.reason, "is down" in job.message, len(server.received())) == ("timeout", True, 2)
+        return
+
+    async def has_looked():
+        return (await claims(relay))[hurried] == 2
+
+    await eventually(has_looked)
+    await parked(relay, 1, "service")
+    hang.release()
+    assert (await relay.finished(hurried)).status == "succeeded"
 
 
 async def test_a_long_outage_is_one_entry_through_a_restart_and_goes_with_it(relay, server):

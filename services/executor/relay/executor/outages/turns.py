@@ -4,12 +4,16 @@ from collections.abc import Callable, Collection
 from functools import partial
 
 from relay.executor.interpreter.job import Job
-from relay.executor.interpreter.state import Phase, Position
+from relay.executor.interpreter.state import Json, Phase, Position
 from relay.executor.jobs.claims import Owned
-from relay.executor.outages.lines import KINDS, SERVICE, retrying_line, service_line, stand_in
+from relay.executor.outages.lines import KINDS, SERVICE, retrying_line, service_line, service_name, stand_in
 from relay.executor.outages.services import Services
 from relay.executor.outages.shares import Shares
+from relay.shared import clock
 from relay.shared.database import Tx
+from relay.shared.durations import describe_duration
+from relay.shared.errors import ErrorKind
+from relay.shared.steps.result import Failed, Waiting
 
 
 class Turns:
@@ -38,6 +42,17 @@ class Turns:
         if taken := await self._services.take_turn(line, self._row.id, self._row.workflow, called=called):
             self._called.add(line)
         return taken
+
+    def without_turn(self, line: str, waited: Json | None, timeout: float | None) -> Waiting | Failed:
+        """A step's timeout ends its wait for a service that is down, but not for one that is only busy."""
+        name, now, until = service_name(line), clock.now(), None
+        if timeout:
+            until = (waited["since"] if waited and waited.get("line") == line else now) + timeout
+            if until <= now and (service := self._services.at(line)).down:
+                late = f"The step did not finish within {describe_duration(timeout)}."
+                return Failed(ErrorKind.TIMEOUT, f"{late} The service {name} is down. {service.fault}")
+        message = f"Waiting for a turn at the service {name}."
+        return Waiting("service", message, until if until and until > now else None, line)
 
     def keep_turns(self, lines: Collection[str]) -> None:
         """Ends the job's other turns."""

@@ -19,7 +19,6 @@ from relay.executor.jobs.encodes import ENCODE
 from relay.executor.jobs.slots import COMPUTE, POOL, SEAT
 from relay.executor.jobs.store import record_reports
 from relay.executor.local_step import LocalStep, actions
-from relay.executor.outages.lines import service_name
 from relay.executor.outages.turns import Turns
 from relay.executor.parts import Parts
 from relay.executor.running.loop_results import gather_results
@@ -76,6 +75,7 @@ class Work:
         self._local: LocalStep | None = None
         self._first_in_line = True
         # Noted now, since a step that has been at work for a moment no longer shows its wait.
+        self._waited = position.wait
         self._first_call = row.claim == 1 and not position.wait
         self._last_line: str = (position.wait or {}).get("line", "")
         self.pool = _pool_of(self.step) if self.chore == Chore.STEP and not job.rehearsal else None
@@ -143,8 +143,7 @@ class Work:
             paths = await heavy.run(find_paths, self._row.workflow)
             await prepare_paths(self._parts, self._job, self.step, paths)
             if self.service and not await self._turns.take_turn(self.service):
-                message = f"Waiting for a turn at the service {service_name(self.service)}."
-                return Waiting("service", message, line=self.service)
+                return self._turns.without_turn(self.service, self._waited, self.step.step.timeout)
             await self._parts.presence.until_fresh()
             return await (self._run_remote if self.step.type.remote else self._run_local)(
                 self.entry, settings
