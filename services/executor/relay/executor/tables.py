@@ -177,8 +177,6 @@ deaths = Table(
     _required("steps"),
     # When the job had begun the last of those steps.
     _required("began_at", Double),
-    # The process was running no other job.
-    _required("alone", Boolean),
 )
 
 own_outputs = Table(

@@ -34,7 +34,7 @@ class Suspect(NamedTuple):
     began_at: float
 
 
-def record(tx: Tx, job: Row, process: str, alone: bool) -> int:
+def record(tx: Tx, job: Row, process: str) -> int:
     """Returns how many deaths the job has now had at one step."""
     state, positions = _positions(job)
     active = [each for each in positions if each.phase in _ACTIVE] or positions
@@ -49,7 +49,7 @@ def record(tx: Tx, job: Row, process: str, alone: bool) -> int:
     else:
         forget(tx, job.id)
     shared = {"steps": jsontext.dumps(sorted(steps)), "began_at": began_at}
-    upsert(tx, deaths, {"job_id": job.id, "process": process, "alone": alone} | shared)
+    upsert(tx, deaths, {"job_id": job.id, "process": process} | shared)
     return tx.execute(update(deaths).where(deaths.c.job_id == job.id).values(shared)).rowcount
 
 

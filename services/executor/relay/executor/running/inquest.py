@@ -45,7 +45,7 @@ class Inquest:
             for job_id in owned:
                 most = max(most, self._count(tx, job_row(tx, job_id), executor, alone=len(owned) == 1))
             for job in self._begun_without_a_claim(tx, executor):
-                deaths.record(tx, job, executor, alone=False)
+                deaths.record(tx, job, executor)
         return most >= ALONE_AFTER
 
     def note_drain(self, tx: Tx) -> None:
@@ -70,7 +70,7 @@ class Inquest:
         return await self._parts.database.write_patiently(count)
 
     def _count(self, tx: Tx, job: Row, process: str, alone: bool, running: bool = False) -> int:
-        endings, number = self._parts.endings, deaths.record(tx, job, process, alone)
+        endings, number = self._parts.endings, deaths.record(tx, job, process)
         if number >= FAILS_AFTER and job.cancelled:
             endings.end_in_place(tx, job, "cancelled", "The job was cancelled.")
         elif number >= FAILS_AFTER and alone:

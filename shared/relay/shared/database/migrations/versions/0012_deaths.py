@@ -17,6 +17,5 @@ def upgrade() -> None:
         sa.Column("process", _Id, nullable=False),
         sa.Column("steps", sa.Text(), nullable=False),
         sa.Column("began_at", sa.Double(), nullable=False),
-        sa.Column("alone", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("job_id", "process"),
     )
