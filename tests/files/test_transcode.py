@@ -271,7 +271,7 @@ async def test_a_pool_caps_encoders_lets_light_jobs_by_and_a_cancel_frees_its_pl
     }
 
     def encoders():
-        return [each for each in psutil.Process().children() if each.name() == "ffmpeg"]
+        return [each for each in psutil.Process().children(recursive=True) if each.name() == "ffmpeg"]
 
     async def encoding(job_id):
         job = await relay.until(job_id, lambda job: "it" in job.step and job.step["it"].progress)

@@ -17,7 +17,7 @@ BAD_ROWS = [f"bad{number}" for number in range(120)]
 class UnreadableOutboxRows(Sickness):
     """Left by an executor that has gone. A good row that comes after them must be delivered."""
 
-    cause = "JSON"
+    cause = "cannot be read"
 
     def note(self, job_id):
         return "{cut short"

@@ -12,7 +12,6 @@ from relay.cli.inputs import instant, read_source, source_files
 from relay.cli.options import AsJson, TriggerSlug, command_group
 from relay.cli.output import count, problem_line, say, say_json, say_table
 from relay.shared.errors import Invalid
-from relay.shared.files.removal import remove_own, replace_own
 
 app = command_group()
 
@@ -148,6 +147,7 @@ def rename(
     import os
     import shutil
 
+    from relay.shared.files.removal import remove_own, replace_own
     from relay.shared.workflow.edit import rename_step
 
     renamed = rename_step(read_source(file), old, new)

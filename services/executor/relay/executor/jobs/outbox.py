@@ -14,6 +14,7 @@ from relay.executor.jobs.slots import SEAT, Slots
 from relay.executor.tables import attention, jobs, outbox
 from relay.shared import clock, rpc
 from relay.shared.database import Database, Row, Tx, upsert
+from relay.shared.peers import PeerError
 from relay.shared.presence import Presence
 
 log = structlog.get_logger()
@@ -104,7 +105,9 @@ class Outbox:
         wait = min(2 ** min(failures - 1, 10), _LONGEST_WAIT)
         self._failing[row.job_id] = _Failing(row.note, failures, clock.now() + wait)
         cause = rpc.report(error) if isinstance(error, rpc.AWAY) else "The note cannot be read."
-        if failures == 1:
+        # A replica may have stopped just then, which is no fault.
+        was_away = isinstance(error, PeerError) and error.is_outage
+        if failures == (_FAILURES_BEFORE_ATTENTION if was_away else 1):
             log.error("Connectors could not be told about a job", job=row.job_id, cause=cause)
         stuck = sum(each.failures >= _FAILURES_BEFORE_ATTENTION for each in self._failing.values())
         if failures == _FAILURES_BEFORE_ATTENTION and stuck <= _MOST_ENTRIES:
