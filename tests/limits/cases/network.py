@@ -175,7 +175,7 @@ async def asset_limit(bench, most):
     assert await bench.run(action, "steps.it.count", connections=connections) == 1
 
 
-@limit("An upload to Iconik's Azure or Backblaze storage", "5 GB", MIB, 10**12)
+@limit("An upload to Iconik's Azure or Backblaze storage", "5 GB", 300 * MIB, 10**12, mebibytes=(150, 300))
 @limit(
     "An upload to Iconik's Azure or Backblaze storage",
     "5 GB",

@@ -190,6 +190,8 @@ async def in_thread(step: StepRun, function: Callable[[Work], T], uses: Iterable
         work.left_behind = True
         raise
     finally:
+        # The cycle would keep the result, such as each piece of an upload, until the collector next runs.
+        work.on_progress = lambda: None
         _note_if_running(call, step)
 
 
