@@ -94,15 +94,17 @@ async def grpc_request(bench, size):
         ).user.role
 
 
-@limit("The time for a request's body to arrive", "120 seconds", 110, 600, slow=("under", "over"))
+@limit("The time for a request's body to arrive", "120 seconds", 116, 600, slow=("under", "over"))
 async def slow_body(bench, seconds):
     address, url = await bench.webhook(), urlsplit(bench.client.url)
     reader, writer = await asyncio.open_connection(url.hostname, url.port)
     bench.callback(writer.close)
-    writer.write(
-        f"POST {address} HTTP/1.1\r\nHost: a\r\nConnection: close\r\nContent-Length: 2\r\n\r\n{{".encode()
-    )
-    bench.callback(asyncio.get_running_loop().call_later(seconds, writer.write, b"}").cancel)
+    # Silence has a shorter limit. No byte is due near 120 seconds, where it could reset the connection.
+    moments = range(5, seconds, 10)
+    headers = f"Host: a\r\nConnection: close\r\nContent-Length: {len(moments) + 1}"
+    writer.write(f"POST {address} HTTP/1.1\r\n{headers}\r\n\r\n7".encode())
+    for second in moments:
+        bench.callback(asyncio.get_running_loop().call_later(second, writer.write, b" ").cancel)
     head, _, body = (await reader.read()).partition(b"\r\n\r\n")
     if b" 408 " in head:
         raise Refused(json.loads(body)["error"])
