@@ -160,6 +160,16 @@ async def test_a_copy_that_hangs_midway_frees_its_place_and_keeps_no_program_fro
     assert contents(share.served) == {"a.mov": CLIP}
 
 
+async def test_the_launcher_costs_no_process_until_a_share_is_used(sshfs, tmp_path):
+    async with NodeProcess(tmp_path) as node:
+        process = psutil.Process(node.pid)
+        assert (await node.client.run({"it": log("no file")})).status == "succeeded"
+        # A data folder on a volume of its own counts as a share.
+        assert not process.children() or tmp_path.stat().st_dev != os.stat("/").st_dev
+        await succeeds(node.client, "file.copy", source=put(tmp_path / "a.mov"), to=f"{sshfs.path}/")
+        assert len(process.children()) == 1
+
+
 async def test_a_delete_does_not_go_on_from_a_look_that_it_took_before_the_hang(
     sqlite_relay, sshfs, tmp_path, monkeypatch
 ):

@@ -35,8 +35,8 @@ from relay.executor.storages.mounts import remember_mounts
 from relay.executor.workflows.checking import Checker
 from relay.executor.workflows.service import WorkflowServicer
 from relay.shared.errors import Unavailable
+from relay.shared.files.access import before_first_share
 from relay.shared.service import Host, Service
-from relay.shared.threads import start_thread
 
 QUEUED = Gauge("relay_jobs_queued", "Jobs of the whole node that are waiting for an executor.")
 ATTENTION = Gauge("relay_attention_entries", "Entries on the attention list.")
@@ -53,6 +53,8 @@ class Executor(Service):
         self._checker = Checker(self.parts, host.separate)
         self._trials = Trials(self.parts, self._checker)
         actions.load()
+        # Not at once: a node that uses no share and starts no program saves its memory.
+        before_first_share(launcher.start)
 
     def register(self, server: grpc.aio.Server) -> list[str]:
         parts = self.parts
@@ -77,7 +79,6 @@ class Executor(Service):
 
     async def start(self) -> None:
         parts, engine, loops = self.parts, self._engine, self.host.loops
-        await start_thread(launcher.start)
         await parts.dispatcher.prepare()
         await parts.configuration.refresh()
         parts.credentials.start()

@@ -105,6 +105,8 @@ _shares: dict[Mount, _Share] = {}
 _points_used: set[str] = set()
 _this_thread = threading.local()
 _put_off: set[asyncio.Task[None]] = set()
+_preparations: set[Callable[[], object]] = set()
+_preparing = threading.Lock()
 
 
 class Call(Generic[T]):
@@ -225,6 +227,8 @@ class Call(Generic[T]):
     def _cross(self, path: str) -> _Share | None:
         """Enters the mount that holds a path with no links, from the call's own thread."""
         mount = self._table.holding(path)
+        if mount.point != "/":
+            _prepare()
         while busy := self._enter([mount]):
             concurrent.futures.wait([self._queue_at(busy)], _TICK_SECONDS)
         with _lock:
@@ -311,6 +315,12 @@ def reach_entry(path: str) -> None:
         call.follow_if_mounted(path)
 
 
+def before_first_share(function: Callable[[], object]) -> None:
+    """Has the function run before a call next enters a mount other than the system's own disk."""
+    with _preparing:
+        _preparations.add(function)
+
+
 def hung_mounts() -> set[str]:
     """The points of the mounts that this process knows to hang. It never blocks."""
     with _lock:
@@ -341,6 +351,14 @@ async def answers(point: str) -> bool:
 
 def _current_call() -> Call[Any] | None:
     return getattr(_this_thread, "call", None)
+
+
+def _prepare() -> None:
+    with _preparing:
+        while _preparations:
+            # The call that happens to come first is not to blame.
+            with suppress(OSError):
+                _preparations.pop()()
 
 
 def _share_of(mount: Mount) -> _Share:
