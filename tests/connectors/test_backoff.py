@@ -1,7 +1,10 @@
 """A long back-off parks the job. What the step was owed and what it had used outlast that, and a crash."""
 
+import gc
+
 import pytest
 
+from relay.connectors.remote_step import RemoteStep
 from relay.shared import clock
 from tests.connectors.fixtures import parked
 from tests.connectors.web import call, ending, http
@@ -163,3 +166,19 @@ async def test_a_server_that_outlasts_the_steps_timeout_is_silent(node, server, 
 async def test_a_missing_local_file_says_nothing_of_the_server(node, server, health, tmp_path):
     assert (await call(node, server.url, "PUT", file=str(tmp_path / "gone.mov"))).error
     assert health == []
+
+
+async def test_a_step_that_has_ended_is_freed_without_the_collector(sqlite_relay, server):
+    def steps_in_memory():
+        return sum(type(each) is RemoteStep for each in gc.get_objects())
+
+    gc.collect()
+    before = steps_in_memory()
+    gc.disable()
+    try:
+        for _ in range(5):
+            assert (await sqlite_relay.run({"it": http(server.url, **WRITE)})).status == "succeeded"
+        # A connection that is kept open may still refer to the last one.
+        assert steps_in_memory() - before <= 1
+    finally:
+        gc.enable()

@@ -1,6 +1,7 @@
 """A step's waits between tries. Short ones are sleeps; long ones park the job, and the step runs again."""
 
 import asyncio
+import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import asdict, dataclass, field, fields
@@ -49,7 +50,8 @@ class Backoff:
         self.resumed = False
         # Of the credentials that the step has opened. Progress made with other values is not trusted.
         self.revisions: set[str] = set()
-        self._step = step
+        # The step holds this. A cycle would keep all of its values until the collector comes by.
+        self._step: StepRun = weakref.proxy(step)
         self._began = clock.monotonic()
         self._slept = 0.0
         self._stored = False
@@ -74,6 +76,7 @@ class Backoff:
                 await self._store()
             raise
         finally:
+            self._snapshots.clear()
             if self._storing:
                 self._storing.cancel()
 
