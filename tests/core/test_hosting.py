@@ -54,5 +54,6 @@ print(*sys.modules)
 import rich.console
 """
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
-    heavy = {"alembic", "asyncssh", "boto3", "psycopg", "pygments", "rich", "sqlalchemy.dialects.postgresql"}
+    heavy = {"alembic", "asyncssh", "boto3", "psycopg", "pygments", "regex", "rich"}
+    heavy.add("sqlalchemy.dialects.postgresql")
     assert "relay.executor.tables" in loaded and not heavy & loaded

@@ -3,9 +3,9 @@
 import importlib
 import sys
 
-# structlog draws tracebacks with rich, and httpx has a command line, if these can be imported.
+# If these can be imported, structlog uses rich and greenlet, and httpx has a command line.
 _LIBRARIES = ("structlog", "httpx")
-_EXTRAS = ("rich", "click")
+_EXTRAS = ("rich", "greenlet", "click")
 
 
 def import_without_extras() -> None:

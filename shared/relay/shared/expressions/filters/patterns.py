@@ -6,15 +6,17 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import regex
 from jinja2 import StrictUndefined
 
 from relay.shared import heavy
 from relay.shared.expressions.budget import BUDGET, too_slow
 from relay.shared.expressions.conversion import as_text
 from relay.shared.expressions.errors import Unusable, shorten
+
+if TYPE_CHECKING:
+    import regex
 
 T = TypeVar("T")
 _MAX_LENGTH = 2000
@@ -37,6 +39,9 @@ def _compiled(pattern: str, ignore_case: bool) -> "regex.Pattern[str]":
         raise Unusable(f"a regular expression's repeats may stand for at most {_MAX_UNROLLED:,} characters")
     if len(pattern) > _LONGEST_ON_LOOP or unrolled > _MOST_UNROLLED_ON_LOOP:
         heavy.leave_loop()
+    # Its tables take 2 MiB, which a node with no regular expression can save.
+    with heavy.uncounted():
+        import regex
     try:
         return regex.compile(pattern, regex.IGNORECASE if ignore_case else 0, cache_pattern=False)
     except (regex.error, RecursionError) as error:
@@ -124,6 +129,8 @@ def find_all(
 def substitute(
     value: Any, pattern: Any, replacement: Any = "", count: int = 0, ignore_case: bool = False
 ) -> str:
+    import regex
+
     budget, template = BUDGET.get(), as_text(replacement)
 
     def expand(match: "regex.Match[str]") -> str:
