@@ -58,13 +58,11 @@ class Commits:
         """Takes all that has changed, as text, since the job in memory goes on changing during the commit."""
         job, row, state = self._job, self._row, self._job.state
         self._also += doubts_to_raise(job, row, self._parts.ledger, self._inherited)
-        message = printable(hider.hide(hider.head(standing.message, _LONGEST_MESSAGE))[:_LONGEST_MESSAGE])
+        words = hider.head(standing.message, _LONGEST_MESSAGE)
+        message = printable(hider.hide(words)[:_LONGEST_MESSAGE])
         if state.ended and row.parent_visit is not None and HIDDEN in message:
             # The column is only ever shown. The parent's error path reads the true words.
-            key, words = (
-                SendKey(row.id, TRIGGER_VISIT, "message"),
-                hider.head(standing.message, _LONGEST_MESSAGE),
-            )
+            key = SendKey(row.id, TRIGGER_VISIT, "message")
             self._also.append(partial(self._parts.ledger.store, key=key, value=words))
         also, changed, untied = self._also + self._turns.changes(), list(job.changed.values()), job.untied
         # A report that comes while the texts are being made marks its entry again, for the next commit.

@@ -77,7 +77,6 @@ class Work:
         # Noted now, since a step that has been at work for a moment no longer shows its wait.
         self._waited = position.wait
         self._first_call = row.claim == 1 and not position.wait
-        self._last_line: str = (position.wait or {}).get("line", "")
         self.pool = _pool_of(self.step) if self.chore == Chore.STEP and not job.rehearsal else None
         if self.chore in HEAVY_CHORES:
             self.pool = COMPUTE + row.workflow
@@ -126,7 +125,7 @@ class Work:
 
     async def _run(self) -> Result:
         try:
-            await self._parts.shares.require_mounted(self._last_line)
+            await self._parts.shares.require_mounted((self._waited or {}).get("line", ""))
             if self.chore == Chore.CHECK_SOURCE:
                 return await check_source(self._parts.configuration.settings, self._job.given["files"])
             assert self.entry is not None
